@@ -1,0 +1,44 @@
+"""Classification metrics on streams: update per batch, merge shards, read at any time."""
+
+from classtally.errors import (
+    ClasstallyError,
+    FormatError,
+    InputError,
+    MergeError,
+    PrecisionWarning,
+    UnavailableError,
+)
+from classtally.loading import from_bytes, load
+from classtally.metrics.calibration import Reliability
+from classtally.metrics.thresholds import OperatingPoint, PrCurve, RocCurve
+from classtally.report.report import Report
+from classtally.report.result import Result
+from classtally.state.logits import log_odds
+from classtally.tallies.base import merge
+from classtally.tallies.tally import Tally
+from classtally.tallies.tasks import Binary, Multiclass, Multilabel
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Binary",
+    "ClasstallyError",
+    "FormatError",
+    "InputError",
+    "MergeError",
+    "Multiclass",
+    "Multilabel",
+    "OperatingPoint",
+    "PrCurve",
+    "PrecisionWarning",
+    "Reliability",
+    "Report",
+    "Result",
+    "RocCurve",
+    "Tally",
+    "UnavailableError",
+    "from_bytes",
+    "load",
+    "log_odds",
+    "merge",
+]

@@ -1,0 +1,140 @@
+"""The saved format: safetensors, one JSON metadata key, and a closing checksum."""
+
+import json
+import os
+import secrets
+import shutil
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from classtally.errors import FormatError
+from classtally.kernels import Array
+
+FORMAT_VERSION = 1
+
+_KEY = "classtally"
+_OPENING = b'{"__metadata__":{"classtally":'
+_LENGTH_BYTES = 8
+# safetensors orders arrays by item size, then by name, so this one closes the file.
+_CHECKSUM = "~checksum"
+_CHECKSUM_BYTES = 4
+
+
+class Section:
+    """The arrays under one name prefix. Sections nest, so one tally can hold others."""
+
+    def __init__(self, arrays: dict[str, Array], prefix: str = "") -> None:
+        self._arrays = arrays
+        self._prefix = prefix
+
+    def __truediv__(self, name: str | int) -> "Section":
+        return Section(self._arrays, f"{self._prefix}{name}/")
+
+    def __contains__(self, name: str) -> bool:
+        return self._prefix + name in self._arrays
+
+    def put(self, name: str, array: Array) -> None:
+        # safetensors silently saves other layouts wrong.
+        self._arrays[self._prefix + name] = np.ascontiguousarray(array)
+
+    def take(self, name: str, *dtypes: type[np.generic], size: int | None = None) -> Array:
+        """Remove and return a one-dimensional array, checking its type and length."""
+        full_name = self._prefix + name
+        require(full_name in self._arrays, f"array {full_name!r} is missing")
+        array = self._arrays.pop(full_name)
+        fits = array.dtype in dtypes and array.ndim == 1 and size in (None, array.size)
+        require(fits, f"array {full_name!r} has the wrong type or shape")
+        return np.require(array, requirements="CAW")
+
+
+def require(holds: object, problem: str) -> None:
+    """Check one invariant of saved state."""
+    if not holds:
+        raise FormatError(f"the saved state is inconsistent: {problem}; use another copy")
+
+
+def field(fields: Any, name: str, *kinds: type) -> Any:
+    """One JSON field of saved state, of exactly one of these types."""
+    present = isinstance(fields, dict) and name in fields and type(fields[name]) in kinds
+    require(present, f"field {name!r} is missing or has the wrong type")
+    return fields[name]
+
+
+def encode(fields: dict[str, Any], arrays: dict[str, Array]) -> bytes:
+    metadata = json.dumps({"version": FORMAT_VERSION} | fields, allow_nan=False)
+    placeholder = {_CHECKSUM: np.zeros(_CHECKSUM_BYTES, np.uint8)}
+    data = safetensors.numpy.save(arrays | placeholder, metadata={_KEY: metadata})
+    body = memoryview(data)[:-_CHECKSUM_BYTES]
+    return b"".join((body, _checksum(body)))
+
+
+@contextmanager
+def decode(data: bytes) -> Iterator[tuple[dict[str, Any], Section]]:
+    """Yield the fields and arrays of saved state. The caller must take every array."""
+    if not isinstance(data, bytes | bytearray | memoryview):
+        raise FormatError(f"saved state is bytes, not {type(data).__name__}; load() takes a path")
+    data = bytes(data)
+    _check_opening(data)
+    if _checksum(memoryview(data)[:-_CHECKSUM_BYTES]) != data[-_CHECKSUM_BYTES:]:
+        raise FormatError(
+            "the saved state is damaged or cut short: its checksum is wrong; use another copy"
+        )
+    try:
+        header_end = _LENGTH_BYTES + int.from_bytes(data[:_LENGTH_BYTES], "little")
+        fields = json.loads(json.loads(data[_LENGTH_BYTES:header_end])["__metadata__"][_KEY])
+        arrays = safetensors.numpy.load(data)
+    except (ValueError, LookupError, TypeError, RecursionError, safetensors.SafetensorError) as e:
+        raise FormatError(f"the saved state is damaged: {e}; use another copy") from e
+    version = field(fields, "version", int)
+    if version > FORMAT_VERSION:
+        raise FormatError(
+            f"the saved state has format version {version}, newer than the {FORMAT_VERSION} that "
+            "this classtally reads; upgrade classtally"
+        )
+    require(version >= 1, f"there is no format version {version}")
+    section = Section(arrays)
+    section.take(_CHECKSUM, np.uint8, size=_CHECKSUM_BYTES)
+    yield fields, section
+    require(not arrays, f"array {next(iter(arrays), '')!r} belongs to nothing")
+
+
+def read_file(path: str | os.PathLike[str]) -> bytes:
+    with open(path, "rb") as file:
+        _check_opening(file.peek(_LENGTH_BYTES + len(_OPENING)))  # before reading a huge stranger
+        return file.read()
+
+
+def write_file(path: str | os.PathLike[str], data: bytes) -> None:
+    """Replace the file in one step: a reader, or a crash, sees the old file or the new."""
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".classtally-{secrets.token_hex(8)}.tmp")
+    try:
+        with open(draft, "xb") as file:
+            with suppress(OSError):  # There may be no old file, or no modes on this disk.
+                shutil.copymode(target, draft)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from error
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def _check_opening(data: bytes) -> None:
+    if not data.startswith(_OPENING, _LENGTH_BYTES):
+        raise FormatError(
+            "this is not a saved tally, or its start is damaged; pass what save() or to_bytes() wrote"
+        )
+
+
+def _checksum(body: memoryview) -> bytes:
+    return zlib.crc32(body).to_bytes(_CHECKSUM_BYTES, "little")

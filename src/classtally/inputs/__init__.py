@@ -1,0 +1,1 @@
+"""Any array in, one checked batch out."""

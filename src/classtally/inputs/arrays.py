@@ -1,0 +1,200 @@
+"""NumPy arrays from whatever users hold, without importing the library that made it."""
+
+import math
+import reprlib
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from classtally.errors import InputError
+from classtally.inputs.batch import Precision
+from classtally.kernels import Array
+from classtally.settings import Name
+
+_FLOAT32 = np.dtype(np.float32)
+_FLOAT64 = np.dtype(np.float64)
+_LARGEST_EXACT_INTEGER = 1 << 53
+
+_tensor_types: set[type] = set()
+
+
+def as_array(name: str, given: Any, classes: Sequence[Name] = ()) -> Array:
+    """The values as an array, in which nulls are NaN or None.
+
+    The columns of a data frame are matched to `classes` by name, if they have those names.
+    """
+    kind = type(given)
+    if kind is np.ndarray:
+        return given  # type: ignore[no-any-return]
+    if kind in _tensor_types:
+        try:
+            return given.numpy()  # type: ignore[no-any-return]
+        except (RuntimeError, TypeError):  # It has grad, is on a device, or NumPy lacks its type.
+            pass
+    try:
+        array = _convert(given)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise InputError(
+            f"{name} cannot be read as an array ({error}); pass one array with rows of equal length"
+        ) from error
+    if array.ndim == 0 and array.dtype == object and given is not None:
+        raise InputError(f"{name} is a {kind.__name__}; pass a list, an array or a tensor")
+    columns = getattr(given, "column_names", None) or getattr(given, "columns", None)
+    if columns is not None and classes and array.ndim == 2:
+        return _match_columns(name, array, list(columns), classes)
+    return array
+
+
+def as_numbers(name: str, array: Array) -> Array:
+    """The values as float64, nulls as NaN."""
+    if array.dtype.kind in "biufV" and not array.dtype.names:
+        return array.astype(np.float64, order="C")
+    numbers = [_as_number(value) for value in array.ravel().tolist()]
+    if None in numbers:
+        at = numbers.index(None)
+        raise InputError(f"{describe(name, array, at)}, which is not a number; pass numbers")
+    return np.array(numbers, np.float64).reshape(array.shape)
+
+
+def as_scores(given: Any, classes: Sequence[Name]) -> tuple[Array, Precision]:
+    """Scores as float32 or float64, and the precision that they came in."""
+    array = as_array("scores", given, classes)
+    dtype = array.dtype
+    if dtype is _FLOAT32 and getattr(given, "itemsize", 4) == 4:
+        return array, "float32"
+    if dtype is _FLOAT64:
+        return array, "float64"
+    if dtype.kind in "fV" and dtype.itemsize <= 4 and not dtype.names:
+        spelled = str(getattr(given, "dtype", dtype))
+        precision: Precision = "float32"
+        if "bfloat16" in spelled:
+            precision = "bfloat16"
+        elif "float16" in spelled or (dtype.kind == "f" and dtype.itemsize == 2):
+            precision = "float16"
+        return array.astype(np.float32, copy=False), precision
+    numbers = as_numbers("scores", array)
+    if dtype.kind in "iu" and dtype.itemsize == 8:
+        too_large = (array > _LARGEST_EXACT_INTEGER) | (array < -_LARGEST_EXACT_INTEGER)
+        if too_large.any():
+            raise InputError(
+                f"{describe('scores', array, int(too_large.argmax()))}; integers beyond 2**53 "
+                "would tie as floats, so subtract an offset or pass floats"
+            )
+    return numbers, "float64"
+
+
+def for_kernel(array: Array) -> Array:
+    """The array as kernels want it. Any other kind would compile each of them again."""
+    return array if array.flags.carray else array.copy()
+
+
+def factorize(given: Any) -> tuple[Array, list[Any]] | None:
+    """A column of text or categories as indices (-1 for null) into its distinct values.
+
+    Its own library does this far faster than a detour through Python strings. Gives None for
+    anything else.
+    """
+    library = type(given).__module__.partition(".")[0]
+    if library == "pandas" and given.ndim == 1 and given.dtype.kind in "OU":
+        values = getattr(given, "array", given)
+        if hasattr(values, "categories"):
+            return values.codes, values.categories.tolist()
+        if getattr(values.dtype, "storage", None) == "pyarrow":
+            return factorize(values.__arrow_array__())
+    elif library == "pyarrow" and hasattr(given, "dictionary_encode"):
+        if str(given.type).startswith(("string", "large_string", "dictionary")):
+            coded = given.dictionary_encode()
+            if hasattr(coded, "chunks"):
+                coded = coded.unify_dictionaries().combine_chunks()
+            indices = coded.indices
+            if indices.null_count:
+                indices = indices.cast("int64").fill_null(-1)
+            return indices.to_numpy(), coded.dictionary.to_pylist()
+    elif library == "polars" and hasattr(given, "to_physical"):
+        polars = sys.modules["polars"]
+        if given.dtype in (polars.String, polars.Categorical, polars.Enum):
+            names = given.unique().drop_nulls().cast(polars.String).to_list()
+            indices = given.cast(polars.Enum(names)).to_physical()
+            return indices.cast(polars.Int32).fill_null(-1).to_numpy(), names
+    return None
+
+
+def describe(name: str, array: Array, flat_index: int) -> str:
+    """Say, for a message, what one entry is: "scores[3, 1] is nan"."""
+    index = np.unravel_index(flat_index, array.shape)
+    value = array[index]
+    if isinstance(value, np.number):
+        shown = str(value)
+    else:
+        shown = reprlib.repr(value.item() if isinstance(value, np.generic) else value)
+    position = f"[{', '.join(map(str, index))}]" if index else ""
+    return f"{name}{position} is {shown}"
+
+
+def _convert(given: Any) -> Array:
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(given, torch.Tensor):
+        _tensor_types.add(type(given))
+        tensor = given.detach().cpu().to_dense()
+        if tensor.is_floating_point() and tensor.element_size() < 4:
+            tensor = tensor.float()
+        return tensor.numpy(force=True)  # type: ignore[no-any-return]
+    if isinstance(given, np.ma.MaskedArray):
+        if not np.ma.is_masked(given):
+            return np.asarray(given.data)
+        if given.dtype.kind == "f":
+            return np.asarray(given.filled(np.nan))
+        return np.where(given.mask, np.array(None), given.data)
+    if hasattr(given, "toarray"):  # a SciPy sparse matrix
+        return np.asarray(given.toarray())
+    if hasattr(given, "column_names"):  # an Arrow table or record batch
+        return np.stack([np.asarray(column) for column in given.columns], axis=1)
+    if hasattr(getattr(given, "type", None), "value_type") and (rows := _arrow_rows(given)):
+        return rows[0]
+    # pandas and Polars answer to_numpy() many times faster than np.asarray().
+    is_frame = hasattr(given, "iloc") or hasattr(given, "to_physical")
+    array = np.asarray(given.to_numpy() if is_frame else given)
+    if array.dtype.kind == "U" and isinstance(given, list | tuple):
+        return np.array(given, object)  # or NaN and -100 among names would become text
+    if array.dtype == object and array.ndim == 1 and array.size and np.ndim(array[0]):
+        return np.array(array.tolist())  # a column of lists
+    return array
+
+
+def _arrow_rows(column: Any) -> list[Array]:
+    """An Arrow column of equally long lists as one two-dimensional array, if it is one."""
+    if hasattr(column, "chunks"):
+        column = column.combine_chunks()
+    if not hasattr(column, "value_lengths") or column.null_count or not len(column):
+        return []
+    if np.ptp(np.asarray(column.value_lengths())):
+        return []
+    return [np.asarray(column.flatten()).reshape(len(column), -1)]
+
+
+def _as_number(value: Any) -> float | None:
+    if value is None or type(value).__name__ == "NAType":
+        return math.nan
+    try:
+        return None if isinstance(value, str | bytes) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+
+
+def _match_columns(name: str, array: Array, columns: list[Any], classes: Sequence[Name]) -> Array:
+    position = {str(column): index for index, column in enumerate(columns)}
+    order = [position.get(str(cls)) for cls in classes]
+    if order.count(None) == len(order):
+        return array
+    if None not in order and len(columns) == len(classes):
+        return array if order == list(range(len(order))) else array[:, np.array(order)]
+    # One column alone is Binary's positive class; pandas calls an unnamed one 0.
+    if len(columns) == 1 and (order == [None, 0] or columns == [0]):
+        return array
+    raise InputError(
+        f"the columns of {name}, {reprlib.repr(columns)}, partly match the classes "
+        f"{reprlib.repr(list(classes))}; select exactly the classes' columns to match by name, or "
+        "pass an array to match by position"
+    )

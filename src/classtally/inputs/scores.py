@@ -1,0 +1,104 @@
+"""Checking scores against their declared type."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from classtally.errors import InputError
+from classtally.kernels import Array, kernel, parallel_map, thread_shares
+from classtally.settings import Settings
+
+# Real files hold probabilities such as 1.00001.
+PROBABILITY_RANGE = (-1e-3, 1 + 1e-3)
+
+_THREADED_SIZE = 1 << 21
+
+# Says what the entry at (row, column) of the kept rows is, in the caller's own positions.
+Describe = Callable[[int, int], str]
+
+
+def valid_range(settings: Settings) -> tuple[float, float]:
+    return PROBABILITY_RANGE if settings.score_type == "probability" else (-np.inf, np.inf)
+
+
+def first_outside(scores: Array, lowest: float, highest: float) -> int:
+    """The flat position of the first score that is NaN or out of range, or -1."""
+    if scores.size < _THREADED_SIZE:
+        return _first_outside(scores, lowest, highest)
+    shares = thread_shares(len(scores), scores.size)
+    found = parallel_map(lambda s: _first_outside(scores[s], lowest, highest), shares, scores.size)
+    pairs = zip(shares, found, strict=True)
+    return next((share.start * scores.shape[1] + at for share, at in pairs if at >= 0), -1)
+
+
+def refuse_score(scores: Array, at: int, describe: Describe) -> InputError:
+    what = describe(*divmod(at, scores.shape[1]))
+    if np.isnan(scores.flat[at]):
+        return InputError(f"{what}; fix the NaN or null, or drop its row with mask=")
+    return InputError(
+        f'{what}, which is not a probability; set score_type="logit" or "raw" if the scores are '
+        "not probabilities"
+    )
+
+
+def check_softmax(logits: Array, describe: Describe) -> None:
+    at = _first_without_softmax(logits)
+    if at >= 0:
+        raise InputError(
+            f"{describe(*divmod(at, logits.shape[1]))}, and the row has no defined softmax: it needs "
+            "a finite logit and no +inf; fix the row, or drop it with mask="
+        )
+
+
+def positive_class_scores(settings: Settings, scores: Array, describe: Describe) -> Array:
+    """Binary's one score a row from a model's two columns."""
+    if settings.score_type == "probability":
+        return scores[:, 1:].copy()
+    if settings.score_type == "raw":
+        raise InputError(
+            'scores has two columns, and score_type="raw" does not say how to combine them; pass '
+            "the positive class's score alone"
+        )
+    with np.errstate(invalid="ignore", over="ignore"):
+        margins: Array = scores[:, 1:] - scores[:, :1]
+    at = first_outside(margins, -np.inf, np.inf)
+    if at >= 0:
+        raise InputError(
+            f"{describe(at, 1)} like the other logit of its row, so the row has no defined softmax; "
+            "fix the row, or drop it with mask="
+        )
+    return margins
+
+
+@kernel
+def _first_outside(scores: Array, lowest: float, highest: float) -> int:
+    flat = scores.reshape(scores.size)
+    low, high = scores.dtype.type(lowest), scores.dtype.type(highest)
+    inside = True
+    for i in range(flat.size):  # No early exit, so that it runs on vectors.
+        inside &= (flat[i] >= low) & (flat[i] <= high)
+    if not inside:
+        for i in range(flat.size):
+            if not low <= flat[i] <= high:
+                return i
+    return -1
+
+
+@kernel
+def _first_without_softmax(logits: Array) -> int:
+    rows, columns = logits.shape
+    flat = logits.reshape(logits.size)
+    overflows = False
+    for i in range(flat.size):
+        overflows |= flat[i] == np.inf
+    for row in range(rows):
+        finite = False
+        for column in range(columns):
+            if logits[row, column] == np.inf:
+                return int(row * columns + column)
+            finite |= logits[row, column] > -np.inf
+            if finite and not overflows:
+                break
+        if not finite:
+            return int(row * columns)
+    return -1

@@ -1,0 +1,190 @@
+"""From labels, as users spell them, to class positions."""
+
+import reprlib
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from classtally.errors import InputError
+from classtally.inputs.arrays import as_array, factorize, for_kernel
+from classtally.inputs.batch import IGNORED, UNKNOWN
+from classtally.kernels import Array, kernel, parallel_map, thread_shares
+from classtally.settings import Name
+
+_MAX_TABLE_SPAN = 1 << 16
+_THREADED_SIZE = 1 << 19
+_KERNEL_DTYPES = frozenset(map(np.dtype, ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8"]))
+
+
+class Vocabulary:
+    """The labels that a tally knows."""
+
+    def __init__(self, names: Sequence[Name], ignore: int | str | None) -> None:
+        self.names = names
+        self.ignore = ignore
+        self.dtype = np.dtype(np.int8 if len(names) <= 127 else np.int32)
+        self._all_text = all(isinstance(name, str) for name in names)
+        self._numbers_are_positions = (
+            isinstance(names, range) or self._all_text or tuple(names) == (False, True)
+        )
+        # A name that reads as another class's position makes a number mean two things.
+        spelled = map(_spelled_number, names) if self._all_text else ()
+        self._clash = next(
+            (names[at] for at, n in enumerate(spelled) if n != at and 0 <= n < len(names)), None
+        )
+        self._ignored_number = ignore if isinstance(ignore, int) else 0  # 0 is a class: no effect
+
+    def encode(self, name: str, given: Any, columns: Sequence[Name] = ()) -> tuple[Array, int]:
+        """A new array of class positions, IGNORED or UNKNOWN; and the lowest of these, or 0."""
+        if (
+            hasattr(given, "is_cuda")
+            or type(given) is np.ndarray
+            or not (coded := factorize(given))
+        ):
+            values = as_array(name, given, columns)
+        else:
+            indices, distinct = coded
+            table = self._encode_objects(name, np.array([*distinct, None], object))
+            codes = table.take(indices)
+            return codes, int(codes.min(initial=0))
+        if values.dtype not in _KERNEL_DTYPES:
+            if values.dtype.kind not in "biufV" or values.dtype.names:
+                encode = self._encode_text if values.dtype.kind == "U" else self._encode_objects
+                codes = encode(name, values.ravel()).reshape(values.shape)
+                return codes, int(codes.min(initial=0))
+            native = np.uint8 if values.dtype.kind == "b" else np.float64
+            values = values.astype(np.int64 if values.dtype.kind in "iu" else native)
+        if self._clash is not None and values.size:
+            raise self._ambiguity(name)
+        if self._numbers_are_positions:
+            return _locate(values, 0, len(self.names), self._ignored_number, self.dtype)
+        codes = self._encode_numbers(values)
+        return codes, int(codes.min(initial=0))
+
+    def remedy(self) -> str:
+        """What to say of an unknown label."""
+        names = self.names
+        shown = f"0 to {len(names) - 1}" if isinstance(names, range) else reprlib.repr(list(names))
+        positions = " or their positions" if self._all_text else ""
+        return (
+            f"which is not among the classes ({shown}){positions}; declare it in classes=, or drop "
+            "such rows with ignore= or mask="
+        )
+
+    @cached_property
+    def _codes(self) -> dict[Any, int]:
+        codes: dict[Any, int] = {name: position for position, name in enumerate(self.names)}
+        if self._all_text and self._clash is None:
+            codes.update((position, position) for position in range(len(self.names)))
+        if self.ignore is not None:
+            codes[self.ignore] = IGNORED
+        return codes
+
+    @cached_property
+    def _sorted_text(self) -> tuple[Array, Array]:
+        # NumPy drops trailing NULs, so such a name can match no entry of a NumPy string array.
+        keys = sorted(k for k in self._codes if isinstance(k, str) and not k.endswith("\0"))
+        return np.array(keys, str), np.array([self._codes[key] for key in keys], self.dtype)
+
+    @cached_property
+    def _sorted_numbers(self) -> tuple[Array, Array]:
+        keys = sorted(name for name in self.names if not isinstance(name, str))
+        return np.array(keys, np.int64), np.array([self._codes[key] for key in keys], self.dtype)
+
+    @cached_property
+    def _number_table(self) -> Array | None:
+        """The code of each number from the lowest name on, if they lie close together."""
+        keys, codes = self._sorted_numbers
+        if int(keys[-1]) - int(keys[0]) >= _MAX_TABLE_SPAN:
+            return None
+        table = np.full(keys[-1] - keys[0] + 2, UNKNOWN, self.dtype)
+        table[keys - keys[0]] = codes
+        return np.append(table, np.array(UNKNOWN, self.dtype))
+
+    def _encode_numbers(self, values: Array) -> Array:
+        keys, table = self._sorted_numbers[0], self._number_table
+        if table is None:
+            codes = _search(*self._sorted_numbers, values.ravel()).reshape(values.shape)
+        else:
+            first = int(keys[0])
+            offsets, _ = _locate(values, first, len(table) - 2, first, np.dtype(np.int32))
+            codes = table.take(offsets.ravel()).reshape(values.shape)
+        if isinstance(self.ignore, int):
+            codes[values == self.ignore] = IGNORED
+        return codes
+
+    def _encode_text(self, name: str, values: Array) -> Array:
+        return _search(*self._sorted_text, values)
+
+    def _encode_objects(self, name: str, values: Array) -> Array:
+        items = values.tolist()
+        try:
+            codes = np.fromiter(
+                map(self._codes.get, items, repeat(UNKNOWN)), self.dtype, len(items)
+            )
+        except TypeError as error:
+            raise InputError(
+                f"{name} must hold one label an entry ({error}); for several labels a row, give "
+                "Multilabel a matrix of 0 and 1"
+            ) from error
+        if self._clash is not None and any(isinstance(item, int) for item in items):
+            if any(isinstance(items[at], int) for at in np.flatnonzero(codes == UNKNOWN)):
+                raise self._ambiguity(name)
+        return codes
+
+    def _ambiguity(self, name: str) -> InputError:
+        return InputError(
+            f"{name} are numbers, but classes has the text name {self._clash!r}, so a number could "
+            f"be a name or a position; pass {name} as strings, or declare classes as integers"
+        )
+
+
+def _spelled_number(name: Name) -> float:
+    text = str(name).strip().lower()
+    try:
+        return float({"false": "0", "true": "1"}.get(text, text))
+    except ValueError:
+        return -1
+
+
+def _search(keys: Array, codes: Array, values: Array) -> Array:
+    if not keys.size:
+        return np.full(values.shape, UNKNOWN, codes.dtype)
+    at = np.minimum(keys.searchsorted(values), keys.size - 1)
+    found: Array = codes.take(at)
+    found[keys.take(at) != values] = UNKNOWN
+    return found
+
+
+def _locate(
+    values: Array, first: int, count: int, ignore: int, dtype: np.dtype[Any]
+) -> tuple[Array, int]:
+    codes = np.empty(values.shape, dtype)
+    values, flat = for_kernel(values), codes
+    if values.ndim != 1:
+        values, flat = values.ravel(), codes.ravel()
+    if len(flat) < _THREADED_SIZE:
+        return codes, _offsets(values, first, count, ignore, flat)
+    lowest = parallel_map(
+        lambda share: _offsets(values[share], first, count, ignore, flat[share]),
+        thread_shares(len(flat), len(flat)),
+        len(flat),
+    )
+    return codes, min(lowest)
+
+
+@kernel
+def _offsets(values: Array, first: int, count: int, ignore: int, out: Array) -> int:
+    """Write each value's offset within `range(first, first + count)`; return the lowest code."""
+    lowest = np.int32(0)
+    for i in range(values.size):
+        value = values[i]
+        whole = np.int64(value) if (value >= first) & (value < first + count) else np.int64(first)
+        other = IGNORED if value == ignore else UNKNOWN
+        code = np.int32(whole - first if whole == value else other)
+        out[i] = code
+        lowest = min(lowest, code)
+    return int(lowest)

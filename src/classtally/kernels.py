@@ -1,0 +1,96 @@
+"""How hot loops are compiled, and spread over threads."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core.compiler_lock import global_compiler_lock
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Item = TypeVar("_Item")
+_Outcome = TypeVar("_Outcome")
+
+_MAX_THREADS = 8
+# Below this many elements, starting a thread costs more than it saves.
+_WORK_PER_THREAD = 1 << 18
+# Below this many elements an item, threads mostly wait for the interpreter's lock.
+_WORK_PER_ITEM = 1 << 11
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile on first call. Kernels check no bounds and want contiguous, writable arrays."""
+    compiler: Any = numba.njit
+    try:
+        compiled = compiler(function, nogil=True, error_model="numpy", cache=True)
+    except RuntimeError:  # No folder is writable, so each process compiles for itself.
+        compiled = compiler(function, nogil=True, error_model="numpy")
+    return cast(_Function, compiled)
+
+
+def thread_count(work: int) -> int:
+    """How many threads to give a job of `work` elements."""
+    if work < 2 * _WORK_PER_THREAD:
+        return 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    allowed = int(asked) if asked.isdecimal() else _MAX_THREADS
+    return max(1, min(cores or 1, allowed, _MAX_THREADS, work // _WORK_PER_THREAD))
+
+
+def thread_shares(length: int, work: int) -> list[slice]:
+    """Cut `range(length)` into one slice a thread."""
+    count = thread_count(work)
+    return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]
+
+
+def parallel_map(
+    function: Callable[[_Item], _Outcome], items: Sequence[_Item], work: int
+) -> list[_Outcome]:
+    """Map in order, on several threads if `work` (elements in all) repays them.
+
+    The threads end with the call: a pool would be dead in a forked child.
+    """
+    count = min(thread_count(work), len(items))
+    if count < 2 or work < _WORK_PER_ITEM * len(items):
+        return [function(item) for item in items]
+    outcomes: list[Any] = [None] * len(items)
+    failures: list[BaseException] = []
+    queue = iter(range(len(items)))
+
+    def drain() -> None:
+        try:
+            for index in queue:
+                if failures:
+                    return
+                outcomes[index] = function(items[index])
+        except BaseException as failure:
+            failures.append(failure)
+
+    helpers = []
+    for _ in range(count - 1):
+        helper = threading.Thread(target=drain, name="classtally")
+        try:
+            helper.start()
+        except RuntimeError:  # The interpreter is exiting, or out of threads: do the work here.
+            break
+        helpers.append(helper)
+    drain()
+    for helper in helpers:
+        helper.join()
+    if failures:
+        raise failures[0]
+    return outcomes
+
+
+if hasattr(os, "register_at_fork"):
+    # A child forked while another thread compiles would wait for that thread for ever.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )

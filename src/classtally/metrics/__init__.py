@@ -1,0 +1,1 @@
+"""Pure functions: counts or a histogram in, numbers out."""

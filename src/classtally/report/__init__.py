@@ -1,0 +1,1 @@
+"""Reports and results: what a state says, and how it is shown."""

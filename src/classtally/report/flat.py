@@ -1,0 +1,66 @@
+"""A report as one flat dictionary, for loggers."""
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from classtally.report.result import PerClass, Result
+
+if TYPE_CHECKING:
+    from classtally.report.report import Report
+
+CURVE_METRICS = ("roc_auc", "average_precision")
+COUNT_METRICS = ("recall", "precision", "f1", "specificity", "jaccard")
+
+
+def averaged_metrics(report: "Report") -> tuple[str, ...]:
+    """The names of the metrics with per-class values that this report can give."""
+    state = report._state
+    return (CURVE_METRICS if state.histograms else ()) + (
+        COUNT_METRICS if state.evidence.predictions else ()
+    )
+
+
+def overall_results(report: "Report") -> Iterator[tuple[str, Result]]:
+    """The other results that this report can give, each with its key."""
+    state, settings = report._state, report._state.settings
+    if "pairs" in state.histograms:
+        yield "roc_auc_ovo/macro", report.roc_auc("macro", construction="ovo")
+        yield "roc_auc_ovo/weighted", report.roc_auc("weighted", construction="ovo")
+    methods: list[Callable[[], Result]] = []
+    if state.evidence.predictions:
+        methods += report.accuracy, report.balanced_accuracy, report.mcc, report.cohen_kappa
+    if "calibration" in state.sums:
+        methods += report.log_loss, report.brier, report.calibration_error
+    for method in methods:
+        yield method.__name__, method()
+    if "ranks" in state.sums:
+        yield f"top_{settings.top_k}_accuracy", report.top_k_accuracy()
+
+
+def flatten(report: "Report", per_class: bool) -> dict[str, float]:
+    flat: dict[str, float] = {}
+    binary = report._state.settings.task == "binary"
+    metrics = averaged_metrics(report)
+    for metric in metrics:
+        for average in ("auto",) if binary else ("macro", "micro", "weighted"):
+            _put(
+                flat, metric if binary else f"{metric}/{average}", getattr(report, metric)(average)
+            )
+    for key, result in overall_results(report):
+        _put(flat, key, result)
+    if per_class:
+        for metric in metrics:
+            classes: PerClass = getattr(report, metric)("macro").per_class
+            values = zip(classes.names, classes.figures.values.tolist(), strict=True)
+            flat.update((f"{metric}/class/{name}", value) for name, value in values)
+        flat.update((f"support/class/{name}", float(n)) for name, n in report.support.items())
+    return flat
+
+
+def _put(flat: dict[str, float], key: str, result: Result) -> None:
+    flat[key] = result.value
+    flat[f"{key}/baseline"] = result.baseline
+    if result.metric in CURVE_METRICS:
+        flat[f"{key}/low"], flat[f"{key}/high"] = result.bounds
+    if result.average in ("macro", "weighted"):
+        flat[f"{key}/skipped"] = float(len(result.skipped))

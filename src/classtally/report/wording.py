@@ -1,0 +1,49 @@
+"""How metrics, numbers and class names are written for people."""
+
+import math
+from collections.abc import Sequence
+
+from classtally.settings import Name
+
+TITLES = {
+    "roc_auc": "ROC-AUC",
+    "average_precision": "average precision",
+    "f1": "F1",
+    "fbeta": "F-beta",
+    "jaccard": "Jaccard index",
+    "balanced_accuracy": "balanced accuracy",
+    "mcc": "MCC",
+    "cohen_kappa": "Cohen's kappa",
+    "top_k_accuracy": "top-k accuracy",
+    "log_loss": "log loss",
+    "brier": "Brier score",
+    "calibration_error": "calibration error",
+}
+
+_LONGEST_NAME = 40
+_NAMES_LISTED = 8
+
+
+def number(value: float) -> str:
+    if math.isnan(value):
+        return "nan"
+    return f"{value:.1e}" if 0 < abs(value) < 5e-5 else f"{value:.4f}"
+
+
+def amount(weight: float) -> str:
+    if weight.is_integer() and weight < 1e16:
+        return f"{weight:,.0f}"
+    return f"{weight:,.2f}" if 0.1 <= weight < 1e16 else f"{weight:.3g}"
+
+
+def printable(name: Name) -> str:
+    """A name on one line, with no control characters, and cut in the middle if it is long."""
+    text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(name)) or '""'
+    half = _LONGEST_NAME // 2
+    return text if len(text) <= _LONGEST_NAME else f"{text[: half - 1]}...{text[2 - half :]}"
+
+
+def some_names(names: Sequence[Name]) -> str:
+    listed = ", ".join(map(printable, names[:_NAMES_LISTED]))
+    more = len(names) - _NAMES_LISTED
+    return f"{listed} and {more:,} more" if more > 0 else listed

@@ -1,0 +1,229 @@
+"""Confusion counts: how they are taken from a batch, laid out in cells, and read back.
+
+Single-label tasks keep the matrix, as cell `label * classes + prediction`. Above
+MAX_MATRIX_CLASSES they keep (hits, misses, false alarms) for each class. Multilabel keeps
+(tn, fp, fn, tp, rows that this label alone would get right) for each class, then the weight of
+all rows, of wholly right rows and of rows with no label.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from classtally.errors import UnavailableError
+from classtally.inputs.batch import Batch, round_to
+from classtally.kernels import Array, kernel, parallel_map, thread_shares
+from classtally.settings import MAX_MATRIX_CLASSES, Settings
+from classtally.state.sums import Sums
+
+# From this many columns NumPy's argmax makes up for its cost a row.
+_WIDE = 48
+_SMALL_MATRIX = 1 << 12
+
+
+class Counts(NamedTuple):
+    """Each class against the rest. The last axis is the classes."""
+
+    tp: Array
+    fp: Array
+    fn: Array
+    tn: Array
+
+
+class Confusion(NamedTuple):
+    """The counts as reports read them."""
+
+    counts: Counts
+    total: float  # the weight of all rows
+    right: float  # ... of rows predicted wholly right
+    trivial: float  # ... of rows that the baseline's constant prediction gets right
+
+
+def cell_count(settings: Settings) -> int:
+    classes = len(settings.classes)
+    if settings.task == "multilabel":
+        return 5 * classes + 3
+    return classes**2 if keeps_matrix(settings) else 3 * classes
+
+
+def keeps_matrix(settings: Settings) -> bool:
+    return settings.task != "multilabel" and len(settings.classes) <= MAX_MATRIX_CLASSES
+
+
+def count(settings: Settings, batch: Batch) -> Sums:
+    labels, weights, classes = batch.labels, batch.weights, len(settings.classes)
+    predicted = _predictions(settings, batch)
+    if settings.task == "multilabel":
+        return Sums.of_dense(_count_entries(labels, predicted, weights))
+    if not keeps_matrix(settings):
+        missed = labels != predicted
+        cells = np.concatenate((3 * labels.astype(np.int64) + missed, 3 * predicted[missed] + 2))
+        both = None if weights is None else np.concatenate((weights, weights[missed]))
+        return Sums.of_entries(3 * classes, cells, both)
+    if classes**2 > max(len(labels), _SMALL_MATRIX):
+        return Sums.of_entries(classes**2, labels.astype(np.int64) * classes + predicted, weights)
+    return Sums.of_dense(_count_matrix(labels, predicted, weights, classes))
+
+
+def read(settings: Settings, sums: Sums) -> Confusion:
+    classes = len(settings.classes)
+    if settings.task == "multilabel":
+        values = sums.dense()
+        tn, fp, fn, tp, alone = values[:-3].reshape(classes, 5).T
+        total, right, unlabelled = values[-3:].tolist()
+        return Confusion(Counts(tp, fp, fn, tn), total, right, max(unlabelled, alone.max()))
+    if keeps_matrix(settings):
+        counts = counts_of_cells(*sums.settled().totals, classes)
+    else:
+        tp, fn, fp = sums.dense().reshape(classes, 3).T
+        counts = _with_true_negatives(tp, fp, fn)
+    support = counts.tp + counts.fn
+    return Confusion(counts, float(support.sum()), float(counts.tp.sum()), float(support.max()))
+
+
+def counts_of_cells(cells: Array, values: Array, classes: int) -> Counts:
+    """Per-class counts from cells of the matrix. `values` may have a row for each of many."""
+    rows = values if values.ndim == 2 else values[None]
+    totals = np.zeros((3, len(rows), classes))
+    _add_up_cells(cells, rows, totals)
+    return _with_true_negatives(*totals.reshape(3, *values.shape[:-1], classes))
+
+
+def matrix(settings: Settings, sums: Sums) -> Array:
+    classes = len(settings.classes)
+    if settings.task == "multilabel":
+        return sums.dense()[:-3].reshape(classes, 5)[:, :4].reshape(classes, 2, 2)
+    require_matrix(settings)
+    return sums.dense().reshape(classes, classes)
+
+
+def require_matrix(settings: Settings) -> None:
+    if not keeps_matrix(settings):
+        raise UnavailableError(
+            f"this needs the class-by-class matrix, which is kept for Binary, and for Multiclass up "
+            f"to {MAX_MATRIX_CLASSES:,} classes; use the per-class results instead"
+        )
+
+
+def top_columns(scores: Array) -> Array:
+    """Each row's highest column; the first wins a tie."""
+    top = np.empty(len(scores), np.intp)
+
+    def find(share: slice) -> None:
+        if scores.shape[1] >= _WIDE:
+            scores[share].argmax(axis=1, out=top[share])
+        else:
+            _top_of_few(scores[share], top[share])
+
+    parallel_map(find, thread_shares(len(scores), scores.size // 4), scores.size)
+    return top
+
+
+def _predictions(settings: Settings, batch: Batch) -> Array:
+    if batch.predictions is not None:
+        return batch.predictions
+    assert batch.scores is not None
+    if settings.task == "multiclass":
+        return top_columns(batch.scores).astype(batch.labels.dtype)
+    if settings.threshold is None:  # The labels are still counted, for support and prevalence.
+        return np.zeros_like(batch.labels)
+    reached: Array = batch.scores >= round_to(batch.precision, settings.threshold)
+    return reached.view(np.int8).reshape(batch.labels.shape)
+
+
+def _with_true_negatives(tp: Array, fp: Array, fn: Array) -> Counts:
+    # Adding up the other classes, not subtracting from the total, leaves no rounding dust.
+    def others(values: Array) -> Array:
+        before, after = np.zeros_like(values), np.zeros_like(values)
+        np.cumsum(values[..., :-1], axis=-1, out=before[..., 1:])
+        np.cumsum(values[..., :0:-1], axis=-1, out=after[..., -2::-1])
+        return before + after  # type: ignore[no-any-return]
+
+    # Either form is exact on whole numbers; the one with smaller terms rounds least.
+    not_labelled, not_predicted = others(tp + fn), others(tp + fp)
+    tn = np.where(not_labelled < not_predicted, not_labelled - fp, not_predicted - fn)
+    return Counts(tp, fp, fn, np.maximum(tn, 0))
+
+
+def _count_matrix(labels: Array, predicted: Array, weights: Array | None, classes: int) -> Array:
+    if classes == 2 and weights is None:
+        positives, alarms = np.count_nonzero(labels), np.count_nonzero(predicted)
+        tp = np.count_nonzero(labels & predicted)
+        return np.array([len(labels) - positives - alarms + tp, alarms - tp, positives - tp, tp])
+
+    def count_share(share: slice) -> Array:
+        cells = np.zeros(classes**2, np.int64 if weights is None else np.float64)
+        _count_pairs(labels[share], predicted[share], weights, classes, cells)
+        return cells
+
+    # One thread adds weights, so that their sum does not depend on the number of cores.
+    shares = thread_shares(len(labels), len(labels) if weights is None else 0)
+    return np.add.reduce(parallel_map(count_share, shares, len(labels)))  # type: ignore[no-any-return]
+
+
+def _count_entries(labels: Array, predicted: Array, weights: Array | None) -> Array:
+    by_class, by_row = np.zeros((5, labels.shape[1])), np.zeros(3)
+    weights = np.ones(len(labels)) if weights is None else weights
+    _count_indicators(labels, predicted, weights, by_class, by_row)
+    return np.concatenate((by_class.T.ravel(), by_row))
+
+
+@kernel
+def _add_up_cells(cells: Array, values: Array, totals: Array) -> None:
+    """Add to `totals`: tp, fp and fn, each for every row of `values`."""
+    classes = totals.shape[2]
+    for row in range(values.shape[0]):
+        label = 0
+        for i in range(cells.size):
+            while cells[i] >= (label + 1) * classes:
+                label += 1
+            predicted = cells[i] - label * classes
+            if predicted == label:
+                totals[0, row, label] += values[row, i]
+            else:
+                totals[1, row, predicted] += values[row, i]
+                totals[2, row, label] += values[row, i]
+
+
+@kernel
+def _top_of_few(scores: Array, top: Array) -> None:
+    for row in range(scores.shape[0]):
+        best = scores[row, 0]
+        for column in range(1, scores.shape[1]):
+            best = max(best, scores[row, column])
+        first = scores.shape[1]
+        for column in range(scores.shape[1]):  # A second pass, since a branch would mispredict.
+            first = min(first, column + scores.shape[1] * (scores[row, column] != best))
+        top[row] = first
+
+
+@kernel
+def _count_pairs(
+    labels: Array, predicted: Array, weights: Array | None, classes: int, cells: Array
+) -> None:
+    for i in range(labels.size):
+        cell = np.uint64(labels[i] * classes + predicted[i])
+        if weights is None:
+            cells[cell] += 1
+        else:
+            cells[cell] += weights[i]
+
+
+@kernel
+def _count_indicators(
+    labels: Array, predicted: Array, weights: Array, by_class: Array, by_row: Array
+) -> None:
+    for row in range(labels.shape[0]):
+        weight = weights[row]
+        wrong = labelled = 0
+        for column in range(labels.shape[1]):
+            cell = 2 * labels[row, column] + predicted[row, column]  # negative if ignored
+            wrong += (cell == 1) | (cell == 2)
+            labelled += cell >= 2
+            for outcome in range(4):  # All four, so that it runs on vectors.
+                by_class[outcome, column] += weight * (cell == outcome)
+        for column in range(labels.shape[1] if labelled < 2 else 0):
+            by_class[4, column] += weight * (labels[row, column] == 2 * labelled - 1)
+        by_row[0] += weight
+        by_row[1] += weight * (not wrong)
+        by_row[2] += weight * (not labelled)

@@ -1,0 +1,153 @@
+"""The grid of floating point, and binning sorted scores on it.
+
+Every score has a 64-bit code that orders as the scores do. A cell of the grid is the codes that
+agree but for their last `shift` bits, so finer cells nest in coarser ones. A histogram uses the
+smallest shift at which it occupies at most `limit` cells, which depends only on its set of scores.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba.cpython.unsafe.numbers import leading_zeros
+
+from classtally.kernels import Array, kernel
+
+# The rows of a table of bins.
+LOW, HIGH, NEGATIVES, POSITIVES = range(4)
+NO_LIMIT = 1 << 62
+
+_MAGNITUDE = (1 << 63) - 1
+_HALF_RANGE = 1 << 62
+
+
+class Bins(NamedTuple):
+    """One histogram: each bin's lowest and highest score and its two weights, in ascending order."""
+
+    table: Array  # (4, bins)
+    shift: int
+
+
+NO_BINS = Bins(np.empty((4, 0)), 0)
+
+
+def add_scores(
+    bins: Bins,
+    negatives: tuple[Array, Array],
+    positives: tuple[Array, Array],
+    folded: bool,
+    limit: int,
+) -> Bins:
+    """Add sorted scores, each side with its weights. `folded` is for probabilities."""
+    if not negatives[0].size and not positives[0].size:
+        return bins
+    low_side, shift = _bin_scores(*negatives, NEGATIVES, folded, bins.shift, limit)
+    high_side, shift = _bin_scores(*positives, POSITIVES, folded, shift, limit)
+    added = Bins(*_merge_tables(low_side, high_side, folded, shift, limit))
+    return merge(bins, added, folded, limit) if bins.table.size else added
+
+
+def merge(ours: Bins, theirs: Bins, folded: bool, limit: int) -> Bins:
+    shift = max(ours.shift, theirs.shift)
+    return Bins(*_merge_tables(ours.table, theirs.table, folded, shift, limit))
+
+
+def restore(table: Array, folded: bool) -> Bins:
+    """The bins of a saved table. A shift above 0 was needed, so some bin spans its last bit."""
+    return Bins(table, _widest_bin(table, folded))
+
+
+@kernel
+def code(score: float, folded: bool) -> int:
+    """Probabilities crowd at both ends, so above 0.5 their code is that of the distance from 1."""
+    upper = folded & (score > 0.5)
+    bits = np.float64(score - 1.0 if upper else score + 0.0).view(np.int64)
+    ordered = bits ^ ((bits >> 63) & _MAGNITUDE)
+    return int(ordered + (_HALF_RANGE if upper else -_HALF_RANGE if folded else 0))
+
+
+@kernel
+def _shift_to_join(first: int, second: int) -> int:
+    """The smallest shift that puts two codes in one cell."""
+    return 64 - int(leading_zeros(first ^ second))
+
+
+@kernel
+def _widest_bin(table: Array, folded: bool) -> int:
+    shift = 0
+    for i in range(table.shape[1]):
+        shift = max(
+            shift, _shift_to_join(code(table[LOW, i], folded), code(table[HIGH, i], folded))
+        )
+    return min(shift, 63)
+
+
+@kernel
+def _find_cells(scores: Array, folded: bool, shift: int, limit: int) -> tuple[Array, int, int]:
+    """Where each cell starts among sorted scores, the number of cells, and the shift used."""
+    joins = np.empty(scores.size, np.uint8)
+    for i in range(scores.size - 1):
+        first, second = np.float64(scores[i]), np.float64(scores[i + 1])
+        joins[i] = _shift_to_join(code(first, folded), code(second, folded))
+    cells = min(scores.size, 1)
+    for i in range(scores.size - 1):
+        cells += joins[i] > shift
+    if cells > limit:
+        joined_at = np.zeros(65, np.int64)
+        for i in range(scores.size - 1):
+            joined_at[joins[i]] += 1
+        while cells > limit:
+            shift += 1
+            cells -= joined_at[shift]
+    starts = np.empty(cells + 1, np.int64)
+    starts[0] = 0
+    found = min(scores.size, 1)
+    for i in range(scores.size - 1):
+        starts[np.uint64(found)] = i + 1
+        found += joins[i] > shift
+    starts[cells] = scores.size
+    return starts, cells, shift
+
+
+@kernel
+def _bin_scores(
+    scores: Array, weights: Array, side: int, folded: bool, shift: int, limit: int
+) -> tuple[Array, int]:
+    starts, cells, shift = _find_cells(scores, folded, shift, limit)
+    table = np.zeros((4, cells))
+    for cell in range(cells):
+        start, stop = starts[cell], starts[cell + 1]
+        table[LOW, cell], table[HIGH, cell] = scores[start], scores[stop - 1]
+        weight = 0.0 if weights.size else float(stop - start)
+        for i in range(start, stop if weights.size else start):
+            weight += weights[i]
+        table[side, cell] = weight
+    return table, shift
+
+
+@kernel
+def _merge_tables(
+    ours: Array, theirs: Array, folded: bool, shift: int, limit: int
+) -> tuple[Array, int]:
+    our_size, their_size = ours.shape[1], theirs.shape[1]
+    both = np.empty((4, our_size + their_size))
+    i = j = 0
+    while i < our_size or j < their_size:
+        if j == their_size or (i < our_size and ours[LOW, i] <= theirs[LOW, j]):
+            for row in range(4):
+                both[row, np.uint64(i + j)] = ours[row, np.uint64(i)]
+            i += 1
+        else:
+            for row in range(4):
+                both[row, np.uint64(i + j)] = theirs[row, np.uint64(j)]
+            j += 1
+    starts, cells, shift = _find_cells(both[LOW], folded, shift, limit)
+    table = np.empty((4, cells))
+    for cell in range(cells):
+        high, negatives, positives = -np.inf, 0.0, 0.0
+        for k in range(np.uint64(starts[cell]), np.uint64(starts[cell + 1])):
+            high = max(high, both[HIGH, k])
+            negatives += both[NEGATIVES, k]
+            positives += both[POSITIVES, k]
+        table[LOW, cell], table[HIGH, cell] = both[LOW, np.uint64(starts[cell])], high
+        table[NEGATIVES, cell], table[POSITIVES, cell] = negatives, positives
+    return table, shift

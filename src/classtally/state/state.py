@@ -1,0 +1,180 @@
+"""Everything that one tally has seen, as one immutable value."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from classtally.errors import ClasstallyError, InputError, MergeError
+from classtally.inputs.batch import Batch, Precision
+from classtally.settings import BinsSetting, Settings
+from classtally.state import calibration, confusion, logits, ranks, runs
+from classtally.state.histograms import Histograms
+from classtally.state.sums import Sums
+
+# A larger batch is taken in pieces, so that binned memory does not follow its size.
+_PIECE_SCORES = 1 << 22
+
+
+class Evidence(NamedTuple):
+    """What every row of a tally has given it."""
+
+    scores: bool
+    predictions: bool
+
+    @classmethod
+    def of(cls, settings: Settings, batch: Batch) -> "Evidence":
+        return cls(
+            settings.keeps_scores and batch.scores is not None,
+            settings.predicts or batch.predictions is not None,
+        )
+
+    def check_same(self, other: "Evidence", error: type[ClasstallyError]) -> None:
+        """Results that covered different rows would mislead, so mixing is refused."""
+        if self.scores != other.scores:
+            raise error(
+                "cannot mix rows that have scores with rows that have only predictions; give scores "
+                'for all rows, or for none, or keep counts only with bins="off"'
+            )
+        if self.predictions != other.predictions:
+            raise error(
+                "cannot mix rows that have predictions with raw scores that have no threshold; give "
+                "predictions for all rows, or set threshold="
+            )
+
+
+@dataclass(frozen=True, slots=True)
+class State:
+    settings: Settings
+    count: int
+    evidence: Evidence  # while empty, what scores alone would give
+    weighted: bool  # whether any row had a weight other than 1
+    overruled: bool  # whether any row came with its own prediction
+    precision: Precision | None  # the narrowest that holds every ranked score
+    sums: dict[str, Sums]  # "confusion", and if asked for "ranks" and "calibration"
+    histograms: dict[str, Histograms]  # "classes", and if asked for "pairs"
+
+    @classmethod
+    def empty(cls, settings: Settings) -> "State":
+        evidence = Evidence(settings.keeps_scores, settings.predicts)
+        return cls.blank(settings, 0, evidence)
+
+    @classmethod
+    def blank(cls, settings: Settings, count: int, evidence: Evidence) -> "State":
+        """The parts that a state of `count` such rows has, with nothing in them."""
+        sums = {"confusion": Sums(confusion.cell_count(settings))}
+        histograms = {}
+        if evidence.scores and settings.top_k:
+            sums["ranks"] = Sums(ranks.cell_count(settings))
+        if evidence.scores and settings.calibration:
+            sums["calibration"] = Sums(calibration.cell_count(settings))
+        if evidence.scores and settings.bins != "off":
+            folded, limit = settings.score_type == "probability", settings.bin_limit(count)
+            histograms["classes"] = Histograms(settings.columns, folded, limit)
+            if settings.pairwise:
+                pairs = settings.columns * (settings.columns - 1)
+                histograms["pairs"] = Histograms(pairs, folded, limit)
+        return cls(settings, count, evidence, False, False, None, sums, histograms)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(part.nbytes for part in (*self.sums.values(), *self.histograms.values()))
+
+    def added(self, batch: Batch) -> "State":
+        """This state and the rows of a batch. It keeps no reference to the batch's scores."""
+        rows, settings = len(batch.labels), self.settings
+        binned = settings.bin_limit(self.count + rows) is not None and batch.scores is not None
+        step = max(_PIECE_SCORES // settings.columns, 64) if binned else rows
+        if rows <= step:
+            return self.merged(_state_of(settings, batch)) if rows else self
+        state = self
+        for start in range(0, rows, step):
+            state = state.merged(_state_of(settings, batch.take(slice(start, start + step))))
+        return state
+
+    def merged(self, other: "State") -> "State":
+        """Both states together. Their settings must be equal."""
+        if not other.count:
+            return self
+        if self.count:
+            self.evidence.check_same(other.evidence, MergeError)
+        ours = self if self.count else State.blank(self.settings, 0, other.evidence)
+        count = self.count + other.count
+        limit = self.settings.bin_limit(count)
+        return State(
+            self.settings,
+            count,
+            other.evidence,
+            self.weighted or other.weighted,
+            self.overruled or other.overruled,
+            _wider(self.precision, other.precision),
+            {name: sums.merged(other.sums[name]) for name, sums in ours.sums.items()},
+            {name: h.merged(other.histograms[name], limit) for name, h in ours.histograms.items()},
+        )
+
+    def settled(self) -> "State":
+        """The same state with no work left waiting, as reading and saving need it."""
+        return replace(
+            self,
+            sums={name: sums.settled() for name, sums in self.sums.items()},
+            histograms={name: h.settled() for name, h in self.histograms.items()},
+        )
+
+    def rebinned(self, bins: BinsSetting) -> "State":
+        settings = self.settings.with_bins(bins)
+        if not self.count:
+            return State.empty(settings)
+        have, want = self.settings.bin_limit(self.count), settings.bin_limit(self.count)
+        if bins != "off" and self.settings.bins == "off":
+            raise InputError('this tally has bins="off" and kept no scores; build a new one')
+        if bins != "off" and self.histograms:
+            settings.check_affordable()
+            if have is not None and (want is None or want > have):
+                raise InputError(
+                    f"cannot rebin {have:,} bins to bins={bins!r}, which is finer; choose at most "
+                    f'{have:,}, or "off"'
+                )
+        kept = {} if bins == "off" else self.histograms
+        return replace(
+            self,
+            settings=settings,
+            evidence=self.evidence._replace(scores=self.evidence.scores and settings.keeps_scores),
+            precision=self.precision if kept else None,
+            histograms={name: h.with_limit(want) for name, h in kept.items()},
+        )
+
+    def same_as(self, other: "State") -> bool:
+        """Whether two settled states hold the same rows."""
+        return (
+            (self.settings, self.count, self.evidence, self.weighted)
+            == (other.settings, other.count, other.evidence, other.weighted)
+            and all(sums.same_as(other.sums[name]) for name, sums in self.sums.items())
+            and all(h.same_as(other.histograms[name]) for name, h in self.histograms.items())
+        )
+
+
+def _state_of(settings: Settings, batch: Batch) -> State:
+    if batch.weights is not None and (batch.weights == 1).all():
+        batch = replace(batch, weights=None)
+    blank = State.blank(settings, len(batch.labels), Evidence.of(settings, batch))
+    counters = {
+        "confusion": confusion.count,
+        "ranks": ranks.count,
+        "calibration": calibration.count,
+    }
+    sums = {name: counters[name](settings, batch) for name in blank.sums}
+    histograms, precision = {}, None
+    if blank.histograms:
+        scores, precision = batch.scores, batch.precision
+        assert scores is not None
+        if settings.task == "multiclass" and settings.score_type == "logit":
+            scores, precision = logits.of_checked(scores), "float32"
+        splitters = {"classes": runs.split, "pairs": runs.split_pairs}
+        for name, empty in blank.histograms.items():
+            histograms[name] = empty.holding(splitters[name](batch.labels, scores, batch.weights))
+    flags = batch.weights is not None, batch.predictions is not None
+    return State(settings, blank.count, blank.evidence, *flags, precision, sums, histograms)
+
+
+def _wider(first: Precision | None, second: Precision | None) -> Precision | None:
+    if first is None or second is None or first == second:
+        return first or second
+    return "float64" if "float64" in (first, second) else "float32"

@@ -1,0 +1,29 @@
+"""Locks that a forked child does not inherit held."""
+
+import os
+import threading
+import weakref
+
+
+class Guard:
+    """Holds `lock`, which is replaced in a forked child: the thread that held it is not there.
+
+    What it guards must change in single assignments, so that the child sees no half-made change.
+    It is re-entrant, so that a signal handler can save a tally in the middle of an update.
+    """
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        _guards.add(self)
+
+
+_guards: "weakref.WeakSet[Guard]" = weakref.WeakSet()
+
+
+def _renew_locks() -> None:
+    for guard in _guards:
+        guard.lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_locks)

@@ -1,0 +1,131 @@
+"""The life cycle that Binary, Multiclass and Multilabel share."""
+
+import reprlib
+from collections.abc import Sequence
+from typing import Any, Self
+
+from classtally import codec
+from classtally.codec import Section
+from classtally.errors import FormatError, InputError
+from classtally.inputs.reader import BatchReader
+from classtally.report.reading import Reading
+from classtally.report.report import Report
+from classtally.settings import BinsSetting, Name, Settings, make_settings
+from classtally.state import saved
+from classtally.state.state import State
+from classtally.tallies.base import Mergeable
+from classtally.tallies.ledger import Ledger
+
+
+class Tally(Mergeable):
+    """Takes batches, and keeps what every metric needs. Any thread may call any method."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._reader = BatchReader(settings)
+        self._ledger = Ledger(State.empty(settings))
+
+    @property
+    def settings(self) -> Settings:
+        """The settings that it was built with, defaults filled in."""
+        return self._settings
+
+    @property
+    def classes(self) -> tuple[Name, ...]:
+        return tuple(self._settings.classes)
+
+    @property
+    def count(self) -> int:
+        """The number of rows kept."""
+        return self._ledger.count()
+
+    @property
+    def nbytes(self) -> int:
+        """The size of its arrays. A binned tally first bins the scores in its buffer."""
+        state = self._ledger.current()
+        is_binned = self._settings.bin_limit(state.count) is not None
+        return (self._ledger.settled() if is_binned else state).nbytes
+
+    def update(
+        self,
+        labels: Any,
+        scores: Any = None,
+        *,
+        predictions: Any = None,
+        weights: Any = None,
+        mask: Any = None,
+        class_axis: int | None = None,
+    ) -> None:
+        """Add a batch. If anything in it is wrong, raise InputError and add none of it.
+
+        Hard `predictions` come from the scores unless they are given. A row is dropped if its label
+        is `ignore`, its `mask` is false or its weight is 0. Scores with more than two axes need
+        `class_axis`.
+        """
+        batch, _ = self._reader.read(labels, scores, predictions, weights, mask, class_axis)
+        self._ledger.record(batch)
+
+    def compute(self) -> Report:
+        """The report of all rows so far."""
+        return Report(Reading(self._ledger.settled()))
+
+    def rebin(self, bins: BinsSetting) -> Self:
+        """A new, coarser tally, equal to one that had these bins from the start."""
+        return self._with(self._ledger.settled().rebinned(bins))
+
+    def copy(self) -> Self:
+        return self._with(self._ledger.current())
+
+    def empty_like(self) -> Self:
+        return self._with(State.empty(self._settings))
+
+    def _with(self, state: State) -> Self:
+        """A tally of this class and these classes that holds `state`."""
+        tally = object.__new__(type(self))
+        tally._settings, tally._reader, tally._ledger = state.settings, self._reader, Ledger(state)
+        return tally
+
+    def _check_settings(self, other: Self) -> None:
+        self._settings.check_mergeable(other._settings)
+
+    def _absorb(self, others: Sequence[Self]) -> None:
+        # Only one lock is held at a time, so a.merge(b) beside b.merge(a) cannot deadlock.
+        self._ledger.absorb([other._ledger.current() for other in others])
+
+    def _become(self, other: Self) -> None:
+        self._ledger.replace(other._ledger.current())
+
+    def _dump(self, section: Section) -> dict[str, Any]:
+        state = saved.dump(self._ledger.settled(), section)
+        return {"settings": self._settings.arguments(), "state": state}
+
+    @classmethod
+    def _load(cls, fields: dict[str, Any], section: Section) -> Self:
+        arguments = codec.field(fields, "settings", dict)
+        codec.require(arguments.get("task") == cls.kind, "its kind and its settings disagree")
+        try:
+            settings = make_settings(**arguments)
+        except (InputError, TypeError) as error:
+            raise FormatError(f"the saved settings are wrong: {error}") from error
+        codec.require(settings.arguments() == arguments, "its settings are incomplete")
+        state = saved.load(settings, codec.field(fields, "state", dict), section)
+        tally = object.__new__(cls)
+        Tally.__init__(tally, settings)
+        tally._ledger.replace(state)
+        return tally
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Tally):
+            return NotImplemented
+        return other is self or self._ledger.settled().same_as(other._ledger.settled())
+
+    __hash__ = None  # type: ignore[assignment]
+
+    def __repr__(self) -> str:
+        arguments = self._settings.arguments()
+        shown = [
+            f"{name}={reprlib.repr(value)}"
+            for name, value in arguments.items()
+            if name != "task" and value is not None and value is not False
+        ]
+        return f"<{type(self).__name__}({', '.join(shown)}) with {self.count:,} rows>"

@@ -1,0 +1,87 @@
+"""The three tasks. They differ only in their settings."""
+
+from collections.abc import Iterable, Sequence
+
+from classtally.settings import BinsSetting, Name, ScoreType, make_settings
+from classtally.tallies.tally import Tally
+
+
+class Binary(Tally):
+    """Two classes, `(negative, positive)`, and one score a row: the positive class's.
+
+    A score that reaches `threshold` predicts the positive class. The default is 0.5 for
+    probabilities and 0 for logits; raw scores have none. See Multiclass for the other settings.
+    """
+
+    kind = "binary"
+
+    def __init__(
+        self,
+        classes: int | Iterable[Name] = (0, 1),
+        *,
+        threshold: float | None = None,
+        score_type: ScoreType = "probability",
+        bins: BinsSetting = "auto",
+        ignore: int | str | None = None,
+        calibration: bool = False,
+    ) -> None:
+        super().__init__(
+            make_settings("binary", classes, score_type, bins, ignore, calibration, threshold)
+        )
+
+
+class Multiclass(Tally):
+    """Each row has one of `classes`: a count, or names in the order of the score columns.
+
+    Args:
+        pairwise: also keep what one-vs-one ROC-AUC needs.
+        top_k: also keep what top-k accuracy needs, for any k up to this.
+        score_type: what the scores are. It is never guessed from their values.
+        bins: "exact" keeps every score; a number keeps at most that many bins a class; "auto" is
+            exact up to 2**26 scores and binned beyond; "off" keeps counts only.
+        ignore: a label whose rows are dropped, such as -100.
+        calibration: also keep what log loss, the Brier score and calibration error need.
+    """
+
+    kind = "multiclass"
+
+    def __init__(
+        self,
+        classes: int | Iterable[Name],
+        *,
+        pairwise: bool = False,
+        top_k: int | None = None,
+        score_type: ScoreType = "probability",
+        bins: BinsSetting = "auto",
+        ignore: int | str | None = None,
+        calibration: bool = False,
+    ) -> None:
+        super().__init__(
+            make_settings(
+                "multiclass", classes, score_type, bins, ignore, calibration, None, pairwise, top_k
+            )
+        )
+
+
+class Multilabel(Tally):
+    """Each row has a 0 or 1, and a score, for each of `classes`.
+
+    `threshold` is as in Binary: one for all classes, or one each. `ignore`, and a mask shaped like
+    the labels, drop single entries. See Multiclass for the other settings.
+    """
+
+    kind = "multilabel"
+
+    def __init__(
+        self,
+        classes: int | Iterable[Name],
+        *,
+        threshold: float | Sequence[float] | None = None,
+        score_type: ScoreType = "probability",
+        bins: BinsSetting = "auto",
+        ignore: int | str | None = None,
+        calibration: bool = False,
+    ) -> None:
+        super().__init__(
+            make_settings("multilabel", classes, score_type, bins, ignore, calibration, threshold)
+        )
