@@ -1,0 +1,1 @@
+"""classtally beside its peers. Run `make bench`, or `python -m bench --help`."""
