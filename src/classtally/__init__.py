@@ -13,10 +13,13 @@ from classtally.metrics.calibration import Reliability
 from classtally.metrics.thresholds import OperatingPoint, PrCurve, RocCurve
 from classtally.report.report import Report
 from classtally.report.result import Result
+from classtally.report.sliced import SlicedReport
 from classtally.state.logits import log_odds
 from classtally.tallies.base import merge
+from classtally.tallies.sliced import Sliced
 from classtally.tallies.tally import Tally
 from classtally.tallies.tasks import Binary, Multiclass, Multilabel
+from classtally.tallies.window import Window
 
 __version__ = "0.1.0"
 
@@ -35,8 +38,11 @@ __all__ = [
     "Report",
     "Result",
     "RocCurve",
+    "Sliced",
+    "SlicedReport",
     "Tally",
     "UnavailableError",
+    "Window",
     "from_bytes",
     "load",
     "log_odds",

@@ -50,7 +50,7 @@ class Section:
         array = self._arrays.pop(full_name)
         fits = array.dtype in dtypes and array.ndim == 1 and size in (None, array.size)
         require(fits, f"array {full_name!r} has the wrong type or shape")
-        return np.require(array, requirements="CAW")
+        return np.require(array, requirements=("C", "A", "W"))
 
 
 def require(holds: object, problem: str) -> None:
@@ -132,7 +132,7 @@ def write_file(path: str | os.PathLike[str], data: bytes) -> None:
 def _check_opening(data: bytes) -> None:
     if not data.startswith(_OPENING, _LENGTH_BYTES):
         raise FormatError(
-            "this is not a saved tally, or its start is damaged; pass what save() or to_bytes() wrote"
+            "this is not a saved tally, or its start is damaged; pass what save() wrote"
         )
 
 

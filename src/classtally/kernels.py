@@ -1,8 +1,11 @@
 """How hot loops are compiled, and spread over threads."""
 
 import os
-import threading
+from collections import deque
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
@@ -16,7 +19,7 @@ _Item = TypeVar("_Item")
 _Outcome = TypeVar("_Outcome")
 
 _MAX_THREADS = 8
-# Below this many elements, starting a thread costs more than it saves.
+# Below this many elements, waking a thread costs more than it saves.
 _WORK_PER_THREAD = 1 << 18
 # Below this many elements an item, threads mostly wait for the interpreter's lock.
 _WORK_PER_ITEM = 1 << 11
@@ -51,43 +54,40 @@ def thread_shares(length: int, work: int) -> list[slice]:
 def parallel_map(
     function: Callable[[_Item], _Outcome], items: Sequence[_Item], work: int
 ) -> list[_Outcome]:
-    """Map in order, on several threads if `work` (elements in all) repays them.
-
-    The threads end with the call: a pool would be dead in a forked child.
-    """
+    """Map in order, on several threads if `work` (elements in all) repays them."""
     count = min(thread_count(work), len(items))
     if count < 2 or work < _WORK_PER_ITEM * len(items):
         return [function(item) for item in items]
     outcomes: list[Any] = [None] * len(items)
-    failures: list[BaseException] = []
     queue = iter(range(len(items)))
 
     def drain() -> None:
-        try:
-            for index in queue:
-                if failures:
-                    return
-                outcomes[index] = function(items[index])
-        except BaseException as failure:
-            failures.append(failure)
+        for index in queue:
+            outcomes[index] = function(items[index])
 
+    # The caller works too, and waits only for helpers that have begun, so a busy pool cannot
+    # hold it up.
     helpers = []
-    for _ in range(count - 1):
-        helper = threading.Thread(target=drain, name="classtally")
-        try:
-            helper.start()
-        except RuntimeError:  # The interpreter is exiting, or out of threads: do the work here.
-            break
-        helpers.append(helper)
-    drain()
+    with suppress(RuntimeError):  # The interpreter is exiting, or is out of threads.
+        for _ in range(count - 1):
+            helpers.append(_pool().submit(drain))
+    try:
+        drain()
+    finally:
+        deque(queue, maxlen=0)  # After a failure, helpers start nothing more.
     for helper in helpers:
-        helper.join()
-    if failures:
-        raise failures[0]
+        if not helper.cancel():
+            helper.result()
     return outcomes
 
 
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_MAX_THREADS - 1, "classtally")
+
+
 if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # Its threads stay with the parent.
     # A child forked while another thread compiles would wait for that thread for ever.
     os.register_at_fork(
         before=global_compiler_lock.acquire,

@@ -71,15 +71,16 @@ class Settings:
             return self.auto_bins if rows * self.columns > AUTO_EXACT_SCORES else None
         return None if isinstance(self.bins, str) else self.bins
 
-    def check_affordable(self) -> None:
+    def check_affordable(self, auto_bins: int | None = None) -> None:
         """Refuse to start histograms that the default could let outgrow its memory limit."""
         per_bin = self.histogram_count * BYTES_PER_BIN
-        if self.bins != "auto" or per_bin * self.auto_bins <= AUTO_MAX_BYTES:
+        most = per_bin * (auto_bins or self.auto_bins)
+        if self.bins != "auto" or most <= AUTO_MAX_BYTES:
             return
         few = max(MIN_BINS, 1 << max(0, (AUTO_MAX_BYTES // 4 // per_bin).bit_length() - 1))
         per_row = 4 * self.columns * (3 if self.pairwise else 1)
         raise InputError(
-            f'bins="auto" could grow to {per_bin * self.auto_bins / 2**30:.1f} GiB for the '
+            f'bins="auto" could grow to {most / 2**30:.1f} GiB for the '
             f"{self.histogram_count:,} histograms of {self.columns:,} classes, above its limit of "
             f'2 GiB. Choose bins="off" (counts only, under {self.columns * 48 / 2**20:.1f} MiB), '
             f'bins={few} (up to {per_bin * few / 2**20:,.0f} MiB), bins="exact" '
@@ -115,7 +116,7 @@ class Settings:
         return values
 
     def with_bins(self, bins: BinsSetting) -> "Settings":
-        changes = {"bins": bins, "pairwise": self.pairwise and bins != "off"}
+        changes: dict[str, Any] = {"bins": bins, "pairwise": self.pairwise and bins != "off"}
         return make_settings(**self.arguments() | changes)
 
 

@@ -28,10 +28,10 @@ def as_array(name: str, given: Any, classes: Sequence[Name] = ()) -> Array:
     kind = type(given)
     if kind is np.ndarray:
         return given  # type: ignore[no-any-return]
-    if kind in _tensor_types:
+    if kind in _tensor_types and given.itemsize != 2:
         try:
-            return given.numpy()  # type: ignore[no-any-return]
-        except (RuntimeError, TypeError):  # It has grad, is on a device, or NumPy lacks its type.
+            return given.numpy(force=True)  # type: ignore[no-any-return]
+        except (RuntimeError, TypeError):  # It is sparse, or NumPy lacks its type.
             pass
     try:
         array = _convert(given)
@@ -88,37 +88,6 @@ def as_scores(given: Any, classes: Sequence[Name]) -> tuple[Array, Precision]:
 def for_kernel(array: Array) -> Array:
     """The array as kernels want it. Any other kind would compile each of them again."""
     return array if array.flags.carray else array.copy()
-
-
-def factorize(given: Any) -> tuple[Array, list[Any]] | None:
-    """A column of text or categories as indices (-1 for null) into its distinct values.
-
-    Its own library does this far faster than a detour through Python strings. Gives None for
-    anything else.
-    """
-    library = type(given).__module__.partition(".")[0]
-    if library == "pandas" and given.ndim == 1 and given.dtype.kind in "OU":
-        values = getattr(given, "array", given)
-        if hasattr(values, "categories"):
-            return values.codes, values.categories.tolist()
-        if getattr(values.dtype, "storage", None) == "pyarrow":
-            return factorize(values.__arrow_array__())
-    elif library == "pyarrow" and hasattr(given, "dictionary_encode"):
-        if str(given.type).startswith(("string", "large_string", "dictionary")):
-            coded = given.dictionary_encode()
-            if hasattr(coded, "chunks"):
-                coded = coded.unify_dictionaries().combine_chunks()
-            indices = coded.indices
-            if indices.null_count:
-                indices = indices.cast("int64").fill_null(-1)
-            return indices.to_numpy(), coded.dictionary.to_pylist()
-    elif library == "polars" and hasattr(given, "to_physical"):
-        polars = sys.modules["polars"]
-        if given.dtype in (polars.String, polars.Categorical, polars.Enum):
-            names = given.unique().drop_nulls().cast(polars.String).to_list()
-            indices = given.cast(polars.Enum(names)).to_physical()
-            return indices.cast(polars.Int32).fill_null(-1).to_numpy(), names
-    return None
 
 
 def describe(name: str, array: Array, flat_index: int) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from classtally.errors import InputError
 from classtally.inputs.arrays import as_array, as_numbers, as_scores, describe, for_kernel
 from classtally.inputs.batch import IGNORED, UNKNOWN, Batch, Precision
+from classtally.inputs.rows import Rows
 from classtally.inputs.scores import (
     check_softmax,
     first_outside,
@@ -24,31 +25,6 @@ from classtally.settings import Settings
 MAX_WEIGHT = 1e250
 
 
-class Rows:
-    """Where the rows of a batch stood in the caller's arrays."""
-
-    __slots__ = ("kept", "layout")
-
-    def __init__(self, layout: Layout) -> None:
-        self.layout = layout
-        self.kept: Array | None = None  # flat positions; None if no row was dropped
-
-    def select(self, flat: Array) -> Array:
-        """The kept rows of an array that has one entry a row."""
-        return flat if self.kept is None else flat.take(self.kept, axis=0)
-
-    def describe(self, name: str, array: Array, row: int, column: int = 0) -> str:
-        """Say what the caller's `array` holds at this kept row and column."""
-        positions = np.arange(array.size).reshape(array.shape)
-        if array.shape == self.layout.with_classes(array.size // self.count()):
-            return describe(name, array, self.select(self.layout.by_class(positions))[row, column])
-        return describe(name, array, self.select(self.layout.by_row(name, positions))[row])
-
-    def count(self) -> int:
-        """The number of rows given, dropped ones included."""
-        return int(np.prod(self.layout.rows))
-
-
 class BatchReader:
     """Reads batches for one tally's settings. It holds no state of its own."""
 
@@ -63,6 +39,7 @@ class BatchReader:
         self._vocabulary = (
             self._indicators if self._multilabel else Vocabulary(settings.classes, settings.ignore)
         )
+        self.numbers_are_positions = self._vocabulary.numbers_are_positions
 
     def read(
         self, labels: Any, scores: Any, predictions: Any, weights: Any, mask: Any, class_axis: Any
@@ -159,8 +136,8 @@ class BatchReader:
             at = first_outside(weights.reshape(-1, 1), 0.0, MAX_WEIGHT)
             if at >= 0:
                 raise InputError(
-                    f"{rows.describe('weights', given, at)}; weights must be finite and not negative "
-                    f"(at most {MAX_WEIGHT:g}), so fix it, or make it 0 to drop the row"
+                    f"{rows.describe('weights', given, at)}; weights must be finite and not "
+                    f"negative (at most {MAX_WEIGHT:g}), so fix it, or make it 0 to drop the row"
                 )
         return rows.select(codes), weights
 

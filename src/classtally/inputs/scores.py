@@ -24,9 +24,9 @@ def valid_range(settings: Settings) -> tuple[float, float]:
 def first_outside(scores: Array, lowest: float, highest: float) -> int:
     """The flat position of the first score that is NaN or out of range, or -1."""
     if scores.size < _THREADED_SIZE:
-        return _first_outside(scores, lowest, highest)
+        return find_outside(scores, lowest, highest)
     shares = thread_shares(len(scores), scores.size)
-    found = parallel_map(lambda s: _first_outside(scores[s], lowest, highest), shares, scores.size)
+    found = parallel_map(lambda s: find_outside(scores[s], lowest, highest), shares, scores.size)
     pairs = zip(shares, found, strict=True)
     return next((share.start * scores.shape[1] + at for share, at in pairs if at >= 0), -1)
 
@@ -42,11 +42,11 @@ def refuse_score(scores: Array, at: int, describe: Describe) -> InputError:
 
 
 def check_softmax(logits: Array, describe: Describe) -> None:
-    at = _first_without_softmax(logits)
+    at = find_without_softmax(logits)
     if at >= 0:
         raise InputError(
-            f"{describe(*divmod(at, logits.shape[1]))}, and the row has no defined softmax: it needs "
-            "a finite logit and no +inf; fix the row, or drop it with mask="
+            f"{describe(*divmod(at, logits.shape[1]))}, and the row has no defined softmax: it "
+            "needs a finite logit and no +inf; fix the row, or drop it with mask="
         )
 
 
@@ -64,14 +64,14 @@ def positive_class_scores(settings: Settings, scores: Array, describe: Describe)
     at = first_outside(margins, -np.inf, np.inf)
     if at >= 0:
         raise InputError(
-            f"{describe(at, 1)} like the other logit of its row, so the row has no defined softmax; "
-            "fix the row, or drop it with mask="
+            f"{describe(at, 1)} like the other logit of its row, so the row has no defined "
+            "softmax; fix the row, or drop it with mask="
         )
     return margins
 
 
 @kernel
-def _first_outside(scores: Array, lowest: float, highest: float) -> int:
+def find_outside(scores: Array, lowest: float, highest: float) -> int:
     flat = scores.reshape(scores.size)
     low, high = scores.dtype.type(lowest), scores.dtype.type(highest)
     inside = True
@@ -85,7 +85,7 @@ def _first_outside(scores: Array, lowest: float, highest: float) -> int:
 
 
 @kernel
-def _first_without_softmax(logits: Array) -> int:
+def find_without_softmax(logits: Array) -> int:
     rows, columns = logits.shape
     flat = logits.reshape(logits.size)
     overflows = False

@@ -40,9 +40,9 @@ class Layout:
         """One value a row, flat. Axes of length 1 after the first are repeated."""
         if self.is_per_row(array.shape) or (array.size == 1 and self.rows in ((), (1,))):
             return array.ravel()
-        if array.ndim == len(self.rows) and array.shape[:1] == self.rows[:1]:
-            if all(have in (1, want) for have, want in zip(array.shape, self.rows, strict=True)):
-                return np.broadcast_to(array, self.rows).ravel()
+        aligned = array.ndim == len(self.rows) and array.shape[:1] == self.rows[:1]
+        if aligned and all(n in (1, want) for n, want in zip(array.shape, self.rows, strict=True)):
+            return np.broadcast_to(array, self.rows).ravel()
         raise self.mismatch(name, array)
 
     def mismatch(self, name: str, array: Array) -> InputError:
@@ -61,8 +61,8 @@ def find_layout(
         layout = _along_class_axis(other, other_name, class_axis)
         if other != layout.with_classes(count):
             raise InputError(
-                f"{other_name} has shape {other}, but {count:,} classes need shape (rows, {count}), "
-                f"or {count} along class_axis; check classes=, or pass hard labels as predictions="
+                f"{other_name} has shape {other}, but {count:,} classes need (rows, {count}), or "
+                f"{count} along class_axis; check classes=, or pass hard labels as predictions="
             )
         return layout
     if settings.task == "multiclass":
@@ -79,8 +79,8 @@ def find_layout(
         if other in (layout.with_classes(1), layout.with_classes(2)):
             return layout
     raise InputError(
-        f"scores has shape {other} and labels {labels}; Binary takes scores shaped like the labels, "
-        "or with one or two columns (for more, use Multiclass)"
+        f"scores has shape {other} and labels {labels}; Binary takes scores shaped like the "
+        "labels, or with one or two columns (for more, use Multiclass)"
     )
 
 

@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 
 from classtally.errors import InputError
-from classtally.inputs.arrays import as_array, factorize, for_kernel
+from classtally.inputs.arrays import as_array, for_kernel
 from classtally.inputs.batch import IGNORED, UNKNOWN
+from classtally.inputs.distinct import factorize_array, factorize_column
 from classtally.kernels import Array, kernel, parallel_map, thread_shares
 from classtally.settings import Name
 
 _MAX_TABLE_SPAN = 1 << 16
 _THREADED_SIZE = 1 << 19
-_KERNEL_DTYPES = frozenset(map(np.dtype, ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8"]))
+KERNEL_DTYPES = frozenset(map(np.dtype, "?bhilqBHILQfd"))
 
 
 class Vocabulary:
@@ -27,7 +28,7 @@ class Vocabulary:
         self.ignore = ignore
         self.dtype = np.dtype(np.int8 if len(names) <= 127 else np.int32)
         self._all_text = all(isinstance(name, str) for name in names)
-        self._numbers_are_positions = (
+        self.numbers_are_positions = (
             isinstance(names, range) or self._all_text or tuple(names) == (False, True)
         )
         # A name that reads as another class's position makes a number mean two things.
@@ -39,27 +40,16 @@ class Vocabulary:
 
     def encode(self, name: str, given: Any, columns: Sequence[Name] = ()) -> tuple[Array, int]:
         """A new array of class positions, IGNORED or UNKNOWN; and the lowest of these, or 0."""
-        if (
-            hasattr(given, "is_cuda")
-            or type(given) is np.ndarray
-            or not (coded := factorize(given))
-        ):
-            values = as_array(name, given, columns)
-        else:
-            indices, distinct = coded
-            table = self._encode_objects(name, np.array([*distinct, None], object))
-            codes = table.take(indices)
-            return codes, int(codes.min(initial=0))
-        if values.dtype not in _KERNEL_DTYPES:
-            if values.dtype.kind not in "biufV" or values.dtype.names:
-                encode = self._encode_text if values.dtype.kind == "U" else self._encode_objects
-                codes = encode(name, values.ravel()).reshape(values.shape)
-                return codes, int(codes.min(initial=0))
-            native = np.uint8 if values.dtype.kind == "b" else np.float64
-            values = values.astype(np.int64 if values.dtype.kind in "iu" else native)
+        if factors := factorize_column(given):
+            return self._encode_distinct(name, *factors)
+        values = as_array(name, given, columns)
+        if values.dtype not in KERNEL_DTYPES:
+            if values.dtype.kind not in "iufV" or values.dtype.names:
+                return self._encode_objects(name, values)
+            values = values.astype(np.int64 if values.dtype.kind in "iu" else np.float64)
         if self._clash is not None and values.size:
             raise self._ambiguity(name)
-        if self._numbers_are_positions:
+        if self.numbers_are_positions:
             return _locate(values, 0, len(self.names), self._ignored_number, self.dtype)
         codes = self._encode_numbers(values)
         return codes, int(codes.min(initial=0))
@@ -82,12 +72,6 @@ class Vocabulary:
         if self.ignore is not None:
             codes[self.ignore] = IGNORED
         return codes
-
-    @cached_property
-    def _sorted_text(self) -> tuple[Array, Array]:
-        # NumPy drops trailing NULs, so such a name can match no entry of a NumPy string array.
-        keys = sorted(k for k in self._codes if isinstance(k, str) and not k.endswith("\0"))
-        return np.array(keys, str), np.array([self._codes[key] for key in keys], self.dtype)
 
     @cached_property
     def _sorted_numbers(self) -> tuple[Array, Array]:
@@ -116,24 +100,28 @@ class Vocabulary:
             codes[values == self.ignore] = IGNORED
         return codes
 
-    def _encode_text(self, name: str, values: Array) -> Array:
-        return _search(*self._sorted_text, values)
-
-    def _encode_objects(self, name: str, values: Array) -> Array:
-        items = values.tolist()
+    def _encode_objects(self, name: str, values: Array) -> tuple[Array, int]:
         try:
-            codes = np.fromiter(
-                map(self._codes.get, items, repeat(UNKNOWN)), self.dtype, len(items)
-            )
+            indices, distinct = factorize_array(values.ravel())
         except TypeError as error:
             raise InputError(
                 f"{name} must hold one label an entry ({error}); for several labels a row, give "
                 "Multilabel a matrix of 0 and 1"
             ) from error
-        if self._clash is not None and any(isinstance(item, int) for item in items):
-            if any(isinstance(items[at], int) for at in np.flatnonzero(codes == UNKNOWN)):
+        codes, lowest = self._encode_distinct(name, indices, distinct)
+        return codes.reshape(values.shape), lowest
+
+    def _encode_distinct(self, name: str, indices: Array, distinct: list[Any]) -> tuple[Array, int]:
+        """An index of -1 is a null."""
+        table = [*map(self._codes.get, distinct, repeat(UNKNOWN)), UNKNOWN]
+        if self._clash is not None:
+            unknown = (
+                value for value, code in zip(distinct, table, strict=False) if code == UNKNOWN
+            )
+            if any(isinstance(value, int | np.integer) for value in unknown):
                 raise self._ambiguity(name)
-        return codes
+        codes = np.array(table, self.dtype).take(indices)
+        return codes, int(codes.min(initial=0))
 
     def _ambiguity(self, name: str) -> InputError:
         return InputError(
@@ -151,8 +139,6 @@ def _spelled_number(name: Name) -> float:
 
 
 def _search(keys: Array, codes: Array, values: Array) -> Array:
-    if not keys.size:
-        return np.full(values.shape, UNKNOWN, codes.dtype)
     at = np.minimum(keys.searchsorted(values), keys.size - 1)
     found: Array = codes.take(at)
     found[keys.take(at) != values] = UNKNOWN
@@ -167,9 +153,9 @@ def _locate(
     if values.ndim != 1:
         values, flat = values.ravel(), codes.ravel()
     if len(flat) < _THREADED_SIZE:
-        return codes, _offsets(values, first, count, ignore, flat)
+        return codes, find_offsets(values, first, count, ignore, flat)
     lowest = parallel_map(
-        lambda share: _offsets(values[share], first, count, ignore, flat[share]),
+        lambda share: find_offsets(values[share], first, count, ignore, flat[share]),
         thread_shares(len(flat), len(flat)),
         len(flat),
     )
@@ -177,8 +163,24 @@ def _locate(
 
 
 @kernel
-def _offsets(values: Array, first: int, count: int, ignore: int, out: Array) -> int:
+def _whole_or_minus_one(value: Any) -> int:
+    if isinstance(value, (np.float32, np.float64)):
+        whole = np.int32(value if (value >= 0) & (value < 2**30) else -1)
+        return int(whole) if whole == value else -1
+    return int(np.int64(value))
+
+
+@kernel
+def find_offsets(values: Array, first: int, count: int, ignore: int, out: Array) -> int:
     """Write each value's offset within `range(first, first + count)`; return the lowest code."""
+    # Most batches are wholly in range, and this first loop finds that out much the faster.
+    stray = 0
+    for i in range(values.size):
+        offset = _whole_or_minus_one(values[i]) - first
+        out[i] = offset
+        stray |= offset | (count - 1 - offset)
+    if stray >= 0 and first >= 0:
+        return 0
     lowest = np.int32(0)
     for i in range(values.size):
         value = values[i]

@@ -2,15 +2,21 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from classtally.kernels import Array, kernel, parallel_map
 from classtally.state.curves import Curve
+from classtally.state.runs import offsets_of
 
 # An outline follows a curve at this many points, evenly spread over its positives.
 OUTLINE_POINTS = 128
+
+# A long curve is shared among threads in pieces that depend on its size alone, as its sums then do.
+_PIECE = 1 << 16
+_MOST_PIECES = 8
 
 
 class Areas(NamedTuple):
@@ -23,19 +29,43 @@ class Areas(NamedTuple):
 
 
 def areas(curves: Sequence[Curve], max_fpr: float = 1.0) -> Areas:
-    def measure(curve: Curve) -> tuple[tuple[float, ...], Array]:
+    def measure(job: tuple[Curve, int, int]) -> tuple[tuple[float, ...], Array]:
+        curve, piece, pieces = job
         outline = np.empty((2 * OUTLINE_POINTS + 3, 2))
-        figures, groups = _scan(*curve, max_fpr, outline)
-        return figures, outline[:groups].copy()
+        sums, groups = _scan(*curve, piece, pieces, max_fpr, outline)
+        return sums, outline[:groups].copy()
 
-    work = sum(curve.positives.size + curve.negatives.size // 8 for curve in curves)
-    measured = parallel_map(measure, curves, 2 * work)
-    figures = np.array([figures for figures, _ in measured]).T
-    roc = figures[:3]
+    counts = [
+        1 if c.highs.size else min(c.positives.size // _PIECE + 1, _MOST_PIECES) for c in curves
+    ]
+    jobs = [(c, piece, n) for c, n in zip(curves, counts, strict=True) for piece in range(n)]
+    work = sum(curve.positives.size for curve in curves)
+    each, outlines = zip(*parallel_map(measure, jobs, 8 * work), strict=True)
+    starts = offsets_of(counts)
+    sums = np.array(each)
+    all_p, all_n, unit = sums[starts[:-1], :3].T
+    tp, lost, lost_below, lost_above, ap, ap_below, ap_above, *squares = np.add.reduceat(
+        sums[:, 3:], starts[:-1]
+    ).T
+    with np.errstate(all="ignore"):  # 0 / 0 is what makes an undefined curve NaN.
+        pairs = tp * (all_n * max_fpr)
+        roc = (pairs - np.array((lost, lost + lost_above, lost - lost_below))) / pairs
+        ap = np.array((ap, ap - ap_below, ap + ap_above)) / tp
+        sides = np.array((all_p, all_n))
+        variance = (
+            (squares / (sides * sides[::-1] ** 2) - (1 - roc[0]) ** 2) / (sides / unit - 1)
+        ).sum(0)
     if max_fpr < 1:  # McClish's standardisation, under which chance is still 0.5
         roc = 0.5 + 0.5 * (roc - max_fpr / 2) / (1 - max_fpr / 2)
-    outlines = [outline for _, outline in measured]
-    return Areas(np.clip(roc, 0, 1), np.clip(figures[3:6], 0, 1), figures[6], outlines)
+    return Areas(
+        roc.clip(0, 1),
+        ap.clip(0, 1),
+        np.where(sides.min(0) > unit, variance, np.nan),
+        [
+            outlines[a] if b - a == 1 else np.concatenate(outlines[a:b])
+            for a, b in pairwise(starts.tolist())
+        ],
+    )
 
 
 @kernel
@@ -51,16 +81,29 @@ def _weight(weights: Array, start: int, stop: int) -> float:
 @kernel
 def _first_above(scores: Array, stop: int, score: float) -> int:
     """Where the scores above `score` start within `scores[:stop]`."""
-    while stop >= 8 and scores[np.uint64(stop - 8)] > score:
-        stop -= 8
-    if stop < 8:
-        while stop and scores[np.uint64(stop - 1)] > score:
-            stop -= 1
-        return stop
-    above = 0
-    for i in range(8):  # Counted, not searched: a branch here would mispredict.
-        above += scores[np.uint64(stop - 8 + i)] > score
-    return stop - above
+    stride = 32
+    while stop >= 32 and scores[np.uint64(stop - 32)] > score:
+        stride = 2 * stride if stop >= 2 * stride and scores[stop - 2 * stride] > score else 32
+        stop -= stride
+    while stop and scores[np.uint64(stop - 1)] > score:
+        stop -= 1
+    return stop
+
+
+@kernel
+def _first_reaching(scores: Array, score: float) -> int:
+    low, high = 0, scores.size
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if scores[middle] < score else (low, middle)
+    return low
+
+
+@kernel
+def _piece_start(positives: Array, piece: int, pieces: int) -> int:
+    """Pieces run downward, and never part a tie."""
+    at = positives.size * (pieces - piece) // pieces
+    return _first_reaching(positives, positives[at]) if 0 < at < positives.size else at
 
 
 @kernel
@@ -80,22 +123,26 @@ def _scan(
     positives: Array,
     positive_weights: Array,
     highs: Array,
+    piece: int,
+    pieces: int,
     max_fpr: float,
     outline: Array,
 ) -> tuple[tuple[float, ...], int]:
-    i, j = positives.size, negatives.size
-    all_p, all_n = _weight(positive_weights, 0, i), _weight(negative_weights, 0, j)
-    if all_p == 0:
-        return (np.nan, np.nan, np.nan, np.nan, np.nan, np.nan, np.nan), 0
+    """The sums of one piece of a curve, counted from the top, and the rows of `outline` used."""
+    all_p = _weight(positive_weights, 0, positives.size)
+    all_n = _weight(negative_weights, 0, negatives.size)
     # Scaling by a power of two is exact, and keeps products of extreme weights in range.
     unit = math.ldexp(1.0, min(-math.frexp(all_p + all_n)[1], 1000))
     all_p, all_n = all_p * unit, all_n * unit
     window = all_n * max_fpr
-    tp = fp = 0.0
+    i, last = _piece_start(positives, piece, pieces), _piece_start(positives, piece + 1, pieces)
+    j = _first_reaching(negatives, positives[i]) if i < positives.size else negatives.size
+    tp = marked_tp = _weight(positive_weights, i, positives.size) * unit
+    fp = marked_fp = _weight(negative_weights, j, negatives.size) * unit
     lost = lost_below = lost_above = ap = ap_below = ap_above = ap_part = 0.0
-    positive_squares = negative_squares = 0.0
-    groups, mark, marked_tp, marked_fp = 0, 0.0, 0.0, 0.0
-    while i:
+    positive_squares = negative_squares = found = mark = 0.0
+    groups = 0
+    while i > last:
         stop, score = i, positives[np.uint64(i - 1)]
         i -= 1
         while i and positives[np.uint64(i - 1)] == score:
@@ -141,19 +188,11 @@ def _scan(
             mark = (math.floor(marked_tp / all_p * OUTLINE_POINTS) + 1) * all_p / OUTLINE_POINTS
             ap, ap_part = ap + ap_part, 0.0  # Summing in stretches keeps rounding small.
         tp += p
+        found += p
         fp += n
-    outline[groups, 0], outline[groups, 1] = (all_n - marked_fp) / unit, (tp - marked_tp) / unit
-    ap = (ap + ap_part) / tp
-    pairs = tp * window
-    roc = (pairs - lost) / pairs
-    spread = (positive_squares / (all_p * all_n**2) - (1 - roc) ** 2) / (all_p / unit - 1)
-    spread += (negative_squares / (all_n * all_p**2) - (1 - roc) ** 2) / (all_n / unit - 1)
+    outline[groups, 0], outline[groups, 1] = (fp - marked_fp) / unit, (tp - marked_tp) / unit
     return (
-        roc,
-        roc - lost_above / pairs,
-        roc + lost_below / pairs,
-        ap,
-        ap - ap_below / tp,
-        ap + ap_above / tp,
-        spread if min(all_p, all_n) > unit else np.nan,
-    ), groups + 1
+        all_p, all_n, unit,
+        found, lost, lost_below, lost_above, ap + ap_part, ap_below, ap_above,
+        positive_squares, negative_squares,
+    ), groups + 1  # fmt: skip

@@ -1,7 +1,6 @@
 """Metrics of confusion counts. Each works along the last axis, which is the classes."""
 
 from collections.abc import Callable
-from typing import Literal
 
 import numpy as np
 
@@ -39,7 +38,7 @@ def divide(
     """The quotient, and `otherwise` where the denominator is 0."""
     out = np.empty(np.broadcast(numerator, denominator).shape)
     out[...] = otherwise
-    return np.divide(numerator, denominator, out=out, where=np.not_equal(denominator, 0))  # type: ignore[no-any-return]
+    return np.divide(numerator, denominator, out=out, where=np.not_equal(denominator, 0))
 
 
 def evaluate(ratio: Ratio, counts: Counts, zero_division: float | None) -> Array:
@@ -90,7 +89,7 @@ def kappa(counts: Counts) -> Array:
     return divide((tp * tn - fp * fn).sum(-1), ((tp + fn) * (fn + tn)).sum(-1))
 
 
-def weighted_kappa(matrix: Array, weights: Literal["linear", "quadratic"]) -> Array:
+def weighted_kappa(matrix: Array, weights: str) -> Array:
     """Kappa in which a mistake costs the distance between the two classes' positions."""
     positions = np.arange(matrix.shape[-1])
     cost = np.abs(positions[:, None] - positions) ** (1.0 if weights == "linear" else 2.0)

@@ -48,7 +48,7 @@ class OperatingPoint:
 class Sweep:
     """Point 0 calls nothing positive; each later point takes in one more bin, from the top.
 
-    With `sign=-1` the histogram holds negated scores, and thresholds are given as the user has them.
+    With `sign=-1` the histogram holds negated scores, and thresholds are negated back.
     """
 
     def __init__(self, curve: Curve, sign: int = 1) -> None:
@@ -71,7 +71,7 @@ class Sweep:
         return PrCurve(right[kept][::-1], found[kept][::-1], thresholds[::-1])
 
     def at(self, threshold: float, rounded: float) -> OperatingPoint:
-        """`rounded` is the threshold in the scores' precision. One inside a bin moves to its edge."""
+        """`rounded` is the threshold in the scores' precision. Inside a bin, it moves down."""
         cut = self._sign * rounded
         point = int(np.count_nonzero(self._highs >= cut))
         return self._point(point, threshold if self._thresholds[point] >= cut else None)

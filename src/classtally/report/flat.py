@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
+from classtally.errors import InputError
 from classtally.report.result import PerClass, Result
 
 if TYPE_CHECKING:
@@ -35,6 +36,24 @@ def overall_results(report: "Report") -> Iterator[tuple[str, Result]]:
         yield method.__name__, method()
     if "ranks" in state.sums:
         yield f"top_{settings.top_k}_accuracy", report.top_k_accuracy()
+
+
+def result_named(report: "Report", key: str) -> Result:
+    """The result behind a key of `to_dict()`. A metric's bare name means its default average."""
+    metric, _, rest = key.partition("/")
+    if metric not in CURVE_METRICS + COUNT_METRICS:
+        overall = dict(overall_results(report))
+        if key not in overall:
+            names = ", ".join((*averaged_metrics(report), *overall))
+            raise InputError(f"there is no metric {key!r} in this report; it has {names}")
+        return overall[key]
+    if not rest.startswith("class/"):
+        result: Result = getattr(report, metric)(rest or "auto")
+        return result
+    name = rest.removeprefix("class/")
+    cls = next((cls for cls in report.classes if str(cls) == name), name)
+    classes: PerClass = getattr(report, metric)("macro").per_class
+    return classes.at(report._reading.position(cls))
 
 
 def flatten(report: "Report", per_class: bool) -> dict[str, float]:

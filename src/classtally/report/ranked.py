@@ -100,12 +100,12 @@ class Ranked:
 
     def _measure(self, which: str, max_fpr: float) -> Areas:
         if (which, max_fpr) not in self._areas:
-            curves = {
-                "kept": lambda: _curves(self._kept),
-                "negative": lambda: [self._kept.curve(0).mirrored()],
-                "pool": lambda: [self._pool()],
-                "pairs": lambda: _curves(self._reading.state.histograms["pairs"]),
-            }[which]()
+            if which == "pairs":
+                curves = _curves(self._reading.state.histograms["pairs"])
+            elif which == "negative":
+                curves = [self._kept.curve(0).mirrored()]
+            else:
+                curves = [self._pool()] if which == "pool" else _curves(self._kept)
             self._areas[which, max_fpr] = areas(curves, max_fpr)
         return self._areas[which, max_fpr]
 

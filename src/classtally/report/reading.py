@@ -46,11 +46,11 @@ class Reading:
 
     @cached_property
     def support(self) -> Array:
-        return self.confusion.counts.tp + self.confusion.counts.fn  # type: ignore[no-any-return]
+        return self.confusion.counts.tp + self.confusion.counts.fn
 
     @cached_property
     def negatives(self) -> Array:
-        return self.confusion.counts.fp + self.confusion.counts.tn  # type: ignore[no-any-return]
+        return self.confusion.counts.fp + self.confusion.counts.tn
 
     @cached_property
     def prevalence(self) -> Array:

@@ -7,9 +7,11 @@ from classtally.report.table import Cell, Row, Table
 
 
 def as_text(table: Table) -> str:
-    header = ["class", "support", *table.columns]
-    classes, averages = ([_texts(row) for row in rows] for rows in (table.classes, table.averages))
-    widths = [max(map(_width, column)) for column in zip(header, *classes, *averages, strict=True)]
+    header = table.columns
+    body_rows, averages = ([_texts(row) for row in rows] for rows in (table.rows, table.averages))
+    widths = [
+        max(map(_width, column)) for column in zip(header, *body_rows, *averages, strict=True)
+    ]
 
     def line(texts: list[str]) -> str:
         padding = [" " * (width - _width(text)) for text, width in zip(texts, widths, strict=True)]
@@ -18,7 +20,7 @@ def as_text(table: Table) -> str:
         return "  ".join(cells).rstrip()
 
     rule = "-" * (sum(widths) + 2 * len(widths) - 2)
-    body = [line(header), rule, *map(line, classes)]
+    body = [line(header), rule, *map(line, body_rows)]
     body += [table.omitted] if table.omitted else []
     body += [rule, *map(line, averages)] if averages else []
     longest = max((len(title) for title, _ in table.overall), default=0)
@@ -37,14 +39,14 @@ def as_html(table: Table) -> str:
     def paragraph(lines: list[str]) -> str:
         return f"<p>{'<br>'.join(map(escape, lines))}</p>" if lines else ""
 
-    header = _head("class") + "".join(f"<th>{name}</th>" for name in ("support", *table.columns))
-    omitted = f'<tr><td colspan="{len(table.columns) + 2}">{escape(table.omitted)}</td></tr>'
+    header = _head(table.columns[0]) + "".join(f"<th>{name}</th>" for name in table.columns[1:])
+    omitted = f'<tr><td colspan="{len(table.columns)}">{escape(table.omitted)}</td></tr>'
     overall = "".join(f"<tr>{_head(title)}{_html_cell(cell)}</tr>" for title, cell in table.overall)
     # The classes keep MathJax from reading dollar signs in names.
     return (
         f'<div class="tex2jax_ignore mathjax_ignore">{paragraph(table.heading)}'
         f"<table><thead><tr>{header}</tr></thead>"
-        f"<tbody>{''.join(map(row, table.classes))}{omitted if table.omitted else ''}</tbody>"
+        f"<tbody>{''.join(map(row, table.rows))}{omitted if table.omitted else ''}</tbody>"
         f'<tfoot style="border-top: 1px solid">{"".join(map(row, table.averages))}</tfoot></table>'
         f"<table>{overall}</table>{paragraph(table.notes)}</div>"
     )

@@ -1,6 +1,5 @@
 """The report: every metric of one moment of a tally."""
 
-import math
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Literal
 
@@ -128,7 +127,7 @@ class Report:
         return self._counted.top_k_accuracy(k)
 
     def confusion_matrix(self) -> Array:
-        """True classes down, predicted across. Multilabel has [[tn, fp], [fn, tp]] for each label."""
+        """True classes down, predicted across. Multilabel has [[tn, fp], [fn, tp]] a label."""
         return _whole_if_possible(self._counted.matrix())
 
     def roc_curve(self, cls: Name | None = None, *, max_points: int | None = None) -> RocCurve:
@@ -140,7 +139,7 @@ class Report:
         return self._ranked.sweep(cls).pr_curve(_max_points(max_points))
 
     def at_threshold(self, t: float, cls: Name | None = None) -> OperatingPoint:
-        """The counts of `score >= t`. If `t` falls inside a bin, it moves to the bin's lowest score."""
+        """The counts of `score >= t`. A `t` inside a bin moves to the bin's lowest score."""
         return self._ranked.at_threshold(t, cls)
 
     def best_threshold(
@@ -179,11 +178,7 @@ class Report:
 
     def table(self, max_classes: int | None = table.MAX_CLASSES) -> str:
         """The text of `print(report)`. Of more than `max_classes` classes it shows the worst."""
-        most = (
-            math.inf
-            if max_classes is None
-            else whole_number("max_classes", max_classes, 1, 1 << 62)
-        )
+        most = table.row_limit("max_classes", max_classes)
         return render.as_text(table.build(self._quiet, most))
 
     def plot_roc(
@@ -201,7 +196,7 @@ class Report:
     def plot_confusion(
         self, classes: "Sequence[Name] | None" = None, *, ax: "Axes | None" = None
     ) -> "Axes":
-        """Draw the confusion matrix: of these classes, or all if they are few, or else the worst."""
+        """Draw the confusion matrix: of these classes, of all if few, or else of the worst."""
         return plots.confusion(self._quiet, classes, ax)
 
     def plot_reliability(self, bins: int = 15, *, ax: "Axes | None" = None) -> "Axes":

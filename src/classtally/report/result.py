@@ -5,7 +5,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,6 +60,11 @@ class Result:
         return max(low - self.value + self.bounds[0], 0.0), min(
             high - self.value + self.bounds[1], 1.0
         )
+
+    @property
+    def is_loss(self) -> bool:
+        """Whether lower is better."""
+        return self.metric in _LOSSES
 
     @property
     def title(self) -> str:
@@ -156,13 +161,13 @@ class PerClass(Mapping[Name, Result]):
             baseline=baseline,
             bounds=(low, high),
             cls=self.names[index],
-            _sampling=sampling if isinstance(sampling, str) else _ClassSampling(sampling, index),
+            _sampling=sampling if isinstance(sampling, str) else partial(sampling, index),
         )
 
     def worst_first(self) -> Array:
         """The positions of the classes that are defined."""
         values = self.figures.values
-        order = np.argsort(-values if self._like.metric in _LOSSES else values, kind="stable")
+        order = np.argsort(-values if self._like.is_loss else values, kind="stable")
         return order[: np.count_nonzero(~np.isnan(values))]
 
     def summary(self) -> str:
@@ -198,14 +203,6 @@ class PerClass(Mapping[Name, Result]):
 
     def __repr__(self) -> str:
         return f"<{len(self):,} results by class: {self.summary()}>"
-
-
-class _ClassSampling(NamedTuple):
-    of_any: Callable[[int, float], Interval]
-    position: int
-
-    def __call__(self, level: float) -> Interval:
-        return self.of_any(self.position, level)
 
 
 def warn_if_wide(result: Result) -> None:

@@ -1,12 +1,17 @@
 """What the printed table and the notebook table both show."""
 
+import math
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from classtally.inputs.keys import Key
+from classtally.kernels import Array
 from classtally.report.flat import averaged_metrics, overall_results
 from classtally.report.result import WIDE_BOUNDS, PerClass, Result
 from classtally.report.wording import TITLES, amount, number, printable, some_names
+from classtally.settings import whole_number
 
 if TYPE_CHECKING:
     from classtally.report.report import Report
@@ -37,8 +42,8 @@ class Row(NamedTuple):
 class Table(NamedTuple):
     heading: list[str]  # lines
     columns: list[str]
-    classes: list[Row]
-    omitted: str  # what is said of classes that are not shown
+    rows: list[Row]
+    omitted: str  # what is said of rows that are not shown
     averages: list[Row]
     overall: list[tuple[str, Cell]]
     notes: list[str]
@@ -52,22 +57,14 @@ def build(report: "Report", max_classes: float) -> Table:
     averages = {name: [getattr(report, metric)(name) for metric in metrics] for name in names}
     columns: list[PerClass] = [result.per_class for result in averages["macro"]]
 
-    shown, omitted = np.arange(support.size), ""
-    if support.size > max_classes:
-        by = metrics.index("f1") if "f1" in metrics else len(metrics) - 1
-        shown = np.argsort(columns[by].figures.values if metrics else -support, kind="stable")
-        shown = shown[: int(max_classes)]
-        which = f"worst by {_HEADINGS[metrics[by]]}" if metrics else "commonest"
-        omitted = (
-            f"... the {shown.size} {which} of {support.size:,} classes; "
-            "report.table(max_classes=None) shows all"
-        )
+    values = [column.figures.values for column in columns]
+    shown, omitted = _worst(metrics, values, support, max_classes, "classes")
     results = [[column.at(index) for column in columns] for index in shown.tolist()]
     overall = [result for _, result in overall_results(report)]
     return Table(
         heading=_heading(report, metrics),
-        columns=[_HEADINGS[metric] for metric in metrics],
-        classes=[
+        columns=["class", "support", *(_HEADINGS[metric] for metric in metrics)],
+        rows=[
             Row(printable(settings.classes[index]), amount(support[index]), list(map(_cell, row)))
             for index, row in zip(shown.tolist(), results, strict=True)
         ],
@@ -75,6 +72,39 @@ def build(report: "Report", max_classes: float) -> Table:
         averages=[Row(name, "", list(map(_cell, row))) for name, row in averages.items() if row],
         overall=[(_short_title(result), _cell(result)) for result in overall],
         notes=_notes(averages["macro"], [*results, *averages.values(), overall]),
+    )
+
+
+def of_slices(overall: "Report", reports: Mapping[Key, "Report"], max_slices: float) -> Table:
+    """One row a slice, of each metric's default average."""
+    metrics = [metric for metric in averaged_metrics(overall) if metric in _HEADINGS]
+    keys, counts = list(reports), np.array([report.count for report in reports.values()], float)
+    results = [[getattr(r._quiet, metric)() for metric in metrics] for r in reports.values()]
+    values = [np.array([row[at].value for row in results]) for at in range(len(metrics))]
+    shown, omitted = _worst(metrics, values, counts, max_slices, "slices")
+    rows = [Row(printable(keys[i]), amount(counts[i]), list(map(_cell, results[i]))) for i in shown]
+    average = "of the positive class" if overall._reading.binary else "macro averages"
+    columns = ["slice", "rows", *(_HEADINGS[metric] for metric in metrics)]
+    notes = _notes([], [results[i] for i in shown])
+    return Table([f"By slice: {average}."], columns, rows, omitted, [], [], notes)
+
+
+def row_limit(name: str, given: int | None) -> float:
+    return math.inf if given is None else whole_number(name, given, 1, 1 << 62)
+
+
+def _worst(
+    metrics: list[str], values: list[Array], sizes: Array, most: float, things: str
+) -> tuple[Array, str]:
+    """The positions to show, and what to say of the rest."""
+    if sizes.size <= most:
+        return np.arange(sizes.size), ""
+    by = metrics.index("f1") if "f1" in metrics else len(metrics) - 1
+    shown = np.argsort(values[by] if metrics else -sizes, kind="stable")[: int(most)]
+    which = f"worst by {_HEADINGS[metrics[by]]}" if metrics else "largest"
+    return shown, (
+        f"... the {shown.size} {which} of {sizes.size:,} {things}; "
+        f"report.table(max_{things}=None) shows all"
     )
 
 

@@ -36,7 +36,7 @@ def amount(weight: float) -> str:
     return f"{weight:,.2f}" if 0.1 <= weight < 1e16 else f"{weight:.3g}"
 
 
-def printable(name: Name) -> str:
+def printable(name: Name | float) -> str:
     """A name on one line, with no control characters, and cut in the middle if it is long."""
     text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(name)) or '""'
     half = _LONGEST_NAME // 2

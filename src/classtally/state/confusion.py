@@ -12,7 +12,7 @@ import numpy as np
 
 from classtally.errors import UnavailableError
 from classtally.inputs.batch import Batch, round_to
-from classtally.kernels import Array, kernel, parallel_map, thread_shares
+from classtally.kernels import Array, kernel
 from classtally.settings import MAX_MATRIX_CLASSES, Settings
 from classtally.state.sums import Sums
 
@@ -100,22 +100,17 @@ def matrix(settings: Settings, sums: Sums) -> Array:
 def require_matrix(settings: Settings) -> None:
     if not keeps_matrix(settings):
         raise UnavailableError(
-            f"this needs the class-by-class matrix, which is kept for Binary, and for Multiclass up "
-            f"to {MAX_MATRIX_CLASSES:,} classes; use the per-class results instead"
+            f"this needs the class-by-class matrix, which is kept for Binary, and for Multiclass "
+            f"up to {MAX_MATRIX_CLASSES:,} classes; use the per-class results instead"
         )
 
 
 def top_columns(scores: Array) -> Array:
     """Each row's highest column; the first wins a tie."""
+    if scores.shape[1] >= _WIDE:
+        return np.asarray(scores.argmax(axis=1))
     top = np.empty(len(scores), np.intp)
-
-    def find(share: slice) -> None:
-        if scores.shape[1] >= _WIDE:
-            scores[share].argmax(axis=1, out=top[share])
-        else:
-            _top_of_few(scores[share], top[share])
-
-    parallel_map(find, thread_shares(len(scores), scores.size // 4), scores.size)
+    _top_of_few(scores, top)
     return top
 
 
@@ -137,7 +132,7 @@ def _with_true_negatives(tp: Array, fp: Array, fn: Array) -> Counts:
         before, after = np.zeros_like(values), np.zeros_like(values)
         np.cumsum(values[..., :-1], axis=-1, out=before[..., 1:])
         np.cumsum(values[..., :0:-1], axis=-1, out=after[..., -2::-1])
-        return before + after  # type: ignore[no-any-return]
+        return before + after
 
     # Either form is exact on whole numbers; the one with smaller terms rounds least.
     not_labelled, not_predicted = others(tp + fn), others(tp + fp)
@@ -151,20 +146,18 @@ def _count_matrix(labels: Array, predicted: Array, weights: Array | None, classe
         tp = np.count_nonzero(labels & predicted)
         return np.array([len(labels) - positives - alarms + tp, alarms - tp, positives - tp, tp])
 
-    def count_share(share: slice) -> Array:
-        cells = np.zeros(classes**2, np.int64 if weights is None else np.float64)
-        _count_pairs(labels[share], predicted[share], weights, classes, cells)
-        return cells
-
-    # One thread adds weights, so that their sum does not depend on the number of cores.
-    shares = thread_shares(len(labels), len(labels) if weights is None else 0)
-    return np.add.reduce(parallel_map(count_share, shares, len(labels)))  # type: ignore[no-any-return]
+    lanes = 4 if classes**2 <= _SMALL_MATRIX else 1
+    cells = np.zeros((classes**2, lanes), np.int64 if weights is None else np.float64)
+    _count_pairs(labels, predicted, weights, classes, cells.ravel(), lanes)
+    return np.asarray(cells.sum(axis=1))
 
 
 def _count_entries(labels: Array, predicted: Array, weights: Array | None) -> Array:
-    by_class, by_row = np.zeros((5, labels.shape[1])), np.zeros(3)
-    weights = np.ones(len(labels)) if weights is None else weights
-    _count_indicators(labels, predicted, weights, by_class, by_row)
+    # Narrow integers add fastest.
+    dtype = np.int32 if weights is None else np.float64
+    by_class, by_row = np.zeros((5, labels.shape[1]), dtype), np.zeros(3, dtype)
+    weights = np.ones(len(labels), dtype) if weights is None else weights
+    _count_indicators(labels * np.int8(2) + predicted, weights, by_class, by_row)
     return np.concatenate((by_class.T.ravel(), by_row))
 
 
@@ -199,31 +192,42 @@ def _top_of_few(scores: Array, top: Array) -> None:
 
 @kernel
 def _count_pairs(
-    labels: Array, predicted: Array, weights: Array | None, classes: int, cells: Array
+    labels: Array, predicted: Array, weights: Array | None, classes: int, cells: Array, lanes: int
 ) -> None:
-    for i in range(labels.size):
-        cell = np.uint64(labels[i] * classes + predicted[i])
-        if weights is None:
-            cells[cell] += 1
-        else:
-            cells[cell] += weights[i]
+    """Neighbours, which often fall in one cell, take different lanes so as not to wait."""
+    block = np.empty(1024, np.uint32)
+    for start in range(0, labels.size, block.size):
+        some_labels, some_predicted = labels[start : start + block.size], predicted[start:]
+        for i in range(some_labels.size):  # on its own, so that it runs on vectors
+            block[i] = (some_labels[i] * classes + some_predicted[i]) * lanes + (i & (lanes - 1))
+        for i in range(some_labels.size):
+            if weights is None:
+                cells[block[i]] += 1
+            else:
+                cells[block[i]] += weights[np.uint64(start + i)]
 
 
 @kernel
-def _count_indicators(
-    labels: Array, predicted: Array, weights: Array, by_class: Array, by_row: Array
-) -> None:
-    for row in range(labels.shape[0]):
+def _count_indicators(outcomes: Array, weights: Array, by_class: Array, by_row: Array) -> None:
+    """An outcome is 0 to 3 for tn, fp, fn and tp, and negative if the entry is ignored."""
+    tn, fp, fn, tp, alone = by_class[0], by_class[1], by_class[2], by_class[3], by_class[4]
+    zero = weights.dtype.type(0)
+    for row in range(outcomes.shape[0]):
         weight = weights[row]
-        wrong = labelled = 0
-        for column in range(labels.shape[1]):
-            cell = 2 * labels[row, column] + predicted[row, column]  # negative if ignored
-            wrong += (cell == 1) | (cell == 2)
-            labelled += cell >= 2
-            for outcome in range(4):  # All four, so that it runs on vectors.
-                by_class[outcome, column] += weight * (cell == outcome)
-        for column in range(labels.shape[1] if labelled < 2 else 0):
-            by_class[4, column] += weight * (labels[row, column] == 2 * labelled - 1)
+        wrong = labelled = np.int32(0)
+        for column in range(outcomes.shape[1]):
+            outcome = outcomes[row, column]
+            wrong = np.int32(wrong | (outcome == 1) | (outcome == 2))
+            labelled = np.int32(labelled + (outcome >= 2))
+        for column in range(outcomes.shape[1]):
+            outcome = outcomes[row, column]
+            tn[column] += weight if outcome == 0 else zero
+            fp[column] += weight if outcome == 1 else zero
+            fn[column] += weight if outcome == 2 else zero
+            tp[column] += weight if outcome == 3 else zero
+        for column in range(outcomes.shape[1] if labelled < 2 else 0):
+            outcome = outcomes[row, column]
+            alone[column] += weight if (outcome >= 2 if labelled else outcome < 0) else zero
         by_row[0] += weight
-        by_row[1] += weight * (not wrong)
-        by_row[2] += weight * (not labelled)
+        by_row[1] += zero if wrong else weight
+        by_row[2] += zero if labelled else weight

@@ -8,7 +8,7 @@ import numpy as np
 from classtally.kernels import Array, kernel
 from classtally.state import grid
 from classtally.state.grid import HIGH, LOW, NEGATIVES, POSITIVES
-from classtally.state.runs import NO_WEIGHTS, Run, offsets_of
+from classtally.state.runs import Run, offsets_of
 from classtally.state.sorting import sort_order, sort_segments
 
 _NO_HIGHS = np.empty(0)
@@ -63,7 +63,7 @@ class Curve(NamedTuple):
 def pool(curves: Sequence[Curve]) -> Curve:
     """The histogram of all these scores together.
 
-    Bins that overlap are joined, so a finely binned class loses detail only where a coarse one lies.
+    Bins that overlap are joined, so a fine class loses detail only where a coarse one lies.
     """
     if len(curves) == 1:
         return curves[0]
@@ -77,8 +77,8 @@ def pool(curves: Sequence[Curve]) -> Curve:
     weights = np.concatenate([weights for _, weights in sides])
     negative_count = sum(curve.negatives.size for curve in curves)
     offsets = offsets_of([negative_count, scores.size - negative_count])
-    sort_segments(scores, offsets, weights if weights.size else None)
-    return Curve.of_run(Run(scores, offsets, weights if weights.size else NO_WEIGHTS, True), 0)
+    sort_segments(scores, offsets, weights)
+    return Curve.of_run(Run(scores, offsets, weights, True), 0)
 
 
 @kernel

@@ -21,7 +21,7 @@ _HALF_RANGE = 1 << 62
 
 
 class Bins(NamedTuple):
-    """One histogram: each bin's lowest and highest score and its two weights, in ascending order."""
+    """One histogram: each bin's lowest and highest score and its two weights, ascending."""
 
     table: Array  # (4, bins)
     shift: int
@@ -39,7 +39,7 @@ def add_scores(
 ) -> Bins:
     """Add sorted scores, each side with its weights. `folded` is for probabilities."""
     if not negatives[0].size and not positives[0].size:
-        return bins
+        return bins if bins.table.shape[1] <= limit else merge(bins, NO_BINS, folded, limit)
     low_side, shift = _bin_scores(*negatives, NEGATIVES, folded, bins.shift, limit)
     high_side, shift = _bin_scores(*positives, POSITIVES, folded, shift, limit)
     added = Bins(*_merge_tables(low_side, high_side, folded, shift, limit))
@@ -66,45 +66,43 @@ def code(score: float, folded: bool) -> int:
 
 
 @kernel
-def _shift_to_join(first: int, second: int) -> int:
-    """The smallest shift that puts two codes in one cell."""
-    return 64 - int(leading_zeros(first ^ second))
+def _bit_length(changed: np.uint64) -> int:
+    """Of the bits in which two codes differ: the smallest shift that puts both in one cell."""
+    return 64 - int(np.int64(leading_zeros(changed)))
 
 
 @kernel
 def _widest_bin(table: Array, folded: bool) -> int:
-    shift = 0
+    changed = 0
     for i in range(table.shape[1]):
-        shift = max(
-            shift, _shift_to_join(code(table[LOW, i], folded), code(table[HIGH, i], folded))
-        )
-    return min(shift, 63)
+        changed |= code(table[LOW, i], folded) ^ code(table[HIGH, i], folded)
+    return min(_bit_length(np.uint64(changed)), 63)
 
 
 @kernel
 def _find_cells(scores: Array, folded: bool, shift: int, limit: int) -> tuple[Array, int, int]:
     """Where each cell starts among sorted scores, the number of cells, and the shift used."""
-    joins = np.empty(scores.size, np.uint8)
-    for i in range(scores.size - 1):
-        first, second = np.float64(scores[i]), np.float64(scores[i + 1])
-        joins[i] = _shift_to_join(code(first, folded), code(second, folded))
-    cells = min(scores.size, 1)
-    for i in range(scores.size - 1):
-        cells += joins[i] > shift
+    size = scores.size
+    changes = np.empty(size, np.uint64)  # the bits in which a code differs from the next
+    for i in range(size):
+        changes[i] = code(np.float64(scores[i]), folded)
+    cells = min(size, 1)
+    for i in range(size - 1):
+        changes[i] ^= changes[i + 1]
+        cells += changes[i] >> np.uint64(shift) != 0
     if cells > limit:
         joined_at = np.zeros(65, np.int64)
-        for i in range(scores.size - 1):
-            joined_at[joins[i]] += 1
+        for i in range(size - 1):
+            joined_at[np.uint64(_bit_length(changes[i]))] += 1
         while cells > limit:
             shift += 1
             cells -= joined_at[shift]
-    starts = np.empty(cells + 1, np.int64)
-    starts[0] = 0
-    found = min(scores.size, 1)
-    for i in range(scores.size - 1):
+    starts = np.arange(cells + 1)
+    found = 1
+    for i in range(size - 1 if cells < size else 0):
         starts[np.uint64(found)] = i + 1
-        found += joins[i] > shift
-    starts[cells] = scores.size
+        found += changes[i] >> np.uint64(shift) != 0
+    starts[cells] = size
     return starts, cells, shift
 
 
@@ -128,26 +126,36 @@ def _bin_scores(
 def _merge_tables(
     ours: Array, theirs: Array, folded: bool, shift: int, limit: int
 ) -> tuple[Array, int]:
+    both = _interleave(ours, theirs) if theirs.size else ours
+    starts, cells, shift = _find_cells(both[LOW], folded, shift, limit)
+    if cells == both.shape[1]:
+        return both, shift
+    table = np.zeros((4, cells))
+    for cell in range(cells):
+        table[LOW, cell], table[HIGH, cell] = both[LOW, np.uint64(starts[cell])], -np.inf
+    at = np.uint64(0)
+    for i in range(both.shape[1]):  # One flat loop: a loop for each cell would mispredict.
+        at += np.uint64(i == starts[at + np.uint64(1)])
+        table[HIGH, at] = max(table[HIGH, at], both[HIGH, i])
+        table[NEGATIVES, at] += both[NEGATIVES, i]
+        table[POSITIVES, at] += both[POSITIVES, i]
+    return table, shift
+
+
+@kernel
+def _interleave(ours: Array, theirs: Array) -> Array:
+    """Both tables' bins in the order of their lowest scores."""
     our_size, their_size = ours.shape[1], theirs.shape[1]
     both = np.empty((4, our_size + their_size))
     i = j = 0
     while i < our_size or j < their_size:
-        if j == their_size or (i < our_size and ours[LOW, i] <= theirs[LOW, j]):
+        next_of_theirs = theirs[LOW, np.uint64(j)] if j < their_size else np.inf
+        while i < our_size and ours[LOW, np.uint64(i)] <= next_of_theirs:
             for row in range(4):
                 both[row, np.uint64(i + j)] = ours[row, np.uint64(i)]
             i += 1
-        else:
+        if j < their_size:
             for row in range(4):
                 both[row, np.uint64(i + j)] = theirs[row, np.uint64(j)]
             j += 1
-    starts, cells, shift = _find_cells(both[LOW], folded, shift, limit)
-    table = np.empty((4, cells))
-    for cell in range(cells):
-        high, negatives, positives = -np.inf, 0.0, 0.0
-        for k in range(np.uint64(starts[cell]), np.uint64(starts[cell + 1])):
-            high = max(high, both[HIGH, k])
-            negatives += both[NEGATIVES, k]
-            positives += both[POSITIVES, k]
-        table[LOW, cell], table[HIGH, cell] = both[LOW, np.uint64(starts[cell])], high
-        table[NEGATIVES, cell], table[POSITIVES, cell] = negatives, positives
-    return table, shift
+    return both

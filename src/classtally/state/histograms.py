@@ -1,5 +1,6 @@
 """A tally's score histograms: exact runs, bins, and the move from one to the other."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -7,16 +8,16 @@ import numpy as np
 
 from classtally.codec import Section, require
 from classtally.kernels import Array, parallel_map
-from classtally.state import grid, runs
+from classtally.state import binning, grid, runs
 from classtally.state.curves import Curve
 from classtally.state.grid import HIGH, LOW, NEGATIVES, Bins
 from classtally.state.runs import Run
 from classtally.state.sums import same_sums
 
 _MAX_RUNS = 256
-# Scores wait for binning until there are several a bin, which repays a pass over all bins.
-_WAITING_PER_BIN = 4
-_MIN_WAITING = 1 << 20
+# Scores wait for binning until there are several a bin.
+_WAITING_PER_BIN = 8
+_MIN_WAITING = 1 << 18
 _MAX_WAITING = 1 << 25
 
 
@@ -39,44 +40,42 @@ class Histograms:
         """Histograms like these that hold only `run`."""
         return Histograms(self.count, self.folded, self.limit, (run,), run.scores.size)
 
-    def merged(self, other: "Histograms", limit: int | None) -> "Histograms":
-        held = self.runs + other.runs
-        if len(held) > _MAX_RUNS:
-            by_size = sorted(held, key=lambda run: run.scores.size)
-            held = (runs.gather(by_size[: _MAX_RUNS // 2]), *by_size[_MAX_RUNS // 2 :])
-        bins = self.bins or other.bins
-        if self.bins and other.bins:
-            assert limit is not None
-            bins = self._merge_bins(other.bins, limit)
-        both = Histograms(
-            self.count, self.folded, limit, held, self.run_size + other.run_size, bins
-        )
+    def merged(self, others: Sequence["Histograms"], limit: int | None) -> "Histograms":
+        held, run_size, bins = self.runs, self.run_size, self.bins
+        for other in others:
+            held, run_size = held + other.runs, run_size + other.run_size
+            if len(held) > _MAX_RUNS:
+                by_size = sorted(held, key=lambda run: run.scores.size)
+                held = (runs.gather(by_size[: _MAX_RUNS // 2]), *by_size[_MAX_RUNS // 2 :])
+            if bins and other.bins:
+                assert limit is not None
+                bins = self._merge_bins(bins, other.bins, limit)
+            bins = bins or other.bins
+        merged = Histograms(self.count, self.folded, limit, held, run_size, bins)
         if limit is None:
-            return both
-        capacity = min(max(_WAITING_PER_BIN * limit * self.count, _MIN_WAITING), _MAX_WAITING)
-        return both.settled() if both.run_size >= capacity else both
+            return merged
+        is_full = run_size >= min(max(merged._worth_a_pass(), _MIN_WAITING), _MAX_WAITING)
+        return merged.settled() if is_full else merged
 
     def settled(self) -> "Histograms":
         """The same histograms as one sorted run, or as bins alone."""
         if not self.runs:
             return self
-        run, limit = runs.sort(self.runs), self.limit
-        if limit is None:
-            return self.holding(run)
+        if self.limit is None:
+            return self.holding(runs.sort(self.runs))
+        enough = max(self._worth_a_pass(), _MIN_WAITING // 2)
+        large = [run for run in self.runs if run.scores.size >= enough]
+        small = [run for run in self.runs if run.scores.size < enough]
+        waiting = [*large, runs.gather(small)] if len(small) > 1 else self.runs
         old = self.bins or (grid.NO_BINS,) * self.count
-
-        def absorb(index: int) -> Bins:
-            sides = run.segment(2 * index), run.segment(2 * index + 1)
-            return grid.add_scores(old[index], *sides, self.folded, limit)
-
-        bins = parallel_map(absorb, range(self.count), run.scores.size)
-        return Histograms(self.count, self.folded, limit, bins=tuple(bins))
+        bins = binning.absorb(old, waiting, self.folded, self.limit)
+        return Histograms(self.count, self.folded, self.limit, bins=bins)
 
     def with_limit(self, limit: int | None) -> "Histograms":
         """The same scores with as many bins, or fewer."""
         bins = self.bins
         if bins and limit is not None and limit != self.limit:
-            bins = self._merge_bins((grid.NO_BINS,) * self.count, limit)
+            bins = self._merge_bins(bins, (grid.NO_BINS,) * self.count, limit)
         return replace(self, limit=limit, bins=bins).settled()
 
     def curve(self, index: int) -> Curve:
@@ -121,12 +120,17 @@ class Histograms:
         bins = tuple(_load_bins(table, self.folded, self.limit, *span) for table in tables)
         return replace(self, bins=bins)
 
-    def _merge_bins(self, theirs: tuple[Bins, ...], limit: int) -> tuple[Bins, ...]:
-        def merge(index: int) -> Bins:
-            return grid.merge(self.bins[index], theirs[index], self.folded, limit)
+    def _worth_a_pass(self) -> int:
+        """How many scores repay a pass over all the bins."""
+        return _WAITING_PER_BIN * (self.limit or 0) * self.count
 
-        work = sum(bins.table.size for bins in self.bins)
-        return tuple(parallel_map(merge, range(self.count), work))
+    def _merge_bins(
+        self, ours: Sequence[Bins], theirs: Sequence[Bins], limit: int
+    ) -> tuple[Bins, ...]:
+        def merge(index: int) -> Bins:
+            return grid.merge(ours[index], theirs[index], self.folded, limit)
+
+        return tuple(parallel_map(merge, range(self.count), sum(bins.table.size for bins in ours)))
 
 
 def _same_curve(ours: Curve, theirs: Curve) -> bool:

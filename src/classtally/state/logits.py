@@ -7,7 +7,7 @@ import numpy as np
 
 from classtally.errors import InputError
 from classtally.inputs.arrays import as_scores, for_kernel
-from classtally.kernels import Array, kernel, parallel_map, thread_shares
+from classtally.kernels import Array, kernel
 
 _LARGEST = float(np.finfo(np.float32).max)
 
@@ -27,8 +27,7 @@ def of_checked(logits: Array) -> Array:
     which differ only by a constant or by the order of their other logits tie.
     """
     out = np.empty(logits.shape, np.float32)
-    work = 8 * logits.size
-    parallel_map(lambda s: _log_odds(logits[s], out[s]), thread_shares(len(logits), work), work)
+    _log_odds(logits, out)
     return out
 
 

@@ -7,7 +7,7 @@ worked out once, at read time, and not summed in floats.
 import numpy as np
 
 from classtally.inputs.batch import Batch
-from classtally.kernels import Array, kernel, parallel_map, thread_shares
+from classtally.kernels import Array, kernel
 from classtally.settings import Settings
 from classtally.state.sums import Sums
 
@@ -20,11 +20,7 @@ def count(settings: Settings, batch: Batch) -> Sums:
     scores = batch.scores
     assert scores is not None
     cells = np.empty(len(scores), np.int64)
-    parallel_map(
-        lambda share: _rank(batch.labels[share], scores[share], cells[share]),
-        thread_shares(len(scores), scores.size // 4),
-        scores.size,
-    )
+    _rank(batch.labels, scores, cells)
     near_top = cells < cell_count(settings)
     weights = None if batch.weights is None else batch.weights[near_top]
     return Sums.of_entries(cell_count(settings), cells[near_top], weights)

@@ -59,7 +59,8 @@ def split(labels: Array, scores: Array, weights: Array | None) -> Run:
     """One histogram a column of `scores`. A lone column belongs to class 1."""
     rows, columns = scores.shape
     if labels.ndim == 2:
-        positives, negatives = (labels == 1).sum(0, np.int32), (labels == 0).sum(0, np.int32)
+        positives, negatives = np.zeros((2, columns), np.int64)
+        _count_sides(labels, negatives, positives)
     elif columns == 1:
         positives = np.array([np.count_nonzero(labels)])
         negatives = rows - positives
@@ -69,12 +70,7 @@ def split(labels: Array, scores: Array, weights: Array | None) -> Run:
     offsets = offsets_of(np.array((negatives, positives)).T.ravel())
     out = np.empty(offsets[-1], scores.dtype)
     out_weights = NO_WEIGHTS if weights is None else np.empty(out.size)
-    cursors = offsets.astype(np.uint64)
-
-    def scatter(share: slice) -> None:
-        _scatter(labels, scores, weights, share.start, share.stop, cursors, out, out_weights)
-
-    parallel_map(scatter, thread_shares(columns, scores.size), scores.size)
+    _scatter(labels, scores, weights, offsets.astype(np.uint64), out, out_weights)
     return Run(out, offsets, out_weights, False)
 
 
@@ -129,7 +125,7 @@ def sort(runs: Sequence[Run]) -> Run:
     if largest.is_sorted and largest.scores.size >= max(1, sum(run.scores.size for run in rest)):
         return _merge_sorted(largest, sort(rest))
     run = gather(runs)
-    sort_segments(run.scores, run.offsets, run.weights if run.weights.size else None)
+    sort_segments(run.scores, run.offsets, run.weights)
     return run._replace(is_sorted=True)
 
 
@@ -156,12 +152,18 @@ def _merge_sorted(old: Run, new: Run) -> Run:
 
 
 @kernel
+def _count_sides(labels: Array, negatives: Array, positives: Array) -> None:
+    for row in range(labels.shape[0]):
+        for column in range(labels.shape[1]):
+            negatives[column] += labels[row, column] == 0
+            positives[column] += labels[row, column] == 1
+
+
+@kernel
 def _scatter(
     labels: Array,
     scores: Array,
     weights: Array | None,
-    first_column: int,
-    last_column: int,
     cursors: Array,
     out: Array,
     out_weights: Array,
@@ -170,7 +172,7 @@ def _scatter(
     zero = scores.dtype.type(0)
     block = rows if columns == 1 else _BLOCK_ROWS
     for start in range(0, rows, block):
-        for column in range(first_column, last_column):
+        for column in range(columns):
             negative_at, positive_at = cursors[2 * column], cursors[2 * column + 1]
             own_class = 1 if columns == 1 or labels.ndim == 2 else column
             for row in range(np.uint64(start), np.uint64(min(start + block, rows))):

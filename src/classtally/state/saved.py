@@ -23,7 +23,7 @@ def dump(state: State, section: Section) -> dict[str, Any]:
     """Put a settled state's arrays in `section`, and return its fields."""
     if not state.count:
         return {"count": 0}
-    for name, part in (state.sums | state.histograms).items():
+    for name, part in state.parts.items():
         part.dump(section / name)
     return {
         "count": state.count,

@@ -9,25 +9,29 @@ from classtally.kernels import Array, kernel, parallel_map, thread_count
 _MAGNITUDE = (1 << 63) - 1
 
 
-def sort_segments(values: Array, offsets: Array, weights: Array | None) -> None:
+def sort_segments(values: Array, offsets: Array, weights: Array) -> None:
     """Sort each `values[offsets[i]:offsets[i + 1]]` in place, and its weights with it."""
     spans = [(start, stop) for start, stop in pairwise(offsets.tolist()) if stop - start > 1]
-    if weights is None:
+    if not weights.size:
         pieces = _split_for_threads([values[start:stop] for start, stop in spans], values.size)
         parallel_map(np.ndarray.sort, pieces, values.size)
         return
 
-    def sort_with_weights(span: tuple[int, int]) -> None:
-        segment = slice(*span)
-        order = sort_order(values[segment])
-        values[segment] = values[segment].take(order)
-        weights[segment] = weights[segment].take(order)
+    sides = [(values[start:stop], weights[start:stop]) for start, stop in spans]
+    parallel_map(lambda side: sort_together(*side), sides, values.size)
 
-    parallel_map(sort_with_weights, spans, values.size)
+
+def sort_together(values: Array, weights: Array) -> None:
+    """Sort values in place, and their weights, if there are any, with them."""
+    if not weights.size:
+        values.sort()
+        return
+    order = sort_order(values)
+    values[:], weights[:] = values.take(order), weights.take(order)
 
 
 def sort_order(values: Array) -> Array:
-    """A stable argsort of floats, by sorting integers that hold a value's top bits and its index."""
+    """A stable argsort of floats, by sorting integers made of a value's top bits and index."""
     index_bits = values.size.bit_length()
     order = np.empty(values.size, np.int64)
     _pack(values, index_bits, order)

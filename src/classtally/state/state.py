@@ -1,17 +1,25 @@
 """Everything that one tally has seen, as one immutable value."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial, reduce
+from itertools import pairwise
 from typing import NamedTuple
 
 from classtally.errors import ClasstallyError, InputError, MergeError
 from classtally.inputs.batch import Batch, Precision
+from classtally.kernels import parallel_map
 from classtally.settings import BinsSetting, Settings
 from classtally.state import calibration, confusion, logits, ranks, runs
 from classtally.state.histograms import Histograms
 from classtally.state.sums import Sums
 
-# A larger batch is taken in pieces, so that binned memory does not follow its size.
-_PIECE_SCORES = 1 << 22
+# A large batch is taken in pieces: each fits the processor's cache, and threads share them.
+# Their size is fixed, so that sums do not depend on the number of cores.
+PIECE_SCORES = 1 << 18
+PIECE_ROWS = 64
+_PIECE_PREDICTIONS = 1 << 20
+_PIECES_AT_ONCE = 16
 
 
 class Evidence(NamedTuple):
@@ -27,17 +35,32 @@ class Evidence(NamedTuple):
             settings.predicts or batch.predictions is not None,
         )
 
-    def check_same(self, other: "Evidence", error: type[ClasstallyError]) -> None:
+    @staticmethod
+    def check_fits(settings: Settings, held: "Evidence | None", batch: Batch) -> None:
+        """Raise InputError if a batch cannot join the rows held; None stands for no rows."""
+        evidence = Evidence.of(settings, batch)
+        if held is not None:
+            held._check_same(evidence, InputError)
+        elif evidence.scores:
+            settings.check_affordable()
+
+    @staticmethod
+    def check_alike(several: Iterable["Evidence | None"]) -> None:
+        """Raise MergeError if these cannot be merged."""
+        for ours, theirs in pairwise(each for each in several if each is not None):
+            ours._check_same(theirs, MergeError)
+
+    def _check_same(self, other: "Evidence", error: type[ClasstallyError]) -> None:
         """Results that covered different rows would mislead, so mixing is refused."""
         if self.scores != other.scores:
             raise error(
-                "cannot mix rows that have scores with rows that have only predictions; give scores "
-                'for all rows, or for none, or keep counts only with bins="off"'
+                "cannot mix rows that have scores with rows that have only predictions; give "
+                'scores for all rows, or for none, or keep counts only with bins="off"'
             )
         if self.predictions != other.predictions:
             raise error(
-                "cannot mix rows that have predictions with raw scores that have no threshold; give "
-                "predictions for all rows, or set threshold="
+                "cannot mix rows that have predictions with raw scores that have no threshold; "
+                "give predictions for all rows, or set threshold="
             )
 
 
@@ -75,39 +98,53 @@ class State:
         return cls(settings, count, evidence, False, False, None, sums, histograms)
 
     @property
+    def parts(self) -> dict[str, Sums | Histograms]:
+        return {**self.sums, **self.histograms}
+
+    @property
     def nbytes(self) -> int:
-        return sum(part.nbytes for part in (*self.sums.values(), *self.histograms.values()))
+        return sum(part.nbytes for part in self.parts.values())
 
     def added(self, batch: Batch) -> "State":
         """This state and the rows of a batch. It keeps no reference to the batch's scores."""
         rows, settings = len(batch.labels), self.settings
-        binned = settings.bin_limit(self.count + rows) is not None and batch.scores is not None
-        step = max(_PIECE_SCORES // settings.columns, 64) if binned else rows
-        if rows <= step:
-            return self.merged(_state_of(settings, batch)) if rows else self
+        if batch.scores is None:
+            width, size = batch.labels.size // max(rows, 1), _PIECE_PREDICTIONS
+        else:
+            width, size = settings.columns, PIECE_SCORES
+        count = min(max(round(rows * width / size), 1), max(rows // PIECE_ROWS, 1), rows)
+        pieces = [
+            batch.take(slice(rows * i // count, rows * (i + 1) // count)) for i in range(count)
+        ]
         state = self
-        for start in range(0, rows, step):
-            state = state.merged(_state_of(settings, batch.take(slice(start, start + step))))
+        for start in range(0, count, _PIECES_AT_ONCE):
+            some = pieces[start : start + _PIECES_AT_ONCE]
+            state = state.merged(
+                parallel_map(partial(_state_of, settings), some, 2 * size * len(some))
+            )
         return state
 
-    def merged(self, other: "State") -> "State":
-        """Both states together. Their settings must be equal."""
-        if not other.count:
+    def merged(self, others: Sequence["State"]) -> "State":
+        """This state and others, whose settings must be the same."""
+        states = [state for state in (self, *others) if state.count]
+        if not states:
             return self
-        if self.count:
-            self.evidence.check_same(other.evidence, MergeError)
-        ours = self if self.count else State.blank(self.settings, 0, other.evidence)
-        count = self.count + other.count
+        first, *rest = states
+        Evidence.check_alike(state.evidence for state in states)
+        count = sum(state.count for state in states)
         limit = self.settings.bin_limit(count)
         return State(
             self.settings,
             count,
-            other.evidence,
-            self.weighted or other.weighted,
-            self.overruled or other.overruled,
-            _wider(self.precision, other.precision),
-            {name: sums.merged(other.sums[name]) for name, sums in ours.sums.items()},
-            {name: h.merged(other.histograms[name], limit) for name, h in ours.histograms.items()},
+            first.evidence,
+            any(state.weighted for state in states),
+            any(state.overruled for state in states),
+            reduce(_wider, (state.precision for state in states)),
+            {name: reduce(Sums.merged, (s.sums[name] for s in states)) for name in first.sums},
+            {
+                name: histograms.merged([other.histograms[name] for other in rest], limit)
+                for name, histograms in first.histograms.items()
+            },
         )
 
     def settled(self) -> "State":

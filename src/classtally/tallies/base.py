@@ -2,7 +2,8 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, ClassVar, Self, TypeVar
 
 from classtally import codec
@@ -24,6 +25,11 @@ class Mergeable(ABC):
         if "kind" in vars(cls):
             Mergeable._kinds[cls.kind] = cls
 
+    @property
+    @abstractmethod
+    def count(self) -> int:
+        """The number of rows kept."""
+
     @abstractmethod
     def copy(self) -> Self:
         """An independent tally with the same rows."""
@@ -31,6 +37,10 @@ class Mergeable(ABC):
     @abstractmethod
     def empty_like(self) -> Self:
         """A tally with the same settings and no rows."""
+
+    @abstractmethod
+    def _describe(self) -> str:
+        """Its settings, as a call."""
 
     @abstractmethod
     def _check_settings(self, other: Self) -> None:
@@ -102,6 +112,9 @@ class Mergeable(ABC):
             )
         self._check_settings(other)
 
+    def __repr__(self) -> str:
+        return f"<{self._describe()} with {self.count:,} rows>"
+
     def __copy__(self) -> Self:
         return self.copy()
 
@@ -145,3 +158,30 @@ def load(fields: Any, section: Section) -> Mergeable:
     kind = codec.field(fields, "kind", str)
     codec.require(kind in Mergeable._kinds, f"there is no kind of tally called {kind[:40]!r}")
     return Mergeable._kinds[kind]._load(fields, section)
+
+
+def load_template(fields: Any, section: Section, *kinds: type) -> Any:
+    """The empty tally inside another. Its kind is checked first, so nesting has an end."""
+    inner = codec.field(fields, "template", dict)
+    kind = Mergeable._kinds.get(codec.field(inner, "kind", str), object)
+    codec.require(issubclass(kind, kinds), "its template is of the wrong kind")
+    template = load(inner, section / "template")
+    codec.require(not template.count, "its template is not empty")
+    return template
+
+
+@contextmanager
+def checking_settings() -> Iterator[None]:
+    """Settings that came from saved state are wrong through no fault of the caller's."""
+    try:
+        yield
+    except (InputError, TypeError, OverflowError) as error:
+        raise FormatError(f"the saved settings are wrong: {error}") from error
+
+
+def check_same(name: str, ours: Any, theirs: Any) -> None:
+    if ours != theirs:
+        raise MergeError(
+            f"cannot merge tallies whose {name} differ: {ours!r} and {theirs!r}; build both with "
+            "the same settings"
+        )

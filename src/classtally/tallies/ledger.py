@@ -1,89 +1,130 @@
 """The one mutable thing in a tally: its current state, and the small batches waiting to join it."""
 
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-from classtally.errors import InputError
 from classtally.inputs.batch import Batch, concatenate_by_form
-from classtally.state.state import Evidence, State
+from classtally.inputs.tray import Tray, look_of
+from classtally.state.state import PIECE_ROWS, Evidence, State
 from classtally.tallies.locks import Guard
 
-# Small batches wait until there are this many scores or batches, then join the state as one.
-FLUSH_SCORES = 1 << 17
-FLUSH_ROWS = 64
-FLUSH_BATCHES = 1024
+# Small batches wait, then join the state as one. The more that waits, the better threads share the
+# work; so the room grows with the tally, within these limits.
+FEWEST_WAITING_SCORES = 1 << 19
+MOST_WAITING_SCORES = 1 << 21
+MOST_WAITING_BATCHES = 1024
+
+
+class _Books(NamedTuple):
+    state: State
+    waiting: list[Batch]
+    tray: Tray | None = None
+
+    def batches(self) -> list[Batch]:
+        return [*self.waiting, self.tray.contents()] if self.tray else self.waiting
 
 
 class Ledger(Guard):
     """Every change is one assignment or append, so an interrupt never leaves half a batch."""
 
+    _books: _Books
+    _room: int
+    _waiting_rows: int
+    _emptied_at: int  # the rows in the last tray when it was emptied
+
     def __init__(self, state: State) -> None:
         super().__init__()
         self._settings = state.settings
-        self._flush_rows = max(FLUSH_SCORES // state.settings.columns, FLUSH_ROWS)
         self.replace(state)
 
     def replace(self, state: State) -> None:
         with self.lock:
             self._admitted: tuple[bool, bool] | None = None
-            self._waiting_rows = 0
-            self._books: tuple[State, list[Batch]] = state, []
+            self._emptied_at = 0
+            self._open_books(state)
 
-    def record(self, batch: Batch) -> None:
+    def offer(self, labels: Any, scores: Any) -> bool:
+        """Try the short way in."""
+        with self.lock:
+            tray = self._books[2]
+            if tray is None or not (rows := tray.offer(labels, scores)):
+                return False
+            if self._books[2] is not tray:  # A signal handler read this tally just now.
+                return tray.filled == self._emptied_at
+            if tray.filled + rows > self._room:  # Another such batch would not fit.
+                self.current()
+            return True
+
+    def record(self, batch: Batch, given: tuple[Any, Any] | None = None) -> None:
+        """Add a checked batch. `given` is its labels and scores, if they may suit a tray."""
         rows = len(batch.labels)
         if not rows:
             return
         with self.lock:
-            given = batch.scores is None, batch.predictions is None
-            if given != self._admitted:
-                self.check_fits(batch)
-                self._admitted = given
-            if 2 * rows >= self._flush_rows:
-                state, waiting = self._books
-                self._books = state.added(batch), waiting
+            parts = batch.scores is None, batch.predictions is None
+            if parts != self._admitted:
+                Evidence.check_fits(self._settings, self.evidence(), batch)
+                self._admitted = parts
+            if 2 * rows > self._room or rows * self._settings.columns > MOST_WAITING_SCORES // 4:
+                books = self._books
+                self._books = books._replace(state=books.state.added(batch))
+                if not books.tray:
+                    self._room = _room(self._books.state)
+                return
+            books = self._books
+            if given and books.tray is None and (look := look_of(*given, batch)):
+                self._books = books._replace(tray=Tray(self._settings, batch, look, self._room))
                 return
             if batch.scores is not None:
                 batch.scores = batch.scores.copy()
-            waiting = self._books[1]
-            waiting.append(batch)
+            self._books.waiting.append(batch)
             self._waiting_rows += rows
-            if self._waiting_rows >= self._flush_rows or len(waiting) >= FLUSH_BATCHES:
+            if self._waiting_rows >= self._room or len(self._books.waiting) >= MOST_WAITING_BATCHES:
                 self.current()
 
-    def check_fits(self, batch: Batch) -> None:
-        """Raise what recording this batch would raise."""
-        state, waiting = self._books
-        evidence = Evidence.of(self._settings, batch)
-        if waiting or state.count:
-            held = Evidence.of(self._settings, waiting[0]) if waiting else state.evidence
-            held.check_same(evidence, InputError)
-        elif evidence.scores:
-            self._settings.check_affordable()
+    def evidence(self) -> Evidence | None:
+        """What its rows have given it; None if it has none."""
+        books = self._books
+        if waiting := books.waiting or books.batches():
+            return Evidence.of(self._settings, waiting[0])
+        return books.state.evidence if books.state.count else None
 
     def absorb(self, others: Sequence[State]) -> None:
         with self.lock:
-            state = self.current()
-            for other in others:
-                state = state.merged(other)
-            self.replace(state)
+            self.replace(self.current().merged(others))
 
     def count(self) -> int:
         with self.lock:
-            state, waiting = self._books
-            return state.count + sum(len(batch.labels) for batch in waiting)
+            books = self._books
+            return books.state.count + sum(len(batch.labels) for batch in books.batches())
 
     def current(self) -> State:
         """The state of all rows so far."""
         with self.lock:
-            state, waiting = self._books
-            if waiting:
-                for batch in concatenate_by_form(waiting):
-                    state = state.added(batch)
-                self._books, self._waiting_rows = (state, []), 0
+            state, waiting, tray = self._books
+            for batch in concatenate_by_form(waiting):
+                state = state.added(batch)
+            if tray:
+                self._emptied_at = tray.filled
+                state = state.added(tray.contents())
+            self._open_books(state)
             return state
 
     def settled(self) -> State:
         """The state of all rows so far, ready to read. The work of settling is kept."""
         with self.lock:
             state = self.current().settled()
-            self._books = state, []
+            self._open_books(state)
             return state
+
+    def _open_books(self, state: State) -> None:
+        self._books, self._waiting_rows, self._room = _Books(state, []), 0, _room(state)
+
+
+def _room(state: State) -> int:
+    """How many rows may wait. An exact tally keeps it to a small part of what it holds."""
+    settings = state.settings
+    is_exact = settings.bins != "off" and settings.bin_limit(state.count) is None
+    scores = state.count * settings.columns // (8 if is_exact else 1)
+    scores = min(max(scores, FEWEST_WAITING_SCORES), MOST_WAITING_SCORES)
+    return max(scores // settings.columns, PIECE_ROWS)

@@ -6,15 +6,19 @@ from typing import Any, Self
 
 from classtally import codec
 from classtally.codec import Section
-from classtally.errors import FormatError, InputError
+from classtally.errors import InputError
+from classtally.inputs.batch import Batch
 from classtally.inputs.reader import BatchReader
+from classtally.inputs.rows import Rows
 from classtally.report.reading import Reading
 from classtally.report.report import Report
 from classtally.settings import BinsSetting, Name, Settings, make_settings
 from classtally.state import saved
-from classtally.state.state import State
-from classtally.tallies.base import Mergeable
+from classtally.state.state import Evidence, State
+from classtally.tallies.base import Mergeable, checking_settings
 from classtally.tallies.ledger import Ledger
+
+TEMPLATE_BINS = 4096
 
 
 class Tally(Mergeable):
@@ -62,8 +66,12 @@ class Tally(Mergeable):
         is `ignore`, its `mask` is false or its weight is 0. Scores with more than two axes need
         `class_axis`.
         """
+        plain = predictions is None and weights is None and mask is None and class_axis is None
+        if plain and self._ledger.offer(labels, scores):
+            return
         batch, _ = self._reader.read(labels, scores, predictions, weights, mask, class_axis)
-        self._ledger.record(batch)
+        suits_tray = plain and self._reader.numbers_are_positions
+        self._ledger.record(batch, (labels, scores) if suits_tray else None)
 
     def compute(self) -> Report:
         """The report of all rows so far."""
@@ -95,24 +103,54 @@ class Tally(Mergeable):
     def _become(self, other: Self) -> None:
         self._ledger.replace(other._ledger.current())
 
+    def _read(
+        self,
+        labels: Any,
+        scores: Any,
+        predictions: Any,
+        weights: Any,
+        mask: Any,
+        axis: Any,
+        by: Any,
+    ) -> tuple[Batch, Rows]:
+        """The first half of `update`, for a window, which picks the tally for the second."""
+        if by is not None:
+            raise InputError("by= needs slices; build the window as Window(Sliced(tally), ...)")
+        return self._reader.read(labels, scores, predictions, weights, mask, axis)
+
+    def _record(self, batch: Batch) -> None:
+        self._ledger.record(batch)
+
+    def _evidence(self) -> Evidence | None:
+        return self._ledger.evidence()
+
+    def _settled_copy(self) -> Self:
+        return self._with(self._ledger.settled())
+
+    def _report_of(self, others: Sequence[Self]) -> Report:
+        merged = self.empty_like()
+        merged._absorb(others)
+        return merged.compute()
+
     def _dump(self, section: Section) -> dict[str, Any]:
-        state = saved.dump(self._ledger.settled(), section)
-        return {"settings": self._settings.arguments(), "state": state}
+        return {"settings": self._settings.arguments(), "state": self._dump_rows(section)}
+
+    def _dump_rows(self, section: Section) -> dict[str, Any]:
+        return saved.dump(self._ledger.settled(), section)
 
     @classmethod
     def _load(cls, fields: dict[str, Any], section: Section) -> Self:
         arguments = codec.field(fields, "settings", dict)
         codec.require(arguments.get("task") == cls.kind, "its kind and its settings disagree")
-        try:
+        with checking_settings():
             settings = make_settings(**arguments)
-        except (InputError, TypeError) as error:
-            raise FormatError(f"the saved settings are wrong: {error}") from error
         codec.require(settings.arguments() == arguments, "its settings are incomplete")
-        state = saved.load(settings, codec.field(fields, "state", dict), section)
         tally = object.__new__(cls)
         Tally.__init__(tally, settings)
-        tally._ledger.replace(state)
-        return tally
+        return tally._with_rows(codec.field(fields, "state", dict), section)
+
+    def _with_rows(self, fields: Any, section: Section) -> Self:
+        return self._with(saved.load(self._settings, fields, section))
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Tally):
@@ -121,11 +159,20 @@ class Tally(Mergeable):
 
     __hash__ = None  # type: ignore[assignment]
 
-    def __repr__(self) -> str:
+    def _describe(self) -> str:
         arguments = self._settings.arguments()
         shown = [
             f"{name}={reprlib.repr(value)}"
             for name, value in arguments.items()
             if name != "task" and value is not None and value is not False
         ]
-        return f"<{type(self).__name__}({', '.join(shown)}) with {self.count:,} rows>"
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def as_template(tally: Tally) -> Tally:
+    """An empty tally like this one, of which there may be many: so "auto" becomes a few bins."""
+    empty = tally.empty_like()
+    if empty.settings.bins != "auto":
+        return empty
+    empty.settings.check_affordable(TEMPLATE_BINS)
+    return empty.rebin(TEMPLATE_BINS)

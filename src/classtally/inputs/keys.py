@@ -1,0 +1,62 @@
+"""The `by` argument: which slice each row belongs to."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from classtally.errors import InputError
+from classtally.inputs.arrays import as_array
+from classtally.inputs.distinct import Factors, factorize_array, factorize_column
+from classtally.inputs.rows import Rows
+from classtally.kernels import Array
+
+Key = str | int | bool | float
+
+
+def read_keys(by: Any, rows: Rows) -> Factors:
+    """For the kept rows: indices into a list of keys, each of which occurs."""
+    if factors := factorize_column(by):
+        indices, distinct = factorize_array(rows.spread("by", factors[0]))
+        keys = [factors[1][at] if at >= 0 else None for at in distinct]
+    else:
+        array = np.array(by, object) if isinstance(by, list | tuple | str) else as_array("by", by)
+        try:
+            indices, keys = factorize_array(rows.spread("by", array))
+        except TypeError as error:
+            raise InputError(f"by must hold one key a row ({error}); pass strings") from error
+        if array.dtype.kind in "biuU":
+            return indices, keys
+        if array.dtype.kind in "mM":  # Some units of time would come out as bare integers.
+            keys = [None] * len(keys)
+    plain = [_plain_key(key) for key in keys]
+    if None in plain:
+        _refuse(by, rows, indices, plain.index(None))
+    return indices, plain
+
+
+def is_key(value: Any) -> bool:
+    return type(value) in (str, int, bool) or (type(value) is float and math.isfinite(value))
+
+
+def key_order(key: Key) -> tuple[bool, Key]:
+    """Numbers sort before text."""
+    return isinstance(key, str), key
+
+
+def _plain_key(key: Any) -> Key | None:
+    key = str.__str__(key) if isinstance(key, str) else key
+    key = key.item() if isinstance(key, np.number | np.bool_) else key
+    key = int(key) if isinstance(key, int) and not isinstance(key, bool) else key
+    return key if is_key(key) else None
+
+
+def _refuse(by: Any, rows: Rows, indices: Array, bad: int) -> None:
+    array = (
+        np.array(by, object) if by is None or isinstance(by, list | tuple) else as_array("by", by)
+    )
+    what = rows.describe_spread("by", array, int(np.argmax(indices == bad)))
+    raise InputError(
+        f"{what}; a key is a string, a finite number or a bool, so fill in nulls, turn dates into "
+        "strings, or drop the row with mask="
+    )

@@ -1,0 +1,129 @@
+"""The short way in for a training loop's usual batch: one kernel call checks and stores it."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from classtally.inputs.arrays import as_array, as_scores, for_kernel
+from classtally.inputs.batch import Batch
+from classtally.inputs.scores import find_outside, find_without_softmax, valid_range
+from classtally.inputs.vocabulary import KERNEL_DTYPES, find_offsets
+from classtally.kernels import Array, kernel
+from classtally.settings import Settings
+
+_ndarray = np.ndarray
+
+
+class Look(NamedTuple):
+    """What batches must share to go in one tray."""
+
+    label_type: type
+    score_type: type
+    label_dtype: Any
+    score_dtype: Any
+    label_axes: int
+    score_axes: int
+
+
+class Tray:
+    """Holds a batch that the reader has accepted, and later ones that look like it.
+
+    It only ever declines. Whatever is unusual or wrong goes to the reader, which knows why.
+    """
+
+    __slots__ = ("_is_narrow", "_labels", "_limits", "_look", "_precision", "_scores", "filled")
+
+    def __init__(self, settings: Settings, like: Batch, look: Look, rows: int) -> None:
+        assert like.scores is not None
+        self._look: tuple[Any, ...] = tuple(look)
+        self._precision = like.precision
+        self._is_narrow = look.score_dtype.itemsize < 4
+        self._labels = np.empty((rows, *like.labels.shape[1:]), like.labels.dtype)
+        self._scores = np.empty((rows, settings.columns), like.scores.dtype)
+        multiclass = settings.task == "multiclass"
+        softmax = multiclass and settings.score_type == "logit"
+        # One array, since each argument of a kernel costs as much as a hundred rows.
+        self._limits = np.array(
+            (len(settings.classes) if multiclass else 2, *valid_range(settings), softmax)
+        )
+        self.filled = len(like.labels)
+        self._labels[: self.filled], self._scores[: self.filled] = like.labels, like.scores
+
+    def offer(self, labels: Any, scores: Any) -> int:
+        """Take the batch if it has the tray's look, fits, and is valid with nothing dropped.
+
+        Gives the number of rows taken.
+        """
+        label_type, score_type, label_dtype, score_dtype, label_axes, score_axes = self._look
+        if type(labels) is not label_type or type(scores) is not score_type:
+            return 0
+        if labels.dtype is not label_dtype or scores.dtype is not score_dtype:
+            return 0
+        if self._is_narrow:
+            scores = as_scores(scores, ())[0]
+        try:
+            if label_type is not _ndarray:
+                labels = labels.numpy() if labels.is_cpu else labels.numpy(force=True)
+            if type(scores) is not _ndarray:
+                is_bare = scores.is_cpu and not scores.requires_grad
+                scores = scores.numpy() if is_bare else scores.numpy(force=True)
+        except (RuntimeError, TypeError):
+            return 0
+        if labels.ndim != label_axes or scores.ndim != score_axes:
+            return 0
+        if not (labels.flags.carray and scores.flags.carray):
+            labels, scores = for_kernel(labels), for_kernel(scores)
+        rows = _store(labels, scores, self._labels, self._scores, self.filled, self._limits)
+        self.filled += rows
+        return rows
+
+    def contents(self) -> Batch:
+        """The rows taken, as views."""
+        rows = self.filled
+        return Batch(self._labels[:rows], self._scores[:rows], None, None, self._precision)
+
+
+def look_of(labels: Any, scores: Any, batch: Batch) -> Look | None:
+    """What later batches must share with these arguments; None if they do not suit a tray.
+
+    The caller knows that labels are class positions.
+    """
+    assert batch.scores is not None
+    if not all(type(a) is np.ndarray or hasattr(a, "is_cuda") for a in (labels, scores)):
+        return None
+    # The kernel must see the same rows as the reader did, and nothing dropped or combined.
+    shapes = tuple(labels.shape), tuple(scores.shape)
+    for shape, kept in zip(shapes, (batch.labels, batch.scores), strict=True):
+        if shape[:1] != kept.shape[:1] or len(shape) > 2 or math.prod(shape) != kept.size:
+            return None
+    numbers = as_array("labels", labels[:0]).dtype
+    if numbers not in KERNEL_DTYPES:
+        return None
+    floats = as_array("scores", scores[:0]).dtype
+    if floats.char not in "efd" or not floats.isnative:
+        return None
+    return Look(type(labels), type(scores), labels.dtype, scores.dtype, *map(len, shapes))
+
+
+@kernel
+def _store(
+    labels: Array, scores: Array, held_labels: Array, held_scores: Array, start: int, limits: Array
+) -> int:
+    rows = len(labels)
+    codes, kept = held_labels[start : start + rows], held_scores[start : start + rows]
+    if (
+        len(scores) != rows
+        or len(kept) != rows
+        or (labels.size, scores.size) != (codes.size, kept.size)
+    ):
+        return 0
+    classes, lowest, highest, softmax = int(limits[0]), limits[1], limits[2], limits[3]
+    if find_offsets(labels.reshape(labels.size), 0, classes, 0, codes.reshape(codes.size)) < 0:
+        return 0
+    source, target = scores.reshape(scores.size), kept.reshape(kept.size)
+    for i in range(source.size):
+        target[i] = source[i]
+    if find_outside(kept, lowest, highest) >= 0 or (softmax and find_without_softmax(kept) >= 0):
+        return 0
+    return rows
