@@ -1,0 +1,145 @@
+"""Law 5: any method may be called from any thread, and a report holds whole batches only."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.streams import TASKS, assert_same_figures, figures, streams
+
+import classtally as ct
+from classtally import kernels
+
+forks = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+
+
+@pytest.fixture(autouse=True)
+def frequent_switches():
+    before = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    yield
+    sys.setswitchinterval(before)
+
+
+def together(*jobs):
+    with ThreadPoolExecutor(len(jobs)) as pool:
+        for future in [pool.submit(job) for job in jobs]:
+            future.result(timeout=120)
+
+
+@pytest.mark.parametrize("bins", ["auto", "exact", 16, "off"])
+@pytest.mark.parametrize("task", TASKS)
+@settings(max_examples=3)
+@given(st.data())
+def test_updates_beside_polls_and_saves(small_limits, task, bins, data):
+    stream = data.draw(streams(task, bins, weighting=["none"]).filter(lambda s: len(s.labels) > 99))
+    rows, tally, polled = slice(0, 10), stream.tally(), []
+    one_batch = stream.feed(stream.tally(), rows)
+
+    def update():
+        for _ in range(30):
+            stream.feed(tally, rows)
+
+    def poll():
+        for _ in range(5):
+            report = tally.compute()
+            polled.append((report, figures(report), ct.from_bytes(tally.to_bytes())))
+
+    together(update, poll, update)
+    assert tally == ct.merge([one_batch] * 60)
+    for report, first_reading, saved in polled:
+        assert figures(report) == pytest.approx(first_reading, abs=0, rel=0, nan_ok=True)
+        assert report.count % one_batch.count == saved.count % one_batch.count == 0
+        whole_batches = [stream.tally()] + [one_batch] * (report.count // one_batch.count)
+        assert_same_figures(report, ct.merge(whole_batches).compute())
+
+
+@pytest.mark.parametrize(
+    ("make", "more"),
+    [
+        (lambda: ct.Binary(bins=16), {}),
+        (lambda: ct.Sliced(ct.Binary()), {"by": "a"}),
+        (lambda: ct.Window(ct.Sliced(ct.Binary()), span=9, step=3), {"by": "a", "at": 5}),
+    ],
+)
+def test_two_tallies_merge_into_each_other_at_once(make, more):
+    a, b = make(), make()
+    for tally in (a, b):
+        tally.update([0, 1], [0.2, 0.8], **more)
+    together(lambda: [a.merge(b) for _ in range(20)], lambda: [b.merge(a) for _ in range(20)])
+    assert min(a.count, b.count) >= 42
+    assert ct.from_bytes(a.to_bytes()) == a
+
+
+def large_tally(bins):
+    rng = np.random.default_rng(0)
+    tally, rows = ct.Binary(bins=bins, calibration=True), 1_200_000
+    tally.update(rng.integers(0, 2, rows), rng.random(rows, np.float32), weights=rng.random(rows))
+    return tally
+
+
+@pytest.mark.parametrize("bins", ["exact", 4096])
+def test_the_number_of_threads_changes_no_bit(bins, monkeypatch):
+    threaded = large_tally(bins)
+    expected = threaded.compute().to_dict()
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    monkeypatch.setattr(kernels, "_pool", lambda: pytest.fail("a thread was used"))
+    assert large_tally(bins).compute().to_dict() == expected
+
+
+@forks
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_child_forked_during_an_update_does_not_hang():
+    tally, held, done = large_tally("exact"), threading.Event(), threading.Event()
+
+    def hold_the_lock():
+        with tally._ledger.lock:
+            held.set()
+            done.wait(120)
+
+    def child():
+        tally.merge(large_tally("exact"))
+        sys.exit(0 if tally.compute().count == 2_400_000 else 1)
+
+    holder = threading.Thread(target=hold_the_lock)
+    holder.start()
+    held.wait(120)
+    process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
+    process.start()
+    done.set()
+    holder.join()
+    process.join(120)
+    assert process.exitcode == 0
+
+
+@forks
+def test_a_signal_handler_may_save_in_the_middle_of_updates(small_limits):
+    tally, saved = ct.Binary(), []
+    labels, scores = np.array([0, 1]), np.array([0.2, 0.8])
+    for _ in range(200):  # compile everything first
+        tally.update(labels, scores)
+        ct.from_bytes(tally.to_bytes())
+    tally.reset()
+
+    def save(*_):
+        saved.append(tally.to_bytes())
+        signal.setitimer(signal.ITIMER_REAL, 2e-4)
+
+    before = signal.signal(signal.SIGALRM, save)
+    signal.setitimer(signal.ITIMER_REAL, 2e-4)
+    try:
+        for step in range(5000):
+            tally.update(labels if step % 3 else labels.tolist(), scores)
+    finally:
+        signal.signal(signal.SIGALRM, signal.SIG_IGN)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
+    assert tally.compute().confusion_matrix().tolist() == [[5000, 0], [0, 5000]]
+    assert saved
+    assert all(ct.from_bytes(data).count % 2 == 0 for data in saved)
