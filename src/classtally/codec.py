@@ -43,6 +43,11 @@ class Section:
         # safetensors silently saves other layouts wrong.
         self._arrays[self._prefix + name] = np.ascontiguousarray(array)
 
+    def discard(self) -> None:
+        """Remove the arrays that have not been taken."""
+        for name in [name for name in self._arrays if name.startswith(self._prefix)]:
+            del self._arrays[name]
+
     def take(self, name: str, *dtypes: type[np.generic], size: int | None = None) -> Array:
         """Remove and return a one-dimensional array, checking its type and length."""
         full_name = self._prefix + name

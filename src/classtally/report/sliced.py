@@ -57,14 +57,30 @@ class SlicedReport(Mapping[Key, Report]):
     def to_dict(self, per_class: bool = False) -> dict[str, float]:
         """The overall report's `to_dict()`, then each slice's under "slice/<key>/"."""
         values = self.overall.to_dict(per_class)
-        texts = {key for key in self if isinstance(key, str)}
-        for key, report in self.items():
-            clashes = not isinstance(key, str) and str(key) in texts
-            prefix = f"slice/{key} ({type(key).__name__})" if clashes else f"slice/{key}"
+        for text, report in self._by_text.items():
             values |= {
-                f"{prefix}/{name}": value for name, value in report.to_dict(per_class).items()
+                f"slice/{text}/{name}": value for name, value in report.to_dict(per_class).items()
             }
         return values
+
+    @cached_property
+    def _by_text(self) -> dict[str, Report]:
+        """The reports by their keys as text, in which 1 and "1" still differ."""
+        texts = {key for key in self if isinstance(key, str)}
+
+        def text(key: Key) -> str:
+            clashes = not isinstance(key, str) and str(key) in texts
+            return f"{key} ({type(key).__name__})" if clashes else str(key)
+
+        return {text(key): report for key, report in self.items()}
+
+    @cached_property
+    def _quiet(self) -> "SlicedReport":
+        """This report without PrecisionWarning, for displays that show the bounds themselves."""
+        quiet = SlicedReport(self._empty, {})
+        quiet._reports = {key: report._quiet for key, report in self.items()}
+        quiet.overall = self.overall._quiet
+        return quiet
 
     def __getitem__(self, key: Key) -> Report:
         return self._reports[key]

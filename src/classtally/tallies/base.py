@@ -21,6 +21,11 @@ class Mergeable(ABC):
 
     _kinds: ClassVar[dict[str, type["Mergeable"]]] = {}
 
+    # For publishers: a tally changes only if it grows or is rewritten, and a checkpoint's rows may
+    # have been published before.
+    _rewrites = 0
+    _holds_checkpoint = False
+
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):
             Mergeable._kinds[cls.kind] = cls
@@ -76,6 +81,7 @@ class Mergeable(ABC):
     def reset(self) -> None:
         """Forget all rows."""
         self._become(self.empty_like())
+        self._rewrites, self._holds_checkpoint = self._rewrites + 1, False
 
     def to_bytes(self) -> bytes:
         """The whole state, for `classtally.from_bytes`."""
@@ -98,7 +104,9 @@ class Mergeable(ABC):
             )
         other: Any = from_bytes(state_dict[_STATE_KEY])
         self._check_mergeable(other)
+        self._holds_checkpoint = other.count > 0
         self._become(other)
+        self._rewrites += 1
 
     def _check_mergeable(self, other: Self) -> None:
         if not isinstance(other, Mergeable) or other.kind != self.kind:
