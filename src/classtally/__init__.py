@@ -8,6 +8,7 @@ from classtally.errors import (
     PrecisionWarning,
     UnavailableError,
 )
+from classtally.live import Publisher, serve
 from classtally.loading import from_bytes, load
 from classtally.metrics.calibration import Reliability
 from classtally.metrics.thresholds import OperatingPoint, PrCurve, RocCurve
@@ -34,6 +35,7 @@ __all__ = [
     "OperatingPoint",
     "PrCurve",
     "PrecisionWarning",
+    "Publisher",
     "Reliability",
     "Report",
     "Result",
@@ -47,4 +49,5 @@ __all__ = [
     "load",
     "log_odds",
     "merge",
+    "serve",
 ]

@@ -1,0 +1,31 @@
+"""Watching tallies while they fill: snapshots, the dashboard and Prometheus."""
+
+import os
+from typing import TYPE_CHECKING
+
+from classtally.live.panes import AnyTally
+from classtally.live.publisher import Publisher
+
+if TYPE_CHECKING:
+    from classtally.live.server import Dashboard
+
+__all__ = ["Publisher", "serve"]
+
+
+def serve(
+    source: AnyTally | str | os.PathLike[str],
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    every: float = 1.0,
+    bins: int | None = None,
+) -> "Dashboard":
+    """Serve the dashboard of a tally, or of a folder of snapshots, from a background thread.
+
+    `port=0` picks a free port. A tally is read at most once in `every` seconds, with `bins` as in
+    Publisher. The result has `.url` and `.close()`, and is a context manager.
+    """
+    from classtally.live.server import Dashboard
+    from classtally.live.sources import open_source
+
+    return Dashboard(open_source(source, every, bins), host, port)

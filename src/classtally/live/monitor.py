@@ -1,0 +1,100 @@
+"""The state of all workers, for the page, the JSON report and Prometheus alike."""
+
+import math
+import threading
+import time
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from classtally.live.panes import span_at
+from classtally.live.snapshots import Snapshot
+from classtally.live.sources import Problem, Source
+from classtally.live.view import Part, View
+
+
+@dataclass(frozen=True)
+class Worker:
+    name: str
+    status: str  # "live", "stale", "finished" or "failed"
+    stale: bool  # whether it is stale or failed
+    age: float  # the seconds since its last snapshot
+    count: int
+    runs: int
+
+
+class Status(NamedTuple):
+    view: View | None  # None until there is a snapshot
+    workers: list[Worker]
+    problems: list[Problem]
+    dropped: int  # rows that came too late for a window
+    outside: int  # rows that windows hold from before or after their span
+
+    def facts(self) -> dict[str, Any]:
+        """What every JSON answer has."""
+        return {
+            "count": sum(worker.count for worker in self.workers),
+            "dropped": self.dropped,
+            "workers": [dict(vars(worker)) for worker in self.workers],
+            "problems": [problem._asdict() for problem in self.problems],
+        }
+
+    def report(self, per_class: bool) -> dict[str, Any]:
+        """The answer of /api/report."""
+
+        def metrics(view: View) -> dict[str, float | None]:
+            values = view.report.to_dict(per_class).items()
+            return {key: value if math.isfinite(value) else None for key, value in values}
+
+        found = self.view.answer(("metrics", per_class), metrics) if self.view else {}
+        return self.facts() | {"metrics": found}
+
+
+class Monitor:
+    """Any thread may ask it."""
+
+    def __init__(self, source: Source) -> None:
+        self.title = source.title
+        self._source = source
+        self._lock = threading.Lock()
+        self._view: View | None = None
+        self._seen: object = None
+
+    def status(self) -> Status:
+        with self._lock:
+            snapshots, problems = self._source.gather()
+            if not snapshots:
+                self._view = self._seen = None
+                return Status(None, [], problems, 0, 0)
+            now, shape = time.time(), snapshots[0].contents.shape
+            span = span_at(shape, now)
+            parts = [part for snapshot in snapshots for part in _parts(snapshot, span, now)]
+            seen = snapshots[0].run.id, span, {part.key for part in parts}
+            if seen != self._seen:
+                self._view, self._seen = View(shape, parts, span, now, self._view), seen
+            view = self._view
+        panes = (each for snapshot in snapshots for each in snapshot.contents.panes.items())
+        outside = sum(pane.rows.count for number, pane in panes if number not in span)
+        dropped = sum(snapshot.contents.dropped for snapshot in snapshots)
+        return Status(view, _workers(snapshots, span, now), problems, dropped, outside)
+
+
+def _parts(snapshot: Snapshot, span: range, now: float) -> list[Part]:
+    is_live = snapshot.status(now) == "live"
+    return [
+        Part(number, (snapshot.run.id, number, pane.stamp), pane.rows, is_live)
+        for number, pane in snapshot.contents.panes.items()
+        if number in span
+    ]
+
+
+def _workers(snapshots: list[Snapshot], span: range, now: float) -> list[Worker]:
+    by_name: dict[str, list[Snapshot]] = {}
+    for snapshot in snapshots:
+        by_name.setdefault(snapshot.run.name, []).append(snapshot)
+    workers = []
+    for name, runs in sorted(by_name.items()):
+        last = max(runs, key=lambda snapshot: (snapshot.written, snapshot.run.started))
+        status, age = last.status(now), round(max(now - last.written, 0.0), 3)
+        count = sum(part.rows.count for run in runs for part in _parts(run, span, now))
+        workers.append(Worker(name, status, status in ("stale", "failed"), age, count, len(runs)))
+    return workers

@@ -1,0 +1,136 @@
+"""Any kind of tally as numbered panes, so that only those that changed are worked on again."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from classtally.errors import InputError
+from classtally.inputs.times import SECOND
+from classtally.settings import MAX_BINS, MIN_BINS, BinsSetting, whole_number
+from classtally.state.state import Evidence
+from classtally.tallies.sliced import Sliced
+from classtally.tallies.tally import Tally
+from classtally.tallies.window import Window
+
+Rows = Tally | Sliced
+AnyTally = Tally | Sliced | Window
+
+_TOTAL_BINS = 1 << 13
+_FEWEST_BINS = 128
+_MOST_BINS = 4096
+# Windows and slices hold many tallies, so each gets a smaller share.
+_SHARES = 4
+_ALL_SLICES = 1 << 24
+
+
+class Pane(NamedTuple):
+    stamp: int  # in one run, a pane keeps its stamp for as long as its rows stay the same
+    rows: Rows
+
+
+class Contents(NamedTuple):
+    """A window's panes by number. Any other tally is pane 0, unless it is empty."""
+
+    shape: AnyTally  # an empty tally with these settings
+    panes: Mapping[int, Pane]
+    dropped: int
+
+    @property
+    def evidence(self) -> Evidence | None:
+        return next((pane.rows._evidence() for pane in self.panes.values()), None)
+
+    def whole(self) -> AnyTally:
+        if not isinstance(self.shape, Window):
+            return self.panes[0].rows if self.panes else self.shape
+        window = self.shape.empty_like()
+        window._panes.update({number: pane.rows for number, pane in self.panes.items()})
+        window._dropped = self.dropped
+        return window
+
+
+class Shrinker:
+    """Takes small copies of a tally that other threads are updating."""
+
+    def __init__(self, tally: AnyTally, bins: int | None) -> None:
+        if not isinstance(tally, AnyTally):
+            raise InputError(
+                f"expected a Binary, Multiclass, Multilabel, Sliced or Window, not "
+                f"{type(tally).__name__}; pass the tally itself"
+            )
+        self._tally = tally
+        self._bins = _small_bins(tally, bins)
+        self._shape = tally.empty_like().rebin(self._bins)
+        self._stamp = 0
+        self._marks: dict[int, tuple[int, int]] = {}
+        self._panes: dict[int, Pane] = {}
+
+    def take(self) -> Contents:
+        tally = self._tally
+        if isinstance(tally, Window):
+            with tally._guard.lock:  # A batch may span panes.
+                (marks, changed), dropped = self._changes(), tally.dropped
+        else:
+            (marks, changed), dropped = self._changes(), 0
+        self._stamp += 1
+        panes = {number: self._panes[number] for number in marks.keys() - changed.keys()}
+        panes |= {n: Pane(self._stamp, self._shrunk(rows)) for n, rows in changed.items()}
+        self._marks, self._panes = marks, panes
+        return Contents(self._shape, {n: p for n, p in panes.items() if p.rows.count}, dropped)
+
+    def _changes(self) -> tuple[dict[int, tuple[int, int]], dict[int, Rows]]:
+        rewrites, panes = self._tally._rewrites, panes_of(self._tally)
+        marks = {number: (rewrites, rows.count) for number, rows in panes.items()}
+        return marks, {
+            number: rows._settled_copy() if isinstance(rows, Sliced) else rows.copy()
+            for number, rows in panes.items()
+            if marks[number] != self._marks.get(number)
+        }
+
+    def _shrunk(self, rows: Rows) -> Rows:
+        if isinstance(rows, Sliced):
+            return rows.rebin(self._bins)
+        # rebin() would first sort every exact score, which a few bins do not need.
+        return rows._with(rows._ledger.current().rebinned(self._bins))
+
+
+def panes_of(tally: AnyTally) -> dict[int, Rows]:
+    if isinstance(tally, Window):
+        return dict(tally._panes)
+    return {0: tally} if tally.count else {}
+
+
+def span_at(shape: AnyTally | None, now: float) -> range:
+    """The numbers of the panes that a report covers."""
+    if not isinstance(shape, Window):
+        return range(1)
+    last = round(now * SECOND) // shape._step
+    return range(last - shape._length + 1, last + 1)
+
+
+def joined(shape: AnyTally, several: Sequence[Rows]) -> Rows:
+    """The rows of panes that are alike. Workers together may have more slices than each allows."""
+    if len(several) == 1:
+        return several[0]
+    total: Any = _pane_like(shape).empty_like()
+    if isinstance(total, Sliced):
+        total = Sliced(total._template, max_slices=_ALL_SLICES)
+    total._absorb(several)
+    rows: Rows = total
+    return rows
+
+
+def _pane_like(shape: AnyTally) -> Rows:
+    like: Rows = shape._template if isinstance(shape, Window) else shape
+    return like
+
+
+def _small_bins(tally: AnyTally, asked: int | None) -> BinsSetting:
+    """It depends on the settings alone, so that workers agree."""
+    settings = tally.settings
+    if asked is None:
+        layers = isinstance(tally, Window) + isinstance(_pane_like(tally), Sliced)
+        share = _TOTAL_BINS // (settings.histogram_count * _SHARES**layers)
+        asked = min(max(1 << share.bit_length() >> 1, _FEWEST_BINS), _MOST_BINS)
+    asked = whole_number("bins", asked, MIN_BINS, MAX_BINS)
+    if settings.bins == "off":
+        return "off"
+    return min(asked, settings.bin_limit(1 << 62) or asked)

@@ -1,0 +1,121 @@
+"""Metrics for Prometheus."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+from classtally.errors import InputError
+from classtally.extras import needs
+from classtally.live.monitor import Monitor
+from classtally.live.panes import AnyTally
+from classtally.live.sources import open_source
+from classtally.live.trend import per_class, scopes
+from classtally.live.view import View
+from classtally.report.flat import CURVE_METRICS, averaged_metrics, overall_results
+from classtally.report.report import Report
+from classtally.report.result import Result
+from classtally.report.wording import TITLES
+from classtally.settings import MAX_CLASSES, whole_number
+
+with needs("dashboard"):
+    from prometheus_client.core import GaugeMetricFamily, Metric
+
+
+class Collector:
+    """A tally, or a folder of snapshots, for `prometheus_client.REGISTRY.register()`.
+
+    Each name starts with `prefix`. Of more than `max_classes` classes, each metric has series for
+    its worst. `bins` is as in Publisher.
+    """
+
+    def __init__(
+        self,
+        source: AnyTally | str | os.PathLike[str] | Monitor,
+        *,
+        prefix: str = "classtally",
+        max_classes: int = 1000,
+        bins: int | None = None,
+    ) -> None:
+        if not isinstance(prefix, str) or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", prefix):
+            raise InputError(
+                f"prefix must be letters, digits and underscores, and not start with a digit; "
+                f"{prefix!r} is not"
+            )
+        self._prefix = prefix
+        self._max_classes = whole_number("max_classes", max_classes, 0, MAX_CLASSES)
+        if not isinstance(source, Monitor):
+            source = Monitor(open_source(source, 0, bins))
+        self._monitor = source
+
+    def describe(self) -> Iterable[Metric]:
+        """Lets a registry refuse a second collector with this prefix, without reading the tally."""
+        return [GaugeMetricFamily(f"{self._prefix}_rows", "")]
+
+    def collect(self) -> Iterable[Metric]:
+        status, gauges = self._monitor.status(), _Gauges(self._prefix)
+        gauges.add("rows", "Rows in the report", status.facts()["count"])
+        gauges.add("dropped_rows", "Rows that came too late for the window", status.dropped)
+        gauges.add("snapshot_problems", "Damaged or mismatched snapshots", len(status.problems))
+        for worker in status.workers:
+            add = partial(gauges.add, worker=worker.name)
+            add("worker_age_seconds", "Time since the worker's last snapshot", worker.age)
+            add("worker_stale", "1 if the worker fell silent or failed", worker.stale)
+            add("worker_rows", "The worker's rows in the report", worker.count)
+            add("worker_runs", "The worker's runs that have a snapshot", worker.runs)
+        results = status.view.answer("prometheus", self._results) if status.view else []
+        return [*gauges.families.values(), *results]
+
+    def _results(self, view: View) -> list[Metric]:
+        gauges = _Gauges(self._prefix)
+        for name, report in scopes(view.report).items():
+            if name is None:
+                self._add_overall(gauges, report)
+                continue
+            gauges.add("slice_rows", "Rows in the slice", report.count, slice=name)
+            for metric, result in _named_results(report, ("auto",)):
+                add = partial(gauges.add, slice=name, average=result.average or "")
+                add(f"slice_{metric}", f"{_title(result)} of the slice", result.value)
+        return list(gauges.families.values())
+
+    def _add_overall(self, gauges: "_Gauges", report: Report) -> None:
+        averages = ("auto",) if report._reading.binary else ("macro", "micro", "weighted")
+        for metric, result in _named_results(report, averages):
+            add, title = partial(gauges.add, average=result.average or ""), _title(result)
+            add(metric, f"{title} of all rows", result.value)
+            add(f"{metric}_baseline", f"{title} with no skill", result.baseline)
+            if metric in CURVE_METRICS:
+                add(f"{metric}_low", f"Lower bound on unbinned {title}", result.bounds[0])
+                add(f"{metric}_high", f"Upper bound on unbinned {title}", result.bounds[1])
+        columns = {m: per_class(report, m).figures.values for m in averaged_metrics(report)}
+        classes = report._state.settings.classes
+        for metric, values in (columns | {"support": report._reading.support}).items():
+            about = f"{TITLES.get(metric, metric)} of the class"
+            for at in sorted(values.argsort(kind="stable")[: self._max_classes].tolist()):
+                gauges.add(f"class_{metric}", about, values[at], **{"class": str(classes[at])})
+
+
+class _Gauges:
+    def __init__(self, prefix: str) -> None:
+        self._prefix = prefix
+        self.families: dict[str, Metric] = {}
+
+    def add(self, name: str, about: str, value: float, /, **labels: str) -> None:
+        name = f"{self._prefix}_{name}"
+        if name not in self.families:
+            self.families[name] = GaugeMetricFamily(name, f"{about}.")
+        # Prometheus takes an empty label as none, and a lone surrogate has no UTF-8.
+        texts = {k: v.encode(errors="backslashreplace").decode() for k, v in labels.items() if v}
+        self.families[name].add_sample(name, texts, float(value))
+
+
+def _named_results(report: Report, averages: tuple[str, ...]) -> Iterator[tuple[str, Result]]:
+    for metric in averaged_metrics(report):
+        for average in averages:
+            yield metric, getattr(report, metric)(average)
+    for key, result in overall_results(report):
+        yield key.partition("/")[0], result
+
+
+def _title(result: Result) -> str:
+    return TITLES.get(result.metric, result.metric)

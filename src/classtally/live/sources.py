@@ -1,0 +1,172 @@
+"""Where snapshots come from: a folder, or a tally in this process."""
+
+import math
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from classtally import codec
+from classtally.errors import FormatError, InputError, MergeError
+from classtally.live import snapshots
+from classtally.live.panes import AnyTally, Shrinker
+from classtally.live.snapshots import Run, Snapshot
+from classtally.settings import real_number
+from classtally.state.state import Evidence
+
+
+class Problem(NamedTuple):
+    file: str
+    reason: str
+
+
+class Source(Protocol):
+    title: str
+
+    def gather(self) -> tuple[list[Snapshot], list[Problem]]:
+        """Snapshots that add up, each of another run; and what had to be left out."""
+
+
+def open_source(
+    source: AnyTally | str | os.PathLike[str], every: float, bins: int | None
+) -> Source:
+    if not isinstance(source, str | os.PathLike):
+        return TallySource(source, every, bins)
+    if bins is not None:
+        raise InputError("a folder's snapshots are binned already; give bins= to each Publisher")
+    return DirectorySource(source)
+
+
+class TallySource:
+    def __init__(self, tally: AnyTally, every: float, bins: int | None) -> None:
+        self._shrinker = Shrinker(tally, bins)
+        self._every = real_number("every", every, 0, 1e6)
+        self._run = Run("", "this process", time.time(), period=self._every)
+        self._taken = -math.inf
+        self._snapshots: list[Snapshot] = []
+        self.title = ""
+
+    def gather(self) -> tuple[list[Snapshot], list[Problem]]:
+        if time.monotonic() - self._taken >= self._every:
+            self._snapshots = [Snapshot(self._run, self._shrinker.take(), time.time())]
+            self._taken = time.monotonic()
+        return self._snapshots, []
+
+
+class _File(NamedTuple):
+    version: tuple[int, ...]
+    snapshot: Snapshot | None
+    problem: str = ""
+
+
+class DirectorySource:
+    """Reads only the files that changed."""
+
+    def __init__(self, directory: str | os.PathLike[str]) -> None:
+        self._directory = Path(os.path.abspath(directory))
+        if not self._directory.is_dir():
+            found = "is not a folder" if self._directory.exists() else "does not exist"
+            raise InputError(
+                f"{os.fspath(directory)} {found}; give the folder that the workers' Publishers "
+                "write to, or create it first"
+            )
+        os.listdir(self._directory)  # Refuse at once a folder that cannot be read.
+        self._files: dict[str, _File] = {}
+        self._gathered: tuple[list[Snapshot], list[Problem]] = [], []
+        self.title = self._directory.name
+
+    def gather(self) -> tuple[list[Snapshot], list[Problem]]:
+        before = self._files
+        try:
+            # A file that has gone may have been replaced by one that the listing came too soon for.
+            while not self._scan():
+                pass
+        except OSError as error:
+            kept, problems = self._gathered
+            reason = f"the folder cannot be read ({error.strerror}); showing what it last held"
+            return kept, [Problem(self.title, reason), *problems]
+        files = self._files
+        if files.keys() != before.keys() or any(files[n] is not before[n] for n in files):
+            self._gathered = _select(files)
+        return self._gathered
+
+    def _scan(self) -> bool:
+        """Whether every file was still there."""
+        listed = (n for n in os.listdir(self._directory) if n.endswith(snapshots.SUFFIX))
+        # A listing can miss a file that is being renamed over.
+        names = sorted(name for name in {*listed, *self._files} if not name.startswith("."))
+        files = {name: file for name in names if (file := self._read(name))}
+        self._files = files
+        return len(files) == len(names)
+
+    def _read(self, name: str) -> _File | None:
+        path, known = self._directory / name, self._files.get(name)
+        earlier = known.snapshot if known else None
+        try:
+            stat = path.stat()
+            version = stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+            if known and known.version == version:
+                return known
+            if not path.is_file():
+                return _File(version, None, "this is not a file; move it out of the folder")
+            return _File(version, snapshots.decode(codec.read_file(path), stat.st_mtime, earlier))
+        except FormatError as error:
+            return _File(version, None, str(error))
+        except OSError as error:
+            if isinstance(error, FileNotFoundError) and not os.path.islink(path):
+                return None
+            shown = "; showing what it last held" if earlier else ""
+            return _File((), earlier, f"it cannot be read ({error.strerror}){shown}")
+
+
+def _select(files: dict[str, _File]) -> tuple[list[Snapshot], list[Problem]]:
+    problems = [Problem(name, file.problem) for name, file in files.items() if file.problem]
+    read = [(name, file.snapshot) for name, file in files.items() if file.snapshot]
+    replaced = {run_id for _, snapshot in read for run_id in snapshot.run.replaces}
+    read.sort(key=lambda each: (each[1].run.started, each[1].run.sequence))
+    latest = {s.run.id: (name, s) for name, s in read if s.run.id not in replaced}  # no copies
+    runs = dict(latest.values())
+    problems += _remove_minority(runs, list(runs), _check_settings)
+    with_rows = [name for name, snapshot in runs.items() if snapshot.contents.panes]
+    problems += _remove_minority(runs, with_rows, _check_evidence)
+    return list(runs.values()), sorted(problems)
+
+
+def _remove_minority(
+    runs: dict[str, Snapshot], files: list[str], check: Callable[[Snapshot, Snapshot], None]
+) -> list[Problem]:
+    """Keep the kind of snapshot that most workers last wrote; of equals, the oldest."""
+
+    def mismatch(ours: str, theirs: str) -> str:
+        try:
+            check(runs[ours], runs[theirs])
+        except MergeError as error:
+            return str(error)
+        return ""
+
+    groups: list[list[str]] = []
+    for file in files:
+        group = next((group for group in groups if not mismatch(group[0], file)), None)
+        if group is None:
+            groups.append(group := [])
+        group.append(file)
+    voters = {*{runs[file].run.name: file for file in files}.values()}
+    kept = max(groups, key=lambda group: len(voters.intersection(group)), default=[])
+    problems = [
+        Problem(file, f"it differs from the others: {mismatch(kept[0], file)}")
+        for group in groups
+        if group is not kept
+        for file in group
+    ]
+    for problem in problems:
+        del runs[problem.file]
+    return problems
+
+
+def _check_settings(ours: Snapshot, theirs: Snapshot) -> None:
+    ours.contents.shape._check_mergeable(theirs.contents.shape)  # type: ignore[arg-type]
+
+
+def _check_evidence(ours: Snapshot, theirs: Snapshot) -> None:
+    Evidence.check_alike((ours.contents.evidence, theirs.contents.evidence))

@@ -1,0 +1,110 @@
+"""The few figures of a report that are kept over time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from classtally.kernels import Array
+from classtally.report.flat import averaged_metrics
+from classtally.report.report import Report
+from classtally.report.result import PerClass, Result
+from classtally.report.sliced import SlicedReport
+
+MOST_MOMENTS = 120
+
+_SHOWN = ("f1", "recall", "precision", "roc_auc", "average_precision")
+_FEWEST_MOMENTS = 8
+_MOST_FIGURES = 1 << 22
+_LOOK_BACK_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Glance:
+    """Of one report. Its classes are measured by the first of the shown metrics."""
+
+    count: int
+    headline: dict[str, float]
+    classes: Array
+    support: Array
+
+
+class Moment(NamedTuple):
+    time: float
+    glances: dict[str | None, Glance]  # by slice; None stands for all rows
+
+
+class Trend(NamedTuple):
+    moments: Sequence[Moment]
+    before: Moment | None  # A change is from this one
+    after: Moment | None  # ... to this one.
+    meaning: str  # of a moment
+    change_meaning: str
+
+
+def shown_metrics(report: Report) -> list[str]:
+    """The first is the one that ranks classes and slices."""
+    available = averaged_metrics(report)
+    return [metric for metric in _SHOWN if metric in available]
+
+
+def headline(report: Report) -> dict[str, Result]:
+    results = {metric: getattr(report, metric)() for metric in shown_metrics(report)}
+    return results | ({"accuracy": report.accuracy()} if "f1" in results else {})
+
+
+def per_class(report: Report, metric: str) -> PerClass:
+    classes: PerClass = getattr(report, metric)("macro").per_class
+    return classes
+
+
+def scopes(report: Report | SlicedReport) -> dict[str | None, Report]:
+    """The report of all rows, under None, and that of each slice."""
+    if isinstance(report, Report):
+        return {None: report}
+    return dict([(None, report.overall), *report._by_text.items()])
+
+
+def moment_of(time: float, report: Report | SlicedReport) -> Moment:
+    return Moment(time, {name: _glance(each) for name, each in scopes(report).items()})
+
+
+def _glance(report: Report) -> Glance:
+    metrics, support = shown_metrics(report), report._reading.support
+    values = per_class(report, metrics[0]).figures.values if metrics else support * np.nan
+    return Glance(
+        report.count,
+        {metric: result.value for metric, result in headline(report).items()},
+        values.astype(np.float32),
+        support.astype(np.float32),
+    )
+
+
+class History:
+    """The moments of a growing total. When it is full, every other one goes."""
+
+    def __init__(self) -> None:
+        self._moments: list[Moment] = []
+        self._gap = 1.0
+
+    def trend_to(self, now: Moment) -> Trend:
+        earlier = [moment for moment in self._moments if moment.time < now.time]
+        is_due = not self._moments or now.time - self._moments[-1].time >= self._gap
+        if is_due and now.glances[None].count:
+            self._moments.append(now)
+        figures = sum(glance.classes.size for glance in now.glances.values())
+        if len(self._moments) > min(max(_MOST_FIGURES // figures, _FEWEST_MOMENTS), MOST_MOMENTS):
+            self._moments = self._moments[::2]
+            self._gap = (now.time - self._moments[0].time) / len(self._moments)
+        target = now.time - _LOOK_BACK_SECONDS
+        before = min(earlier, key=lambda moment: abs(moment.time - target), default=None)
+        change = f"over the last {duration(now.time - before.time)}" if before else ""
+        return Trend([*earlier, now], before, now, "all rows up to each moment", change)
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("d", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.3g} {unit}"
+    return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.2g} s"

@@ -1,0 +1,125 @@
+"""The workers' rows added up, at one moment."""
+
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property, partial
+from typing import Any, NamedTuple, TypeVar
+
+from classtally.live import trend
+from classtally.live.panes import AnyTally, Rows, joined
+from classtally.live.trend import History, Moment, Trend
+from classtally.report.report import Report
+from classtally.report.sliced import SlicedReport
+from classtally.tallies.window import Window
+
+_Value = TypeVar("_Value")
+
+# The newest pane alone may have barely begun.
+_RECENT_PANES = 2
+_MOST_ANSWERS = 32
+
+
+class Part(NamedTuple):
+    """One pane of one run."""
+
+    number: int
+    key: Hashable  # equal keys mean equal rows
+    rows: Rows
+    is_live: bool
+
+
+class Memo:
+    """Hands on to the next view the work that this one used."""
+
+    def __init__(self, earlier: "Memo | None" = None) -> None:
+        self._offered: dict[Hashable, Any] = earlier._used if earlier else {}
+        self._used: dict[Hashable, Any] = {}
+
+    def get(self, purpose: str, parts: Sequence[Part], make: Callable[[], _Value]) -> _Value:
+        key = purpose, frozenset(part.key for part in parts)
+        if key not in self._used:
+            self._used[key] = self._offered[key] if key in self._offered else make()
+        value: _Value = self._used[key]
+        return value
+
+
+class View:
+    """Everything is worked out when it is first asked for, and once for all who ask."""
+
+    def __init__(
+        self, shape: AnyTally, parts: list[Part], span: range, time: float, earlier: "View | None"
+    ) -> None:
+        self.shape = shape
+        self._span, self._time = span, time
+        self._panes: dict[int, list[Part]] = {}
+        for part in sorted(parts, key=lambda part: part.number):
+            self._panes.setdefault(part.number, []).append(part)
+        if earlier and earlier.shape != shape:
+            earlier = None
+        self._lock: threading.RLock = earlier._lock if earlier else threading.RLock()
+        self._history: History = earlier._history if earlier else History()
+        self._sums: Memo = Memo(earlier._sums if earlier else None)
+        self._moments: Memo = earlier._moments if earlier else Memo()
+        self._answers: dict[Hashable, Any] = {}
+
+    def answer(self, question: Hashable, work: Callable[["View"], _Value]) -> _Value:
+        """The way in for several threads."""
+        with self._lock:
+            if question not in self._answers:
+                if len(self._answers) >= _MOST_ANSWERS:
+                    self._answers.clear()
+                self._answers[question] = work(self)
+            value: _Value = self._answers[question]
+            return value
+
+    @cached_property
+    def report(self) -> Report | SlicedReport:
+        return _report(joined(self.shape, [self._sum_of(half) for half in self._halves if half]))
+
+    @cached_property
+    def trend(self) -> Trend:
+        if not isinstance(self.shape, Window):
+            return self._history.trend_to(trend.moment_of(self._time, self.report))
+        self._moments, step = Memo(self._moments), self.shape.step
+        numbers = list(self._panes)[-trend.MOST_MOMENTS :]
+        moments = [self._moment(number * step, [number]) for number in numbers]
+        before, after = (
+            self._moment(half[0] * step, half) if half else None for half in self._halves
+        )
+        change = f"in the last {self._recent} steps against the rest of the window"
+        return Trend(moments, before, after, f"each step of {trend.duration(step)}", change)
+
+    @property
+    def _recent(self) -> int:
+        return _RECENT_PANES if len(self._span) > _RECENT_PANES else 1
+
+    @property
+    def _halves(self) -> tuple[list[int], list[int]]:
+        """The numbers of the older panes, which seldom change, and of the recent ones."""
+        first = self._span.stop - self._recent
+        return [n for n in self._panes if n < first], [n for n in self._panes if n >= first]
+
+    def _parts(self, numbers: list[int]) -> list[Part]:
+        return [part for number in numbers for part in self._panes[number]]
+
+    def _moment(self, time: float, numbers: list[int]) -> Moment:
+        def make() -> Moment:
+            return trend.moment_of(time, _report(self._sum_of(numbers)))
+
+        return self._moments.get("moment", self._parts(numbers), make)
+
+    def _sum_of(self, numbers: list[int]) -> Rows:
+        panes = [self._pane(self._panes[number]) for number in numbers]
+        return self._sums.get("sum", self._parts(numbers), partial(joined, self.shape, panes))
+
+    def _pane(self, parts: list[Part]) -> Rows:
+        """Runs that have ended pile up with every restart, so their sum is kept apart."""
+        rows = [part.rows for part in parts if part.is_live]
+        if ended := [part for part in parts if not part.is_live]:
+            add = partial(joined, self.shape, [part.rows for part in ended])
+            rows.append(self._sums.get("sum", ended, add))
+        return self._sums.get("sum", parts, partial(joined, self.shape, rows))
+
+
+def _report(rows: Rows) -> Report | SlicedReport:
+    return rows.compute()._quiet
