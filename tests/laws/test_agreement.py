@@ -44,7 +44,10 @@ def test_areas_equal_the_oracle_and_scikit_learn(task, data):
         pool[0] = pool[0][0], 1 + pool[0][1], pool[0][2]
     pooled = oracle.areas(*map(np.concatenate, zip(*pool, strict=True)))
     each = [oracle.areas(*problem) for problem in problems]
-    methods = (report.roc_auc, sk.roc_auc_score), (report.average_precision, sk.average_precision_score)
+    methods = (
+        (report.roc_auc, sk.roc_auc_score),
+        (report.average_precision, sk.average_precision_score),
+    )
     for at, (ours, theirs) in enumerate(methods):
         values = [areas[at] for areas in each]
         macro = ours("macro")
@@ -65,7 +68,9 @@ def test_areas_equal_the_oracle_and_scikit_learn(task, data):
 
 @pytest.mark.parametrize("task", TASKS)
 @settings(max_examples=20)
-@given(st.data(), st.sampled_from([0, 1, math.nan]), st.sampled_from(["macro", "micro", "weighted"]))
+@given(
+    st.data(), st.sampled_from([0, 1, math.nan]), st.sampled_from(["macro", "micro", "weighted"])
+)
 def test_count_metrics_equal_scikit_learn(task, data, rule, average):
     stream = data.draw(streams(task, data.draw(st.sampled_from(["auto", "off"]))))
     labels, scores, weights = stream.kept()
@@ -76,7 +81,9 @@ def test_count_metrics_equal_scikit_learn(task, data, rule, average):
     for name in ("recall", "precision", "f1") + (() if math.isnan(rule) else ("jaccard",)):
         expected = getattr(sk, f"{name}_score")(**options)
         assert getattr(report, name)(average, zero_division=rule).value == close(expected)
-    assert report.fbeta(2, average, zero_division=rule).value == close(sk.fbeta_score(beta=2, **options))
+    assert report.fbeta(2, average, zero_division=rule).value == close(
+        sk.fbeta_score(beta=2, **options)
+    )
     assert report.accuracy().value == close(sk.accuracy_score(**given))
     tables = sk.multilabel_confusion_matrix(**given, labels=range(stream.classes))
     for cls, ((tn, fp), _) in enumerate(tables):
@@ -85,7 +92,9 @@ def test_count_metrics_equal_scikit_learn(task, data, rule, average):
     if task == "multilabel":
         assert report.confusion_matrix() == close(tables, 1e-11)
         return
-    assert report.confusion_matrix() == close(sk.confusion_matrix(**given, labels=range(stream.classes)))
+    assert report.confusion_matrix() == close(
+        sk.confusion_matrix(**given, labels=range(stream.classes))
+    )
     assert report.balanced_accuracy().value == close(sk.balanced_accuracy_score(**given))
     if len(set(labels)) > 1 and len(set(predicted)) > 1:
         assert report.mcc().value == close(sk.matthews_corrcoef(**given))
@@ -116,7 +125,12 @@ def test_losses_equal_scikit_learn(task, data):
         problems = [(t.astype(int), expit(s) if logits else s, w) for t, s, w in problems if t.size]
     classes = range(stream.classes if task == "multiclass" else 2)
     for ours, theirs in ((report.log_loss, sk.log_loss), (report.brier, sk.brier_score_loss)):
-        if task == "multiclass" and stream.classes == 2 and not logits and theirs is not sk.log_loss:
+        if (
+            task == "multiclass"
+            and stream.classes == 2
+            and not logits
+            and theirs is not sk.log_loss
+        ):
             continue  # These rows do not sum to 1, and the reference reads only one column.
         expected = [theirs(t, p, sample_weight=w, labels=classes) for t, p, w in problems]
         assert ours().value == close(np.mean(expected), 1e-9)
@@ -200,7 +214,11 @@ def test_bounds_hold_the_exact_value(task, bins, data):
 def test_thresholds_give_their_very_counts(task, bins, data):
     stream = data.draw(streams(task, bins))
     report, problems = stream.feed(stream.tally()).compute(), dict(enumerate(stream.problems()))
-    problems[None] = problems[1] if task == "binary" else [*map(np.concatenate, zip(*problems.values(), strict=True))]
+    problems[None] = (
+        problems[1]
+        if task == "binary"
+        else [*map(np.concatenate, zip(*problems.values(), strict=True))]
+    )
     for cls, (truth, scores, weights) in problems.items():
         if not 0 < truth.sum() < truth.size:
             continue
@@ -220,8 +238,12 @@ def test_thresholds_give_their_very_counts(task, bins, data):
         if bins == "exact":
             expected = sk.roc_curve(truth, scores, sample_weight=weights, drop_intermediate=False)
             curve = report.roc_curve(cls)
-            assert np.array((curve.fpr, curve.tpr, sign * curve.thresholds)) == close(np.array(expected))
-            precision, recall, cuts = sk.precision_recall_curve(truth, scores, sample_weight=weights)
+            assert np.array((curve.fpr, curve.tpr, sign * curve.thresholds)) == close(
+                np.array(expected)
+            )
+            precision, recall, cuts = sk.precision_recall_curve(
+                truth, scores, sample_weight=weights
+            )
             curve = report.pr_curve(cls)
             assert np.array(curve[:2]) == close(np.array((precision, recall)))
             assert np.array_equal(sign * curve.thresholds[:-1], cuts)

@@ -97,7 +97,9 @@ def test_rebinning_equals_having_had_those_bins(task, data, rng):
 @settings(max_examples=15)
 @given(st.data())
 def test_one_row_fewer_or_one_score_changed_is_another_tally(task, data):
-    stream = data.draw(streams(task, "exact", weighting=["none"]).filter(lambda s: len(s.labels) > 7))
+    stream = data.draw(
+        streams(task, "exact", weighting=["none"]).filter(lambda s: len(s.labels) > 7)
+    )
     stream.labels[0], stream.scores[0] = 0, 0.25
     before = stream.feed(stream.tally())
     assert stream.feed(stream.tally(), slice(1, None)) != before

@@ -59,7 +59,9 @@ def find_layout(
     count = len(settings.classes)
     if settings.task == "multilabel" or (settings.task == "multiclass" and other_name == "scores"):
         layout = _along_class_axis(other, other_name, class_axis)
-        if other != layout.with_classes(count):
+        # Flat labels beside flat scores are far more likely hard predictions than one one-hot row.
+        is_flat = settings.task == "multiclass" and len(other) == 1 and labels == other
+        if is_flat or other != layout.with_classes(count):
             raise InputError(
                 f"{other_name} has shape {other}, but {count:,} classes need (rows, {count}), or "
                 f"{count} along class_axis; check classes=, or pass hard labels as predictions="

@@ -90,8 +90,9 @@ def look_of(labels: Any, scores: Any, batch: Batch) -> Look | None:
     The caller knows that labels are class positions.
     """
     assert batch.scores is not None
-    if not all(type(a) is np.ndarray or hasattr(a, "is_cuda") for a in (labels, scores)):
-        return None
+    for given in (labels, scores):
+        if type(given) is not _ndarray and str(getattr(given, "layout", "")) != "torch.strided":
+            return None
     # The kernel must see the same rows as the reader did, and nothing dropped or combined.
     shapes = tuple(labels.shape), tuple(scores.shape)
     for shape, kept in zip(shapes, (batch.labels, batch.scores), strict=True):

@@ -75,7 +75,11 @@ def reliability(report: "Report", bins: int, ax: "Axes | None") -> "Axes":
 def confusion(report: "Report", classes: Sequence[Name] | None, ax: "Axes | None") -> "Axes":
     """Cells are shaded by their share of the row; the last row is what no skill would give."""
     matrix, recall = report.confusion_matrix(), report.recall("macro")
-    shown, which = _chosen(report, recall, classes, _MOST_ROWS, _MOST_ROWS)
+    shown, which = _chosen(report, recall, classes, _MOST_ROWS, _MOST_ROWS // 2)
+    if which and not report._reading.multilabel:
+        taken_for = [int(np.argmax(matrix[c] * (np.arange(len(matrix)) != c))) for c in shown]
+        shown = list(dict.fromkeys(c for pair in zip(shown, taken_for, strict=True) for c in pair))
+        which += ",\neach with the class that it is most taken for"
     names = [printable(report._state.settings.classes[index]) for index in shown]
     if report._reading.multilabel:
         counts, columns = matrix[shown].reshape(-1, 4)[:, ::-1], ["tp", "fn", "fp", "tn"]

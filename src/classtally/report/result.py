@@ -54,7 +54,7 @@ class Result:
             raise UnavailableError(f"{self.title} has no valid interval: {self._sampling}")
         if math.isnan(self.value):
             return math.nan, math.nan
-        low, high = self._sampling(float(level))
+        low, high = map(float, self._sampling(float(level)))
         if self.bounds[0] == self.bounds[1]:
             return low, high
         return max(low - self.value + self.bounds[0], 0.0), min(

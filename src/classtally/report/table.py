@@ -100,7 +100,7 @@ def _worst(
     if sizes.size <= most:
         return np.arange(sizes.size), ""
     by = metrics.index("f1") if "f1" in metrics else len(metrics) - 1
-    shown = np.argsort(values[by] if metrics else -sizes, kind="stable")[: int(most)]
+    shown = np.lexsort((-sizes, *values[:by], *values[by : by + 1]))[: int(most)]
     which = f"worst by {_HEADINGS[metrics[by]]}" if metrics else "largest"
     return shown, (
         f"... the {shown.size} {which} of {sizes.size:,} {things}; "

@@ -65,6 +65,9 @@ def fits(sums: Sums, seen: Array, drift: float) -> bool:
     """Whether settled sums could come from streams of these weights."""
     cells, values = sums.totals
     stream, place = np.divmod(cells, _STREAM)
+    streams, stream = np.unique(stream, return_inverse=True)
+    if streams.size != seen.size:
+        return False
     weight, hits, confidence = (
         np.bincount(
             stream, np.where((place < _LOG_LOSS) & (place % 3 == part), values, 0), seen.size

@@ -65,18 +65,25 @@ def count(settings: Settings, batch: Batch) -> Sums:
     return Sums.of_dense(_count_matrix(labels, predicted, weights, classes))
 
 
-def read(settings: Settings, sums: Sums) -> Confusion:
-    classes = len(settings.classes)
-    if settings.task == "multilabel":
-        values = sums.dense()
-        tn, fp, fn, tp, alone = values[:-3].reshape(classes, 5).T
-        total, right, unlabelled = values[-3:].tolist()
-        return Confusion(Counts(tp, fp, fn, tn), total, right, max(unlabelled, alone.max()))
+def read(settings: Settings, sums: Sums, only_seen: bool = False) -> Confusion:
+    """With `only_seen`, classes that have no counts may be left out, to save memory."""
+    classes, (cells, values) = len(settings.classes), sums.settled().totals
     if keeps_matrix(settings):
-        counts = counts_of_cells(*sums.settled().totals, classes)
+        counts = counts_of_cells(cells, values, classes)
     else:
-        tp, fn, fp = sums.dense().reshape(classes, 3).T
-        counts = _with_true_negatives(tp, fp, fn)
+        width = 5 if settings.task == "multilabel" else 3
+        cut = cells.searchsorted(width * classes)
+        rows, columns = np.divmod(cells[:cut], width)
+        if only_seen:
+            seen, rows = np.unique(rows, return_inverse=True)
+            classes = max(seen.size, 1)
+        table = np.zeros((width, classes))
+        table[columns, rows] = values[:cut]
+        if settings.task == "multilabel":
+            tn, fp, fn, tp, alone = table
+            total, right, unlabelled = np.bincount(cells[cut:] % width, values[cut:], 3).tolist()
+            return Confusion(Counts(tp, fp, fn, tn), total, right, max(unlabelled, alone.max()))
+        counts = _with_true_negatives(tp=table[0], fn=table[1], fp=table[2])
     support = counts.tp + counts.fn
     return Confusion(counts, float(support.sum()), float(counts.tp.sum()), float(support.max()))
 

@@ -15,6 +15,7 @@ from classtally.state.state import Evidence, State
 from classtally.state.sums import Sums
 
 _MAX_COUNT = 1 << 62
+_MAX_WEIGHT = 1e280
 # Sums of the same weights in different orders drift apart over a long stream.
 _DRIFT = 1e-6
 
@@ -73,11 +74,16 @@ def _check_parts_agree(state: State) -> None:
         require(finite, "a sum is infinite")
         whole = state.weighted or name == "calibration" or (values == np.floor(values)).all()
         require(whole, "a count is not a whole number")
-    counts, total, right, trivial = confusion.read(settings, state.sums["confusion"])
+    counts, total, right, trivial = confusion.read(
+        settings, state.sums["confusion"], only_seen=not state.histograms
+    )
     positives, negatives = counts.tp + counts.fn, counts.fp + counts.tn
     most = total * (1 + _DRIFT)
-    require(0 < most < np.inf, "the total weight is out of range")
-    require(state.weighted or total == state.count or total > 2**53, "counts miss the row count")
+    require(0 < most < _MAX_WEIGHT, "the total weight is out of range")
+    require(
+        state.weighted or total == state.count or min(total, state.count) >= 2**53,
+        "counts miss the row count",
+    )
     require(max(right, trivial, (positives + negatives).max()) <= most, "a count exceeds the total")
     if settings.task != "multilabel":
         require(_close(counts.fp.sum(), counts.fn.sum(), total), "misses and false alarms differ")
@@ -87,13 +93,20 @@ def _check_parts_agree(state: State) -> None:
         require(possible and values.sum() <= most, "ranks do not fit the counts")
     if "calibration" in state.sums:
         seen = positives + negatives if settings.task == "multilabel" else np.array([total])
-        require(calibration.fits(state.sums["calibration"], seen, _DRIFT), "calibration is wrong")
+        require(
+            calibration.fits(state.sums["calibration"], seen[seen > 0], _DRIFT),
+            "calibration is wrong",
+        )
     for name, histograms in state.histograms.items():
         if name == "pairs":
             own, other = np.nonzero(~np.eye(settings.columns, dtype=bool))
             expected = np.array((positives[other], positives[own])).T
         else:
             expected = np.array((negatives, positives)).T[-settings.columns :]
+        for run in histograms.runs:
+            require(bool(run.weights.size) == state.weighted, "weights are missing, or unexpected")
+            is_wide = run.scores.dtype == np.float64
+            require(is_wide == (state.precision == "float64"), "scores have another precision")
         masses = histograms.masses()
         agree = _close(masses, expected, total) if state.weighted else (masses == expected).all()
         require(agree or (total > 2**53 and not state.weighted), "histograms do not fit the counts")

@@ -1,0 +1,112 @@
+import datetime
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import classtally as ct
+
+LABELS, SCORES, KEYS = [0, 1, 0, 1], [0.2, 0.9, 0.7, 0.4], ["eu", "eu", "us", "us"]
+
+
+def sliced(by=KEYS, tally=None, **options):
+    result = ct.Sliced(ct.Binary(calibration=True) if tally is None else tally, **options)
+    result.update(LABELS, SCORES, by=by)
+    return result
+
+
+def test_a_report_for_each_key():
+    report = sliced().compute()
+    assert {key: each.roc_auc().value for key, each in report.items()} == {"eu": 1, "us": 0}
+    assert report.overall.roc_auc() == 0.75
+    assert report.to_dict()["slice/us/recall"] == 0
+    for metric in ("roc_auc", "recall/macro", "f1/class/0", "log_loss", lambda r: r.accuracy()):
+        assert report.worst(metric).key == "us"
+    with pytest.raises(ct.InputError, match="no metric 'auc'"):
+        report.worst("auc")
+    with pytest.raises(ct.UnavailableError, match="not defined"):
+        sliced(by=[1, 2, 3, 4]).compute().worst("roc_auc")
+    assert str(report).splitlines()[-1].startswith("us")
+
+
+@pytest.mark.parametrize(
+    "by",
+    [np.array(KEYS), np.array(KEYS, object), pd.Series(KEYS), pd.Categorical(KEYS, ["x", "us", "eu"]),
+     pl.Series(KEYS), pa.array(KEYS), np.array(KEYS).repeat(2)[::2]],
+)  # fmt: skip
+def test_every_kind_of_column(by):
+    assert sliced(by) == sliced()
+
+
+def test_keys_keep_their_type():
+    tally = sliced(by=["1", 1, False, 2.5])
+    tally.update([1], [0.5], by=np.int64(7))
+    keys = list(ct.from_bytes(tally.to_bytes()).compute())
+    assert [(key, type(key)) for key in keys] == [
+        (False, bool),
+        (1, int),
+        (2.5, float),
+        (7, int),
+        ("1", str),
+    ]
+    assert {"slice/1/recall", "slice/1 (int)/recall"} <= tally.compute().to_dict().keys()
+
+
+def test_many_keys_and_one_key_a_sample():
+    keys, tally = np.random.default_rng(0).integers(0, 2**60, 700), ct.Sliced(ct.Binary(ignore=9))
+    tally.update(np.tile([1, 0, 9], (700, 1)), np.full((700, 3), 0.5), by=keys)
+    assert {key: report.count for key, report in tally.compute().items()} == dict.fromkeys(
+        keys.tolist(), 2
+    )
+
+
+@pytest.mark.parametrize(
+    ("by", "message"),
+    [
+        (["a", None, "b", "c"], r"by\[1\] is None"),
+        (np.array([1, 2, np.nan, 3]), r"by\[2\] is nan"),
+        (pa.array(["a", "b", "c", None]), r"by\[3\] is None"),
+        (None, "by is None"),
+        ([datetime.date(2020, 1, 1)] * 4, "turn dates into strings"),
+        (np.zeros(4, "datetime64[ns]"), "turn dates into strings"),
+        (["a", "b"], r"by has shape \(2,\)"),
+        (["eu", "b", "c", "c"], "max_slices=3"),
+    ],
+)
+def test_bad_keys_are_refused_and_nothing_is_lost(by, message):
+    tally = sliced(max_slices=3)
+    with pytest.raises(ct.InputError, match=message):
+        tally.update(LABELS, SCORES, by=by)
+    assert tally == sliced(max_slices=3)
+
+
+def test_the_key_of_a_dropped_row_is_not_looked_at():
+    tally = ct.Sliced(ct.Binary(), max_slices=1)
+    tally.update(LABELS, SCORES, by=["a", None, "b", "a"], mask=[1, 0, 0, 1])
+    tally.update([], [], by=[])
+    assert list(tally.compute()) == ["a"]
+
+
+def test_merges_that_cannot_be_change_nothing():
+    tally, hard = sliced(max_slices=2), ct.Sliced(ct.Binary(calibration=True), max_slices=2)
+    hard.update([1], predictions=[1], by="eu")
+    for other, message in (
+        (sliced("x", max_slices=2), "max_slices=2"),
+        (sliced(), "2 and 1000"),
+        (hard, "mix"),
+    ):
+        with pytest.raises(ct.MergeError, match=message):
+            tally.merge(other)
+    with pytest.raises(ct.InputError, match="mix"):
+        tally.update([1], predictions=[1], by="us")
+    assert tally == sliced(max_slices=2)
+
+
+def test_the_template_gives_settings_only():
+    template = ct.Binary()
+    template.update([1], [0.5])
+    tally = sliced(tally=template)
+    assert (tally.count, template.count, tally.settings.bins) == (4, 1, 4096)
+    assert tally.rebin(16) == sliced(tally=ct.Binary(bins=16))

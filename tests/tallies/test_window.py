@@ -1,0 +1,122 @@
+import time
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import classtally as ct
+
+START = 1_700_000_000
+
+
+def window(*times, tally=None):
+    result = ct.Window(tally or ct.Binary(), span=timedelta(seconds=30), step=10)
+    for at in times:
+        result.update([1], [0.9], at=at)
+    return result
+
+
+def test_a_report_covers_the_panes_that_end_with_the_time_asked():
+    tally = window(START, START + 9.999, START + 10, START + 29)
+    counts = {offset: tally.compute(at=START + offset).count for offset in (-1, 0, 20, 30, 49, 50)}
+    assert counts == {-1: 0, 0: 2, 20: 4, 30: 2, 49: 1, 50: 0}
+    assert {at - START: r.count for at, r in tally.history().items()} == {0: 2, 10: 1, 20: 1}
+
+
+def test_the_default_time_is_now_so_an_idle_window_empties(monkeypatch):
+    tally, now = window(None), time.time_ns()
+    assert tally.compute().count == 1
+    monkeypatch.setattr(time, "time_ns", lambda: now + 31 * 10**9)
+    assert tally.compute().count == 0
+
+
+def test_late_rows_land_in_their_pane_or_are_counted_as_dropped():
+    tally = window(START + 100)
+    tally.update(
+        [1] * 4, [0.5] * 4, at=[START + 85, START + 79, START, START + 1], mask=[1, 1, 1, 0]
+    )
+    assert (list(tally.history()), tally.dropped) == ([START + 80, START + 100], 2)
+    tally.merge(ct.from_bytes(tally.to_bytes()))
+    assert tally.dropped == 4
+    tally.reset()
+    assert (tally.count, tally.dropped) == (0, 0)
+
+
+@pytest.mark.parametrize("wild", [40, 3600, 10**9, 1e18])
+@pytest.mark.parametrize("first", [False, True])
+def test_a_wild_future_time_wipes_nothing(wild, first):
+    now = time.time()
+    times = [now - 10, now + wild][:: -1 if first else 1]
+    for tally in (window(*times, now), ct.merge(window(at) for at in (*times, now))):
+        assert (ct.from_bytes(tally.to_bytes()).compute(at=now).count, tally.dropped) == (2, 0)
+
+
+def test_a_wild_time_wipes_nothing_in_a_replay_of_the_past_either():
+    assert window(1000, START, 1010).compute(at=1010).count == 2
+
+
+@pytest.mark.parametrize("start", [0, time.time() - 100, 4e9])
+@pytest.mark.parametrize("stride", [10, 10**6])
+def test_memory_is_bounded_and_the_newest_rows_are_kept(start, stride):
+    tally = window()
+    for at in start + stride * np.arange(100):
+        tally.update([1], [0.9], at=at)
+        assert tally.compute(at=at).count >= 1
+    assert len(tally.history()) <= 25
+
+
+def test_every_kind_of_time():
+    seconds = [START + 0.5, START + 10]
+    moments = [datetime.fromtimestamp(at, UTC) for at in seconds]
+    local = [datetime.fromtimestamp(at) for at in seconds]
+    column = pd.Series(moments)
+    for at in (moments, local, column, column.dt.tz_convert("Asia/Tokyo"), column.dt.tz_localize(None),
+               column.to_numpy("datetime64[ns]"), pd.DatetimeIndex(moments), pl.Series(moments), np.array(seconds)):  # fmt: skip
+        tally = window()
+        tally.update([1, 1], [0.9, 0.9], at=at)
+        assert tally == window(*seconds) == window(*at)
+    assert tally.compute(at=moments[0]).count == 1
+
+
+def test_fractional_steps_have_exact_edges():
+    tally = ct.Window(ct.Binary(), span=0.3, step=0.1)
+    tally.update([1, 1, 1], [0.5] * 3, at=[0.1, 0.2, 0.3])
+    assert list(ct.from_bytes(tally.to_bytes()).history()) == [0.1, 0.2, 0.3]
+
+
+@pytest.mark.parametrize(
+    ("bad", "message"),
+    [
+        ({"at": [START, np.nan]}, r"at\[1\] is nan"),
+        ({"at": np.inf}, "at is inf"),
+        ({"at": pd.to_datetime([None, START])}, r"at\[0\]"),
+        ({"at": "noon"}, "epoch seconds"),
+        ({"at": [START] * 3}, r"at has shape \(3,\)"),
+        ({"by": "eu"}, "needs slices"),
+        ({"scores": [0.5, 2]}, r"scores\[1\]"),
+        ({"scores": None, "predictions": [1, 1]}, "mix"),
+    ],
+)
+def test_a_bad_batch_neither_adds_rows_nor_moves_the_window(bad, message):
+    tally = window(START)
+    with pytest.raises(ct.InputError, match=message):
+        tally.update(**{"labels": [1, 1], "scores": [0.5, 0.5], "at": START + 500} | bad)
+    assert tally == window(START)
+
+
+def test_max_slices_holds_for_each_pane_and_reading_never_fails():
+    tally = window(tally=ct.Sliced(ct.Binary(), max_slices=1))
+    tally.update([1, 1], [0.5, 0.5], at=[0, 10], by=["a", "b"])
+    with pytest.raises(ct.InputError, match="max_slices=1"):
+        tally.update([1, 1], [0.5, 0.5], at=[0, 10], by=["a", "c"])
+    assert {key: report.count for key, report in tally.compute(at=10).items()} == {"a": 1, "b": 1}
+
+
+def test_settings_must_fit():
+    with pytest.raises(ct.InputError, match="whole number of steps"):
+        ct.Window(ct.Binary(), span=25, step=10)
+    with pytest.raises(ct.MergeError, match=r"step differ: 10\.0 and 5\.0"):
+        window().merge(ct.Window(ct.Binary(), span=30, step=5))
+    assert window(START).rebin(16) == window(START, tally=ct.Binary(bins=16))
