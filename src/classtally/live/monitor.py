@@ -68,9 +68,9 @@ class Monitor:
             now, shape = time.time(), snapshots[0].contents.shape
             span = span_at(shape, now)
             parts = [part for snapshot in snapshots for part in _parts(snapshot, span, now)]
-            seen = snapshots[0].run.id, span, {part.key for part in parts}
+            seen = snapshots[0].run.id, {part.key for part in parts}
             if seen != self._seen:
-                self._view, self._seen = View(shape, parts, span, now, self._view), seen
+                self._view, self._seen = View(shape, parts, now, self._view), seen
             view = self._view
         panes = (each for snapshot in snapshots for each in snapshot.contents.panes.items())
         outside = sum(pane.rows.count for number, pane in panes if number not in span)

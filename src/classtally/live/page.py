@@ -35,8 +35,9 @@ _ALL_DRAWN = 8
 _WORST_DRAWN = 5
 _MATRIX_ROWS = 12
 _CURVE_POINTS = 150
-# On fewer rows than this, a change is mostly noise.
-_FEWEST_ROWS = 30
+# A change is flagged if it is this large, and beyond what so few rows could give by chance.
+_NOTABLE_CHANGE = 0.05
+_STANDARD_ERRORS = 4
 
 
 def describe(status: Status, slice_name: str | None, class_name: str | None) -> Json:
@@ -68,7 +69,12 @@ def _figures(view: View, slice_name: str | None, class_name: str | None) -> Json
         "headline": [
             _cell(result)
             | _course(view, scope, partial(_overall, metric))
-            | {"name": _heading(metric), "title": result.title, "rule": result.baseline_rule}
+            | {
+                "name": _heading(metric),
+                "title": result.title,
+                "rule": result.baseline_rule,
+                "skipped": len(result.skipped),
+            }
             for metric, result in results.items()
         ],
         "others": [
@@ -134,8 +140,8 @@ def _table(
     order: list[int] = np.argsort(values, kind="stable")[:_MOST_ROWS].tolist()
     if picked is not None and picked not in order:
         order.append(picked)
-    changes = {at: course(at, False)["change"] or 0 for at in order}
-    fallen = [at for at in sorted(order, key=changes.__getitem__)[:1] if changes[at] < 0]
+    changes = {at: found["change"] for at in order if (found := course(at, False))["notable"]}
+    fallen = [at for at in sorted(changes, key=changes.__getitem__)[:2] if changes[at] < 0]
     drawn = {*order} if len(order) <= _ALL_DRAWN else {*order[:_WORST_DRAWN], *fallen, picked}
     with_trends = _MOST_TREND_POINTS // max(len(view.trend.moments), 1)
     return [
@@ -153,7 +159,7 @@ def _table(
 
 
 def _overall(metric: str, glance: Glance) -> tuple[float, float]:
-    return glance.headline.get(metric, math.nan), glance.count
+    return glance.headline.get(metric, math.nan), glance.weight
 
 
 def _of_class(position: int, glance: Glance) -> tuple[float, float]:
@@ -168,16 +174,18 @@ def _course(
 ) -> Json:
     """One figure over time. `read` gives it, and the rows that it rests on."""
 
-    def at(moment: Moment | None, fewest: int) -> float:
-        if moment is None or scope not in moment.glances:
-            return math.nan
-        value, rows = read(moment.glances[scope])
-        return value if rows >= fewest else math.nan
+    def at(moment: Moment | None) -> tuple[float, float]:
+        return read(moment.glances[scope]) if moment and scope in moment.glances else (math.nan, 0)
 
-    trend = view.trend
+    (before, before_rows), (after, after_rows) = at(view.trend.before), at(view.trend.after)
+    # No share varies more than that of a fair coin.
+    error = (
+        math.sqrt(1 / before_rows + 1 / after_rows) / 2 if before_rows * after_rows else math.inf
+    )
     return {
-        "change": _rounded(at(trend.after, _FEWEST_ROWS) - at(trend.before, _FEWEST_ROWS)),
-        "trend": [_rounded(at(moment, 0)) for moment in trend.moments] if with_trend else [],
+        "change": _rounded(after - before),
+        "notable": abs(after - before) >= max(_NOTABLE_CHANGE, _STANDARD_ERRORS * error),
+        "trend": [_rounded(at(moment)[0]) for moment in view.trend.moments] if with_trend else [],
     }
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from classtally.errors import InputError
+from classtally.errors import InputError, MergeError
 from classtally.inputs.times import SECOND
 from classtally.settings import MAX_BINS, MIN_BINS, BinsSetting, whole_number
 from classtally.state.state import Evidence
@@ -15,10 +15,10 @@ Rows = Tally | Sliced
 AnyTally = Tally | Sliced | Window
 
 _TOTAL_BINS = 1 << 13
-_FEWEST_BINS = 128
+_FEWEST_BINS = 256
 _MOST_BINS = 4096
 # Windows and slices hold many tallies, so each gets a smaller share.
-_SHARES = 4
+_SHARES = 2
 _ALL_SLICES = 1 << 24
 
 
@@ -96,6 +96,15 @@ def panes_of(tally: AnyTally) -> dict[int, Rows]:
     if isinstance(tally, Window):
         return dict(tally._panes)
     return {0: tally} if tally.count else {}
+
+
+def mismatch(ours: Any, theirs: Any) -> str:
+    """Why two tallies cannot be merged; empty if their settings agree."""
+    try:
+        ours._check_mergeable(theirs)
+    except MergeError as error:
+        return str(error)
+    return ""
 
 
 def span_at(shape: AnyTally | None, now: float) -> range:

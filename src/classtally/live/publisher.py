@@ -62,7 +62,7 @@ class Publisher:
         self._run = Run(secrets.token_hex(8), str(name), time.time(), period=self._every)
         self._earlier: list[str] | None = None  # runs of this name; None until the folder is read
         self._pid = os.getpid()
-        self._writing = threading.Lock()
+        self._writing = threading.RLock()  # A signal handler may close it in mid-write.
         self._stopping = threading.Event()
         self._thread: threading.Thread | None = None
         self._complained = -math.inf
@@ -121,13 +121,15 @@ class Publisher:
             self.publish()
 
     def _finish(self, state: str) -> None:
-        if self._thread is None or self._pid != os.getpid():
+        if self._run.state != "live" or self._pid != os.getpid():
             return
         atexit.unregister(self.close)
         self._stopping.set()
-        self._thread.join()
+        if self._thread:
+            self._thread.join()
         self._thread = None
-        self._run = self._run._replace(state=state)
+        with self._writing:
+            self._run = self._run._replace(state=state)
         self._complained = min(self._complained, time.monotonic() - _SECONDS_BETWEEN_COMPLAINTS)
         self.publish()
 
@@ -178,7 +180,7 @@ class Publisher:
         _log.warning(
             "worker %r could not publish %s: %s",
             self._run.name,
-            "and will try again" if self._thread else "its last rows",
+            "and will try again" if self._run.state == "live" else "its last rows",
             error,
             exc_info=not isinstance(error, OSError | InputError),
         )

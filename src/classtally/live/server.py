@@ -24,7 +24,7 @@ with needs("dashboard"):
 _log = logging.getLogger("classtally.live")
 
 _TREND_SECONDS = 15.0
-_SHUTDOWN_SECONDS = 2
+_SHUTDOWN_SECONDS = 10
 
 
 class Dashboard:

@@ -10,10 +10,12 @@ from typing import NamedTuple, Protocol
 from classtally import codec
 from classtally.errors import FormatError, InputError, MergeError
 from classtally.live import snapshots
-from classtally.live.panes import AnyTally, Shrinker
+from classtally.live.panes import AnyTally, Contents, Shrinker, mismatch
 from classtally.live.snapshots import Run, Snapshot
 from classtally.settings import real_number
 from classtally.state.state import Evidence
+
+_MOST_SCANS = 8
 
 
 class Problem(NamedTuple):
@@ -80,8 +82,9 @@ class DirectorySource:
         before = self._files
         try:
             # A file that has gone may have been replaced by one that the listing came too soon for.
-            while not self._scan():
-                pass
+            for _ in range(_MOST_SCANS):
+                if self._scan():
+                    break
         except OSError as error:
             kept, problems = self._gathered
             reason = f"the folder cannot be read ({error.strerror}); showing what it last held"
@@ -109,10 +112,10 @@ class DirectorySource:
             if known and known.version == version:
                 return known
             if not path.is_file():
-                return _File(version, None, "this is not a file; move it out of the folder")
+                return _File(version, None, "left out, since it is not a file; move it elsewhere")
             return _File(version, snapshots.decode(codec.read_file(path), stat.st_mtime, earlier))
         except FormatError as error:
-            return _File(version, None, str(error))
+            return _File(version, None, f"left out, since {error}")
         except OSError as error:
             if isinstance(error, FileNotFoundError) and not os.path.islink(path):
                 return None
@@ -127,34 +130,30 @@ def _select(files: dict[str, _File]) -> tuple[list[Snapshot], list[Problem]]:
     read.sort(key=lambda each: (each[1].run.started, each[1].run.sequence))
     latest = {s.run.id: (name, s) for name, s in read if s.run.id not in replaced}  # no copies
     runs = dict(latest.values())
-    problems += _remove_minority(runs, list(runs), _check_settings)
+    problems += _remove_minority(runs, list(runs), lambda a, b: mismatch(a.shape, b.shape))
     with_rows = [name for name, snapshot in runs.items() if snapshot.contents.panes]
-    problems += _remove_minority(runs, with_rows, _check_evidence)
+    problems += _remove_minority(runs, with_rows, _evidence_mismatch)
     return list(runs.values()), sorted(problems)
 
 
 def _remove_minority(
-    runs: dict[str, Snapshot], files: list[str], check: Callable[[Snapshot, Snapshot], None]
+    runs: dict[str, Snapshot], files: list[str], compare: Callable[[Contents, Contents], str]
 ) -> list[Problem]:
     """Keep the kind of snapshot that most workers last wrote; of equals, the oldest."""
 
-    def mismatch(ours: str, theirs: str) -> str:
-        try:
-            check(runs[ours], runs[theirs])
-        except MergeError as error:
-            return str(error)
-        return ""
+    def differ(ours: str, theirs: str) -> str:
+        return compare(runs[ours].contents, runs[theirs].contents)
 
     groups: list[list[str]] = []
     for file in files:
-        group = next((group for group in groups if not mismatch(group[0], file)), None)
+        group = next((group for group in groups if not differ(group[0], file)), None)
         if group is None:
             groups.append(group := [])
         group.append(file)
     voters = {*{runs[file].run.name: file for file in files}.values()}
     kept = max(groups, key=lambda group: len(voters.intersection(group)), default=[])
     problems = [
-        Problem(file, f"it differs from the others: {mismatch(kept[0], file)}")
+        Problem(file, f"left out, since it is unlike the others: {differ(kept[0], file)}")
         for group in groups
         if group is not kept
         for file in group
@@ -164,9 +163,9 @@ def _remove_minority(
     return problems
 
 
-def _check_settings(ours: Snapshot, theirs: Snapshot) -> None:
-    ours.contents.shape._check_mergeable(theirs.contents.shape)  # type: ignore[arg-type]
-
-
-def _check_evidence(ours: Snapshot, theirs: Snapshot) -> None:
-    Evidence.check_alike((ours.contents.evidence, theirs.contents.evidence))
+def _evidence_mismatch(ours: Contents, theirs: Contents) -> str:
+    try:
+        Evidence.check_alike((ours.evidence, theirs.evidence))
+    except MergeError as error:
+        return str(error)
+    return ""

@@ -25,6 +25,7 @@ class Glance:
     """Of one report. Its classes are measured by the first of the shown metrics."""
 
     count: int
+    weight: float  # the rows that a single share as noisy as the headline would have
     headline: dict[str, float]
     classes: Array
     support: Array
@@ -73,8 +74,11 @@ def moment_of(time: float, report: Report | SlicedReport) -> Moment:
 def _glance(report: Report) -> Glance:
     metrics, support = shown_metrics(report), report._reading.support
     values = per_class(report, metrics[0]).figures.values if metrics else support * np.nan
+    averaged = support[1:] if report._reading.binary else support
+    present = averaged[averaged > 0]
     return Glance(
         report.count,
+        present.size**2 / float((1 / present).sum()) if present.size else 0.0,
         {metric: result.value for metric, result in headline(report).items()},
         values.astype(np.float32),
         support.astype(np.float32),

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
 from classtally.live import trend
-from classtally.live.panes import AnyTally, Rows, joined
+from classtally.live.panes import AnyTally, Rows, joined, mismatch
 from classtally.live.trend import History, Moment, Trend
 from classtally.report.report import Report
 from classtally.report.sliced import SlicedReport
@@ -47,14 +47,14 @@ class View:
     """Everything is worked out when it is first asked for, and once for all who ask."""
 
     def __init__(
-        self, shape: AnyTally, parts: list[Part], span: range, time: float, earlier: "View | None"
+        self, shape: AnyTally, parts: list[Part], time: float, earlier: "View | None"
     ) -> None:
         self.shape = shape
-        self._span, self._time = span, time
+        self._time = time
         self._panes: dict[int, list[Part]] = {}
         for part in sorted(parts, key=lambda part: part.number):
             self._panes.setdefault(part.number, []).append(part)
-        if earlier and earlier.shape != shape:
+        if earlier and mismatch(earlier.shape, shape):
             earlier = None
         self._lock: threading.RLock = earlier._lock if earlier else threading.RLock()
         self._history: History = earlier._history if earlier else History()
@@ -86,18 +86,15 @@ class View:
         before, after = (
             self._moment(half[0] * step, half) if half else None for half in self._halves
         )
-        change = f"in the last {self._recent} steps against the rest of the window"
+        change = "in the latest steps, against the rest of the window"
         return Trend(moments, before, after, f"each step of {trend.duration(step)}", change)
-
-    @property
-    def _recent(self) -> int:
-        return _RECENT_PANES if len(self._span) > _RECENT_PANES else 1
 
     @property
     def _halves(self) -> tuple[list[int], list[int]]:
         """The numbers of the older panes, which seldom change, and of the recent ones."""
-        first = self._span.stop - self._recent
-        return [n for n in self._panes if n < first], [n for n in self._panes if n >= first]
+        numbers = list(self._panes)
+        recent = _RECENT_PANES if len(numbers) > _RECENT_PANES else 1
+        return numbers[:-recent], numbers[-recent:]
 
     def _parts(self, numbers: list[int]) -> list[Part]:
         return [part for number in numbers for part in self._panes[number]]

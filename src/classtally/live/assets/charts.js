@@ -55,10 +55,9 @@ function trace({ label, colour, x, y, faint, shape }) {
 export function timeAxes(lines) {
   const values = lines.flatMap((line) => line.y).filter((value) => value !== null);
   const range = [Math.max(Math.min(1, ...values) - 0.05, -0.01), Math.min(Math.max(0, ...values) + 0.05, 1.01)];
-  const moments = lines[0]?.x ?? [];
-  const around = (offset) => new Date(moments[0].getTime() + offset);
-  const x = moments.length === 1 ? { range: [around(-30000), around(30000)] } : {};
-  return { x: { type: "date", nticks: 5, showgrid: false, ...x }, y: { range } };
+  const times = lines[0]?.x ?? [];
+  const tickformat = times.at(-1) - times[0] < 3600e3 ? "%H:%M:%S" : "";
+  return { x: { type: "date", nticks: 5, showgrid: false, tickformat }, y: { range } };
 }
 
 export function unitAxes(across, up) {

@@ -2,7 +2,7 @@
 
 import { drawChart, timeAxes, unitAxes } from "./charts.js";
 import {
-  NOTABLE, age, amount, change, colourAt, counted, decimal, element, figure, heading, sparkline,
+  age, amount, change, colourAt, counted, decimal, element, figure, heading, sparkline,
 } from "./parts.js";
 import { Ranking, drawConfusion } from "./tables.js";
 
@@ -102,7 +102,7 @@ function listed(texts) {
 function alertsOf({ figures, workers, problems, dropped }) {
   const alerts = [];
   const worstFall = (kind, rows) => rows
-    .filter((row) => row.change <= -NOTABLE)
+    .filter((row) => row.notable && row.change < 0)
     .sort((a, b) => a.change - b.change)
     .slice(0, 2)
     .map((row) => `${kind} ${row.label} by ${decimal(-row.change)}`);
@@ -153,8 +153,9 @@ function drawFigures(figures) {
     "div",
     { className: "panel card", title: card.title },
     heading(card.name, card.name === "accuracy" ? "" : figures.average),
-    element("div", { className: "figure" }, figure(card), change(card.change, figures.changeMeaning)),
-    element("small", { title: card.rule }, `no skill ${decimal(card.baseline)}`),
+    element("div", { className: "figure" }, figure(card), change(card, figures.changeMeaning)),
+    element("small", { title: card.rule }, `no skill ${decimal(card.baseline)}`,
+      card.skipped > 0 && `; ${amount(card.skipped)} undefined, skipped`),
     sparkline(card.trend),
   )));
   byId("others").textContent = figures.others
@@ -169,7 +170,7 @@ function drawFigures(figures) {
   const cardLines = figures.headline.map((card, at) => ({ ...card, label: card.name, colour: colourAt(at) }));
   const times = figures.times.map((time) => new Date(1000 * time));
   const drawTrend = (id, title, rows, total) => {
-    const lines = figures.lead ? rows.map((row) => ({ ...row, x: times, y: row.trend })) : [];
+    const lines = figures.lead && times.length > 1 ? rows.map((row) => ({ ...row, x: times, y: row.trend })) : [];
     const detail = figures.trendMeaning + (rows.length < total ? "; the worst" : "");
     drawChart(byId(id), title, detail, lines, timeAxes(lines));
   };

@@ -1,8 +1,5 @@
 // Small pieces of the page. Names reach the document only as text nodes, never as markup.
 
-// A smaller change than this is not coloured.
-export const NOTABLE = 0.05;
-
 const COLOURS = [
   "#2f7fe0", "#e8822a", "#1fa37a", "#b45fd0", "#d9508a", "#a08a1c", "#2aa9c4", "#8a7466",
 ];
@@ -49,9 +46,9 @@ export function figure({ value, baseline, bounds }) {
   return element("span", { className: poor ? "value bad" : "value", title: notes.join("; ") }, text);
 }
 
-export function change(value, meaning) {
+export function change({ change: value, notable }, meaning) {
   if (value === null) return element("span", { className: "change" });
-  const tone = value <= -NOTABLE ? "bad" : value >= NOTABLE ? "good" : "muted";
+  const tone = !notable ? "muted" : value < 0 ? "bad" : "good";
   const size = Math.abs(value).toFixed(3);
   const text = Number(size) ? `${value < 0 ? "▼" : "▲"} ${size}` : size;
   return element("span", { className: `change ${tone}`, title: `change ${meaning}` }, text);
@@ -60,9 +57,9 @@ export function change(value, meaning) {
 export function sparkline(values) {
   const known = values.filter((value) => value !== null);
   const [low, high] = [Math.min(...known), Math.max(...known)];
-  const height = Math.max(high - low, 2 * NOTABLE); // so that noise looks flat
+  const height = Math.max(high - low, 0.1); // so that noise looks flat
   const steps = values.map((value, at) => {
-    if (value === null) return "";
+    if (value === null || values.length < 2) return "";
     const y = 10 - (18 * (value - (low + high) / 2)) / height;
     const point = `${(100 * at) / Math.max(values.length - 1, 1)} ${y}`;
     return values[at - 1] == null ? `M${point}h0` : `L${point}`;

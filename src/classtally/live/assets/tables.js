@@ -38,7 +38,7 @@ export class Ranking {
       cell: (row) => [figure(row.cells[at]), element("small", {}, decimal(row.cells[at].baseline))],
     }));
     const course = [
-      { name: "change", key: (row) => row.change, cell: (row) => [change(row.change, figures.changeMeaning)] },
+      { name: "change", key: (row) => row.change, cell: (row) => [change(row, figures.changeMeaning)] },
       { name: "trend", cell: (row) => [sparkline(row.trend)] },
     ];
     const name = (row) => element("button", { title: row.name }, dot(row.colour), row.label);
@@ -81,8 +81,8 @@ export class Ranking {
     buttons()[focused]?.focus({ preventScroll: true });
 
     const some = rows.length < total ? `the ${amount(rows.length)} worst of ` : "";
-    const detail = `${some}${amount(total)}; no-skill baselines in small print; click one to focus`;
-    this.bar.firstChild.replaceWith(heading(this.title, detail));
+    const detail = "no-skill baselines in small print; click a row to focus";
+    this.bar.firstChild.replaceWith(heading(`${this.title} (${some}${amount(total)})`, detail));
     this.search.hidden = rows.length <= PAGE && !wanted;
     this.more.hidden = found.length <= PAGE;
     this.more.textContent = this.#limit === PAGE ? `Show more of ${amount(found.length)}` : "Show fewer";

@@ -1,0 +1,215 @@
+import errno
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import classtally as ct
+from live.helpers import AWKWARD_NAMES, CLASSES, backdate, eventually, filled, publish, report, rows
+
+WORKER = """
+import sys, classtally as ct
+tally = ct.Binary(bins="off")
+with ct.Publisher(tally, sys.argv[1], name="worker", every=0.001):
+    for line in sys.stdin:
+        for _ in range(int(line)):
+            tally.update([0, 1], predictions=[0, 1])
+"""
+
+
+def test_snapshots_come_in_the_background_and_a_last_one_on_exit(tmp_path):
+    tally = ct.Multiclass(CLASSES)
+    with ct.Publisher(tally, tmp_path / "new" / "folder", name="a", every=0.01) as publisher:
+        tally.update(*rows(100))
+        eventually(lambda: publisher.path.exists() and ct.load(publisher.path).count == 100)
+    with ct.Publisher(tally, tmp_path, name="b", every=1000) as publisher:
+        eventually(publisher.path.exists)
+        tally.update(*rows(50))
+    assert ct.load(publisher.path).count == 150
+
+
+@pytest.mark.parametrize(
+    ("own", "asked", "used"),
+    [("auto", None, 2048), ("exact", 64, 64), (32, None, 32), (32, 64, 32), ("off", None, "off")],
+)
+def test_a_snapshot_is_the_tally_rebinned(tmp_path, own, asked, used):
+    tally = filled(20_000, bins=own)
+    assert ct.load(publish(tally, tmp_path, "a", bins=asked)) == filled(20_000, bins=used)
+    assert tally == filled(20_000, bins=own)
+
+
+def test_a_reset_shows_even_if_the_count_comes_back_the_same(tmp_path):
+    tally = filled(100, seed=1)
+    publisher = ct.Publisher(tally, tmp_path, name="a", bins=64)
+    publisher.publish()
+    tally.reset()
+    tally.update(*rows(100, seed=2))
+    publisher.close()
+    assert ct.load(publisher.path) == filled(100, seed=2, bins=64)
+
+
+def test_runs_add_up(tmp_path, dashboard):
+    for count in (10, 20):
+        tally = ct.Multiclass(CLASSES)
+        with ct.Publisher(tally, tmp_path, name="a"):
+            tally.update(*rows(count))
+    (worker,) = report(dashboard)["workers"]
+    assert (worker["count"], worker["runs"], worker["status"]) == (30, 2, "finished")
+
+
+@pytest.mark.parametrize(("replace", "total"), [(True, 30 + 5), (False, 10 + 30 + 5)])
+def test_a_resumed_tally_must_say_whether_it_replaces(tmp_path, dashboard, replace, total):
+    publish(filled(10), tmp_path, "a")
+    publish(filled(5), tmp_path, "A")
+    with pytest.raises(ct.InputError, match=r"replace=True.*replace=False"):
+        ct.Publisher(filled(30), tmp_path, name="a")
+    publish(filled(30), tmp_path, "a", replace=replace)
+    assert report(dashboard)["count"] == total
+    assert len(list(tmp_path.iterdir())) == 3 - replace
+
+
+def test_a_replaced_run_that_is_still_writing_is_not_counted(tmp_path, dashboard):
+    old = ct.Publisher(filled(10), tmp_path, name="a")
+    old.publish()
+    publish(filled(30), tmp_path, "a", replace=True)
+    old.close()
+    assert old.path.exists()
+    assert report(dashboard)["count"] == 30
+
+
+def test_a_checkpoint_loaded_late_is_not_counted_twice(tmp_path, dashboard, caplog):
+    publish(filled(10), tmp_path, "a")
+    tally = ct.Multiclass(CLASSES)
+    with ct.Publisher(tally, tmp_path, name="a"):
+        tally.load_state_dict(filled(10).state_dict())
+    assert report(dashboard)["count"] == 10
+    assert "replace=True" in caplog.text
+
+    tally.reset()
+    publisher = ct.Publisher(tally, tmp_path, name="a")
+    tally.merge(filled(10))
+    with pytest.raises(ct.InputError, match="counted twice"):
+        publisher.start()
+
+
+def test_a_missing_folder_is_logged_and_made_again(tmp_path, caplog):
+    folder = tmp_path / "snapshots"
+    publisher = ct.Publisher(filled(10), folder, name="a")
+    assert publisher.publish()
+    shutil.rmtree(folder)
+    assert [publisher.publish(), publisher.publish()] == [False, True]
+    assert ct.load(publisher.path).count == 10
+    failure, recovery = caplog.messages
+    assert "could not publish" in failure
+    assert "publishing again" in recovery
+
+
+def test_a_folder_that_cannot_be_made_is_retried_in_the_background(tmp_path, caplog):
+    (tmp_path / "blocked").touch()
+    with ct.Publisher(filled(10), tmp_path / "blocked" / "in", name="a", every=0.01) as publisher:
+        eventually(lambda: caplog.messages)
+        (tmp_path / "blocked").unlink()
+        eventually(publisher.path.exists)
+    assert ct.load(publisher.path).count == 10
+
+
+def test_a_full_disk_is_logged_once_and_keeps_the_last_snapshot(tmp_path, monkeypatch, caplog):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    tally = filled(10)
+    publisher = ct.Publisher(tally, tmp_path, name="a")
+    publisher.publish()
+    tally.update(*rows(5))
+    monkeypatch.setattr(os, "fsync", full)
+    assert not any(publisher.publish() for _ in range(3))
+    assert len(caplog.messages) == 1
+    publisher.close()
+    assert "its last rows" in caplog.messages[1]
+    assert os.strerror(errno.ENOSPC) in caplog.messages[1]
+    assert [ct.load(path).count for path in tmp_path.iterdir()] == [10]
+
+
+def test_an_exception_passes_through_and_marks_the_worker(tmp_path, dashboard):
+    with pytest.raises(KeyError), ct.Publisher(filled(10), tmp_path, name="a"):
+        raise KeyError
+    (worker,) = report(dashboard)["workers"]
+    assert (worker["status"], worker["stale"], worker["count"]) == ("failed", True, 10)
+
+
+def test_any_name_gives_a_plain_file_in_the_folder(tmp_path, dashboard):
+    names = [*AWKWARD_NAMES, "..", ".hidden", "x" * 500, "a/b", "a-b", "\udc80", np.int64(7)]
+    paths = [publish(filled(1), tmp_path, name) for name in names]
+    assert sorted(tmp_path.iterdir()) == sorted(paths)
+    assert {worker["name"] for worker in report(dashboard)["workers"]} == set(map(str, names))
+
+
+def test_only_abandoned_drafts_are_removed(tmp_path):
+    abandoned, busy = tmp_path / ".classtally-0.tmp", tmp_path / ".classtally-1.tmp"
+    abandoned.touch()
+    busy.touch()
+    backdate(abandoned, 86_400)
+    publish(filled(1), tmp_path, "a")
+    assert (abandoned.exists(), busy.exists()) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"tally": ct.Binary().compute()}, "not Report"),
+        ({"directory": None}, "directory must be"),
+        ({"name": ""}, "name must be"),
+        ({"every": 0}, "every"),
+        ({"replace": "yes"}, "replace must be"),
+        ({"bins": 3}, "bins must be"),
+    ],
+)
+def test_bad_arguments_are_named(tmp_path, change, message):
+    with pytest.raises(ct.InputError, match=message):
+        ct.Publisher(**{"tally": ct.Binary(), "directory": tmp_path, "name": "a"} | change)
+
+
+def test_a_forked_child_does_not_overwrite_and_exit_writes_the_last_rows(tmp_path):
+    script = """
+import os, sys, classtally as ct
+tally = ct.Binary(bins="off")
+publisher = ct.Publisher(tally, sys.argv[1], name="a", every=1000).start()
+if hasattr(os, "fork"):
+    if not os.fork():
+        tally.update([1] * 9, predictions=[1] * 9)
+        sys.exit()
+    os.wait()
+    publisher.path.exists() and print(ct.load(publisher.path).count or "", end="")
+tally.update([1], predictions=[1])
+"""
+    assert subprocess.check_output([sys.executable, "-c", script, tmp_path], timeout=120) == b""
+    assert [ct.load(path).count for path in tmp_path.glob("*.tally")] == [1]
+
+
+def test_totals_never_fall_or_double_when_workers_are_killed(tmp_path, dashboard):
+    totals = [0]
+
+    def total():
+        answer = report(dashboard)
+        assert answer["problems"] == []
+        totals.append(answer["count"])
+        return totals[-1]
+
+    for _ in range(3):
+        before = total()
+        command = [sys.executable, "-c", WORKER, tmp_path]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0) as worker:
+            try:
+                worker.stdin.write(b"100\n")
+                eventually(lambda before=before: total() >= before + 200)
+                assert total() == before + 200
+                worker.stdin.write(b"1000000000\n")
+                eventually(lambda before=before: total() > before + 1000)
+            finally:
+                worker.kill()
+    assert total() == sum(ct.load(path).count for path in tmp_path.glob("*.tally"))
+    assert totals == sorted(totals)
+    assert report(dashboard)["workers"][0]["runs"] == 3
