@@ -1,0 +1,24 @@
+"""What every integration needs to know about the tally that it feeds."""
+
+import inspect
+from typing import Any, TypeVar
+
+from classtally.errors import InputError
+from classtally.tallies.sliced import Sliced
+from classtally.tallies.tally import Tally
+from classtally.tallies.window import Window
+
+AnyTally = Tally | Sliced | Window
+TallyKind = TypeVar("TallyKind", bound=AnyTally)
+
+
+def check_is_tally(given: Any) -> None:
+    if not isinstance(given, AnyTally):
+        raise InputError(
+            f"tally is a {type(given).__name__}; pass a tally, such as classtally.Binary()"
+        )
+
+
+def update_arguments(tally: AnyTally) -> tuple[str, ...]:
+    """The names that this tally's `update` takes."""
+    return tuple(inspect.signature(tally.update).parameters)

@@ -1,0 +1,97 @@
+"""What tallying a partitioned table involves, whichever engine runs it."""
+
+import reprlib
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, cast
+
+from classtally.errors import InputError
+from classtally.integrations.feeding import AnyTally, TallyKind, check_is_tally, update_arguments
+
+# The name of one column, or a list of names.
+Columns = Hashable | list[Any]
+
+# The states that one task merges. Each may be 128 MiB by default.
+FAN_IN = 4
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which columns feed which argument of `update`."""
+
+    columns: dict[str, Columns]
+
+    @classmethod
+    def checked(
+        cls, tally: AnyTally, available: Iterable[Any], given: Mapping[str, Any]
+    ) -> "Selection":
+        """Refuse, before any work is done, what every partition would refuse."""
+        check_is_tally(tally)
+        columns = {
+            argument: list(names) if isinstance(names, list | tuple) else names
+            for argument, names in given.items()
+            if names is not None
+        }
+        known = [name for name in update_arguments(tally) if name != "class_axis"]
+        if unknown := columns.keys() - known:
+            raise InputError(
+                f"a {type(tally).__name__} takes no {min(unknown)}=; it takes {', '.join(known)}"
+            )
+        if "labels" not in columns or not columns.keys() & {"scores", "predictions"}:
+            raise InputError("name the columns of labels=, and of scores= or predictions=")
+        if tally.kind == "sliced" and "by" not in columns:
+            raise InputError("a Sliced needs keys; name their column with by=")
+        available = list(available)
+        for argument, names in columns.items():
+            for name in _listed(names) or [names]:
+                if not isinstance(name, str | int) or name not in available:
+                    raise InputError(
+                        f"{argument}={reprlib.repr(name)} is not the name of a column; choose from "
+                        f"{reprlib.repr(available)}"
+                    )
+        return cls(columns)
+
+    @property
+    def names(self) -> list[Any]:
+        """Each column that is needed, once."""
+        return list(dict.fromkeys(n for names in self.columns.values() for n in _listed(names)))
+
+    def tallied(self, template: TallyKind, tables: Iterable[Any]) -> TallyKind:
+        """A new tally of these pandas or Arrow tables, so that a retried task adds nothing."""
+        tally: Any = template.empty_like()
+        for table in filter(len, tables):
+            tally.update(**{key: _pick(table, names) for key, names in self.columns.items()})
+        return cast(TallyKind, tally)
+
+
+def run_job(
+    tally: TallyKind,
+    selection: Selection,
+    count_rows: Callable[[], int],
+    job: Callable[[Any], Any],
+) -> TallyKind:
+    """A new tally with the rows of `tally` and those that `job(empty tally)` finds.
+
+    If "auto" is going to bin the whole, the job is binned from the start.
+    """
+    held: Any = tally.copy()
+    settings = held.settings
+    if settings.bins == "auto" and "scores" in selection.columns:
+        settings.check_affordable()
+        if bins := settings.bin_limit(held.count + count_rows()):
+            binned = held.rebin(bins)
+            binned.merge(job(binned.empty_like()))
+            if settings.bin_limit(binned.count):
+                return cast(TallyKind, binned.rebin("auto"))
+            # So many rows were dropped that the whole is exact after all.
+    held.merge(job(held.empty_like()))
+    return cast(TallyKind, held)
+
+
+def _listed(names: Columns) -> list[Any]:
+    return names if isinstance(names, list) else [names]
+
+
+def _pick(table: Any, names: Columns) -> Any:
+    is_arrow = hasattr(table, "column_names")
+    return table.select(names) if is_arrow and isinstance(names, list) else table[names]

@@ -1,0 +1,366 @@
+import warnings
+
+import lightning as L
+import numpy as np
+import pytest
+import torch
+from frameworks.ranks import on_ranks
+from frameworks.samples import NAMES, filled, three_classes
+from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint, OnExceptionCheckpoint
+from lightning.pytorch.utilities import CombinedLoader
+from support.running_examples import run_example
+from torch.utils.data import BatchSampler, DataLoader, DistributedSampler, SequentialSampler
+
+import classtally as ct
+from classtally.integrations.lightning import TallyCallback
+from classtally.integrations.padding import Padding
+from classtally.integrations.torch import EvalSampler
+
+pytestmark = pytest.mark.filterwarnings("ignore:::lightning")
+
+LABELS, SCORES = map(torch.from_numpy, three_classes(100))
+TEMPLATE = ct.Multiclass(NAMES)
+TRAIN, VAL, OTHER = range(23), range(30, 47), range(50, 55)
+
+
+def expected(rows):
+    return filled(TEMPLATE, LABELS[list(rows)], SCORES[list(rows)])
+
+
+def loader(rows, batch_size=4, **options):
+    return DataLoader(rows, batch_size, **options)
+
+
+def plain(rows):
+    return {"labels": LABELS[rows], "scores": SCORES[rows]}
+
+
+class Lookup(L.LightningModule):
+    """Its samples are row numbers, so its scores do not depend on how training went."""
+
+    def __init__(self, answer=plain, fails_at=None):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.zeros(1))
+        self.answer, self.fails_at = answer, fails_at
+
+    def training_step(self, batch, batch_idx):
+        if self.fails_at == ("train", batch_idx):
+            raise RuntimeError("the machine is lost")
+        return {"loss": self.weight.sum()} | self.answer(batch)
+
+    def validation_step(self, batch, batch_idx, dataloader_idx=0):
+        if self.fails_at == ("val", batch_idx):
+            raise RuntimeError("the machine is lost")
+        return self.answer(batch)
+
+    test_step = validation_step
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 0.1)
+
+
+class Resumable(DataLoader):
+    """Carries on from where a checkpoint left it."""
+
+    given = start = 0
+
+    def __iter__(self):
+        start, self.start = self.start, 0
+        for self.given, batch in enumerate(super().__iter__(), 1):
+            if self.given > start:
+                yield batch
+
+    def state_dict(self):
+        return {"start": self.given % len(self)}
+
+    def load_state_dict(self, state):
+        self.start = state["start"]
+
+
+class Reversed(BatchSampler):
+    def __iter__(self):
+        return reversed(list(super().__iter__()))
+
+
+def trainer(*callbacks, ranks=1, **options):
+    saves = any(isinstance(each, ModelCheckpoint | OnExceptionCheckpoint) for each in callbacks)
+    return L.Trainer(
+        accelerator="cpu",
+        devices=ranks,
+        strategy="ddp" if ranks > 1 else "auto",
+        callbacks=list(callbacks),
+        logger=False,
+        enable_checkpointing=saves,
+        enable_progress_bar=False,
+        enable_model_summary=False,
+        **{"max_epochs": 1} | options,
+    )
+
+
+def validated(loaders, model=None, ranks=1, template=TEMPLATE, **options):
+    callback = TallyCallback(template, **options)
+    trainer(callback, ranks=ranks).validate(model or Lookup(), loaders, verbose=False)
+    return callback.tallies
+
+
+def resumed(folder, step, make_loader, ranks=1, epochs=1):
+    """The last training tally of a run that starts from another's checkpoint at `step`."""
+    saver = ModelCheckpoint(folder, "{step}", every_n_train_steps=1, save_top_k=-1)
+    trainer(TallyCallback(TEMPLATE), saver, ranks=ranks).fit(Lookup(), make_loader(TRAIN, 4))
+    callback = TallyCallback(TEMPLATE)
+    trainer(callback, ranks=ranks, max_epochs=epochs).fit(
+        Lookup(), make_loader(TRAIN, 4), ckpt_path=folder / f"step={step}.ckpt", weights_only=True
+    )
+    return callback.tallies["train"]
+
+
+def crashed_and_resumed(folder, fails_at, ranks=1):
+    def fit(model, checkpoint=None):
+        callback = TallyCallback(TEMPLATE)
+        options = {"ranks": ranks, "num_sanity_val_steps": 0, "default_root_dir": folder}
+        run = trainer(callback, OnExceptionCheckpoint(folder), **options)
+        run.fit(model, Resumable(TRAIN, 4), loader(VAL), ckpt_path=checkpoint)
+        return callback.tallies
+
+    with pytest.raises(RuntimeError, match="the machine is lost"):
+        fit(Lookup(fails_at=fails_at))
+    return fit(Lookup(), folder / "on_exception.ckpt")
+
+
+def test_each_epoch_starts_afresh_and_is_logged():
+    callback = TallyCallback(expected(OTHER), per_class=True)
+    run = trainer(callback, max_epochs=3)
+    run.fit(Lookup(), loader(TRAIN), loader(VAL))
+    assert callback.tallies == {"train": expected(TRAIN), "val": expected(VAL)}
+    wanted = {
+        f"{stage}/{key}": value
+        for stage, tally in callback.tallies.items()
+        for key, value in tally.compute().to_dict(per_class=True).items()
+    }
+    assert {key: float(v) for key, v in run.callback_metrics.items()} == pytest.approx(wanted)
+
+
+def test_sanity_batches_are_neither_kept_nor_logged():
+    callback = TallyCallback(TEMPLATE)
+    seen = []
+
+    class Watcher(L.Callback):
+        def on_train_start(self, trainer, module):
+            seen.append((dict(callback.tallies), dict(trainer.callback_metrics)))
+
+    trainer(callback, Watcher(), num_sanity_val_steps=2).fit(Lookup(), loader(TRAIN), loader(VAL))
+    assert seen == [({}, {})]
+
+
+def test_checkpoints_and_early_stopping_can_monitor_it(tmp_path):
+    class BestInSecondEpoch(Lookup):
+        def validation_step(self, batch, batch_idx):
+            return LABELS[batch], SCORES[batch].roll(int(self.current_epoch != 1), 1)
+
+    watched = {"monitor": "val/roc_auc/macro", "mode": "max"}
+    saver, stopper = ModelCheckpoint(tmp_path, **watched), EarlyStopping(patience=2, **watched)
+    run = trainer(stopper, saver, TallyCallback(TEMPLATE), max_epochs=10)
+    run.fit(BestInSecondEpoch(), loader(TRAIN), loader(VAL))
+    assert "epoch=1" in saver.best_model_path and stopper.stopped_epoch == 3
+    assert float(saver.best_model_score) == pytest.approx(expected(VAL).compute().roc_auc().value)
+
+
+def test_several_loaders_stay_apart():
+    callback = TallyCallback(TEMPLATE)
+    logged = trainer(callback).test(Lookup(), {"a": loader(VAL), "b": loader(OTHER)}, verbose=False)
+    for index, rows in enumerate([VAL, OTHER]):
+        assert callback.tallies[f"test/dataloader_idx_{index}"] == expected(rows)
+        accuracy = expected(rows).compute().accuracy().value
+        assert logged[index][f"test/accuracy/dataloader_idx_{index}"] == pytest.approx(accuracy)
+
+
+def test_loaders_whose_batches_come_together_make_one_tally():
+    both = CombinedLoader([loader(range(8)), loader(range(8, 16))], "min_size")
+    model = Lookup(lambda batches: plain(torch.cat(batches)))
+    assert validated(both, model) == {"val": expected(range(16))}
+
+
+def test_two_callbacks_select_their_own_heads():
+    def is_cat(outputs, batch):
+        return outputs["labels"] == 0, outputs["scores"][:, 0]
+
+    first, second = (
+        TallyCallback(TEMPLATE),
+        TallyCallback(ct.Binary(), select=is_cat, prefix="cat/"),
+    )
+    (logged,) = trainer(first, second).validate(Lookup(), loader(VAL), verbose=False)
+    wanted = first.tallies["val"].compute().roc_auc().per_class["cat"].value
+    assert logged["cat/val/roc_auc"] == pytest.approx(wanted)
+
+
+def test_a_training_step_that_returns_only_its_loss_is_not_tallied():
+    class OnlyLoss(Lookup):
+        def training_step(self, batch):
+            return self.weight.sum()
+
+    callback = TallyCallback(TEMPLATE)
+    trainer(callback).fit(OnlyLoss(), loader(TRAIN), loader(VAL))
+    assert callback.tallies == {"val": expected(VAL)}
+
+
+def test_stages_leave_the_others_out():
+    callback = TallyCallback(TEMPLATE, stages="train")
+    trainer(callback).fit(Lookup(), loader(TRAIN), loader(VAL))
+    assert callback.tallies == {"train": expected(TRAIN)}
+
+
+@pytest.mark.parametrize("step", [1, 5])
+def test_resuming_mid_epoch_counts_every_row_once(tmp_path, step):
+    assert resumed(tmp_path, step, Resumable) == expected(TRAIN)
+
+
+@pytest.mark.parametrize("step", [2, 6])
+def test_restored_rows_stay_out_of_the_next_epoch(tmp_path, step):
+    assert resumed(tmp_path, step, Resumable, epochs=2) == expected(TRAIN)
+
+
+def test_a_loader_that_starts_over_is_tallied_as_the_model_saw_it(tmp_path):
+    assert resumed(tmp_path, 2, DataLoader) == expected([*range(8), *range(16)])
+
+
+def test_resuming_from_a_crash_in_validation_validates_on_every_row(tmp_path):
+    tallies = crashed_and_resumed(tmp_path, ("val", 3))
+    assert tallies == {"train": expected(TRAIN), "val": expected(VAL)}
+
+
+@pytest.mark.parametrize("schedule", [{}, {"val_check_interval": 2}], ids=str)
+def test_resuming_an_epoch_that_max_steps_cut_short(tmp_path, schedule):
+    saver, callback = ModelCheckpoint(tmp_path), TallyCallback(TEMPLATE)
+    first = trainer(TallyCallback(TEMPLATE), saver, max_steps=2, **schedule)
+    first.fit(Lookup(), Resumable(TRAIN, 4), loader(VAL))
+    second = trainer(callback, max_epochs=-1, max_steps=6, **schedule)
+    second.fit(Lookup(), Resumable(TRAIN, 4), loader(VAL), ckpt_path=saver.best_model_path)
+    assert callback.tallies == {"train": expected(TRAIN), "val": expected(VAL)}
+
+
+def test_a_checkpoint_of_a_finished_epoch_holds_no_rows(tmp_path):
+    saver, callback = ModelCheckpoint(tmp_path), TallyCallback(TEMPLATE)
+    trainer(callback, saver).fit(Lookup(), loader(TRAIN))
+    assert callback.state_key not in torch.load(saver.best_model_path)["callbacks"]
+
+
+def test_padding_is_not_guessed_at_in_flattened_outputs():
+    padding = Padding([loader(VAL, 5, sampler=DistributedSampler(VAL, 2, 1))])
+    with pytest.raises(ct.InputError, match="keep the batch axis"):
+        padding.dropped_from(plain(range(8)), 1)
+
+
+def test_a_step_that_returns_something_else_is_refused():
+    with pytest.raises(ct.InputError, match=r"validation_step returned the keys \['y'\].*select="):
+        validated(loader(VAL), Lookup(lambda rows: {"y": LABELS[rows]}))
+    with pytest.warns(UserWarning, match="validation_step gave no rows"):
+        validated(loader(VAL), Lookup(lambda rows: None))
+    with pytest.raises(ct.InputError, match="stages must be"):
+        TallyCallback(TEMPLATE, stages=["validation"])
+
+
+def tokens(rows):
+    """Two tokens a sample, of which the second is masked."""
+    pairs = torch.stack([rows, rows + 1], 1)
+    return plain(pairs) | {"class_axis": -1, "mask": pairs == rows[:, None], "weights": None}
+
+
+def two_ranks(rank, folder):
+    callback = TallyCallback(TEMPLATE)
+    run = trainer(callback, ranks=2, max_epochs=2)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*sync_dist")
+        run.fit(Lookup(), loader(TRAIN, shuffle=True), [loader(VAL), loader(OTHER)])
+    seen = {"fit": callback.tallies, "logged": dict(run.callback_metrics)}
+
+    def case(name, *arguments, **options):
+        try:
+            seen[name] = validated(*arguments, ranks=2, **options)["val"]
+        except ct.InputError as error:
+            seen[name] = str(error)
+
+    case("whole batch repeated", loader(VAL, 8))
+    case("part of a batch repeated", loader(VAL, 5))
+    case("no batching", loader(VAL, None), Lookup(lambda row: plain([row])))
+    case("wrapped sampler", loader(range(100), sampler=VAL))
+    case("own sampler", loader(VAL, sampler=DistributedSampler(VAL, seed=1)))
+    case("EvalSampler", loader(VAL, sampler=EvalSampler(VAL)))
+    case("tokens", loader(VAL, 5), Lookup(tokens))
+    case("one row", loader(range(1)))
+    case("padding kept", loader(VAL), drop_padding=False)
+    case("reordered", DataLoader(VAL, batch_sampler=Reversed(SequentialSampler(VAL), 4, False)))
+    by_parity = Lookup(lambda rows: plain(rows) | {"by": rows % 2})
+    case("sliced", loader(VAL, 5), by_parity, template=ct.Sliced(TEMPLATE))
+
+    seen["resumed"] = resumed(folder / "resumed", 1, Resumable, ranks=2)
+    seen["started over"] = resumed(folder / "started over", 1, DataLoader, ranks=2)
+    with pytest.warns(UserWarning, match="lack 2 of its batches"):
+        seen["crashed"] = crashed_and_resumed(folder / "crashed", ("train", 2), ranks=2)
+    return seen
+
+
+@pytest.fixture(scope="module")
+def ranks(tmp_path_factory):
+    return on_ranks(2, two_ranks, tmp_path_factory.mktemp("ranks"))
+
+
+def test_two_ranks_give_and_log_the_result_of_one(ranks):
+    wanted = {
+        "train": expected(TRAIN),
+        "val/dataloader_idx_0": expected(VAL),
+        "val/dataloader_idx_1": expected(OTHER),
+    }
+    for seen in ranks:
+        assert seen["fit"] == wanted
+        logged = float(seen["logged"]["val/roc_auc/macro/dataloader_idx_0"])
+        assert logged == pytest.approx(expected(VAL).compute().roc_auc().value)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        "whole batch repeated",
+        "part of a batch repeated",
+        "no batching",
+        "wrapped sampler",
+        "own sampler",
+        "EvalSampler",
+        "tokens",
+    ],
+)
+def test_padding_is_not_counted(ranks, case):
+    assert [seen[case] for seen in ranks] == [expected(VAL)] * 2
+
+
+def test_a_rank_with_nothing_but_padding(ranks):
+    assert [seen["one row"] for seen in ranks] == [expected([0])] * 2
+
+
+def test_padding_is_counted_on_request(ranks):
+    assert ranks[0]["padding kept"] == expected([*VAL, VAL[0]])
+
+
+def test_padding_that_cannot_be_found_is_refused_on_every_rank(ranks):
+    assert all("Reversed; shard with" in seen["reordered"] for seen in ranks)
+
+
+def test_slices_over_two_ranks(ranks):
+    rows = np.array(VAL)
+    assert ranks[1]["sliced"] == filled(ct.Sliced(TEMPLATE), **plain(rows), by=rows % 2)
+
+
+def test_two_ranks_resume_with_every_row_counted_once(ranks):
+    assert [seen["resumed"] for seen in ranks] == [expected(TRAIN)] * 2
+
+
+def test_a_loader_that_starts_over_never_reaches_its_padding(ranks):
+    assert ranks[0]["started over"].count == 24
+
+
+def test_after_a_crash_on_two_ranks_the_epoch_has_only_its_later_batches(ranks):
+    assert ranks[0]["crashed"]["train"].count < len(TRAIN)
+    assert ranks[0]["crashed"]["val"] == expected(VAL)
+
+
+def test_the_example(tmp_path):
+    assert "301 rows" in run_example("lightning_callback.py", tmp_path)

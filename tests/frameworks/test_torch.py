@@ -1,0 +1,154 @@
+import numpy as np
+import pytest
+import torch.distributed as dist
+from frameworks.ranks import on_ranks
+from frameworks.samples import NAMES, filled, three_classes
+from support.running_examples import run_example
+from torch.utils.data import DataLoader, DistributedSampler
+
+import classtally as ct
+from classtally.integrations.torch import EvalSampler, all_merge, padding_mask
+
+LABELS, SCORES = three_classes(1000)
+EXTRAS = {
+    "weights": np.arange(1000) % 4,
+    "by": np.array(["eu", "us"])[np.arange(1000) // 500],
+    "at": 1e9 + np.arange(1000) / 2,
+}
+KINDS = {
+    "exact": (ct.Multiclass(NAMES, pairwise=True, top_k=2), ()),
+    "binned": (ct.Multiclass(NAMES, bins=16), ()),
+    "counts": (ct.Multiclass(NAMES, bins="off"), ()),
+    "weighted": (ct.Multiclass(NAMES), ("weights",)),
+    "sliced": (ct.Sliced(ct.Multiclass(NAMES)), ("by",)),
+    "window": (ct.Window(ct.Sliced(ct.Multiclass(NAMES)), span=600, step=60), ("by", "at")),
+}
+CUTS = [0, 700, 700, 701, 1000]  # The second rank is empty, and the third has one row.
+FIVE = list(range(5))
+BUILT_BEFORE_THE_GROUP = EvalSampler(FIVE)
+
+
+def part(kind, rows):
+    template, names = KINDS[kind]
+    return filled(template, LABELS[rows], SCORES[rows], **{n: EXTRAS[n][rows] for n in names})
+
+
+def refusal(tally, group=None):
+    with pytest.raises(ct.ClasstallyError) as caught:
+        all_merge(tally, group)
+    return caught.value
+
+
+def four_ranks(rank, folder):
+    rows = slice(CUTS[rank], CUTS[rank + 1])
+    seen = {kind: all_merge(part(kind, rows)) for kind in KINDS}
+    local = part("exact", rows)
+    all_merge(local).update(LABELS, SCORES)
+    seen["second poll"], seen["local"] = all_merge(local), local
+    seen["nothing"] = all_merge(ct.Binary())
+
+    seen["settings"] = refusal(ct.Multiclass(NAMES[::-1] if rank == 3 else NAMES))
+    seen["kinds"] = refusal(ct.Sliced(ct.Binary()) if rank == 0 else ct.Binary())
+    seen["no tally"] = refusal(local.compute() if rank == 2 else local)
+    answers = {"predictions": [1]} if rank == 1 else {"scores": [0.5]}
+    seen["evidence"] = refusal(filled(ct.Binary(), [1], **answers))
+    seen["slices"] = refusal(filled(ct.Sliced(ct.Binary(), max_slices=3), [1], [0.5], by=rank))
+
+    for name, members in {"pair": [1, 3], "three": [1, 2, 3]}.items():
+        group = dist.new_group(members)
+        seen[name] = all_merge(local, group) if rank in members else refusal(local, group)
+
+    sampler = DistributedSampler(FIVE, seed=3)
+    drawn = list(sampler)
+    seen["padded"] = all_merge(part("exact", drawn))
+    masked = filled(KINDS["exact"][0], LABELS[drawn], SCORES[drawn], mask=padding_mask(sampler))
+    seen["masked"] = all_merge(masked)
+    unpadded = KINDS["exact"][0].empty_like()
+    for batch in DataLoader(FIVE, sampler=BUILT_BEFORE_THE_GROUP):
+        unpadded.update(LABELS[batch.numpy()], SCORES[batch.numpy()])
+    seen["unpadded"] = all_merge(unpadded)
+    return seen
+
+
+@pytest.fixture(scope="module")
+def ranks(tmp_path_factory):
+    return on_ranks(4, four_ranks, tmp_path_factory.mktemp("ranks"))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_uneven_and_empty_ranks_all_get_the_tally_of_one_process(ranks, kind):
+    whole = part(kind, slice(None))
+    assert whole.count >= 750
+    assert [seen[kind] for seen in ranks] == [whole] * 4
+
+
+def test_one_rank_of_two_sees_no_batch(ranks):
+    assert ranks[1]["local"].count == 0
+    assert ranks[1]["pair"] == ranks[3]["pair"] == part("exact", slice(701, None))
+
+
+def test_a_group_of_three_leaves_out_the_other_rank(ranks):
+    assert [seen["three"] for seen in ranks[1:]] == [part("exact", slice(700, None))] * 3
+    assert "rank 0 is not in this group" in str(ranks[0]["three"])
+
+
+def test_no_rank_has_rows(ranks):
+    assert [seen["nothing"] for seen in ranks] == [ct.Binary()] * 4
+
+
+def test_polling_twice_counts_nothing_twice(ranks):
+    for rank, seen in enumerate(ranks):
+        assert seen["second poll"] == seen["exact"]
+        assert seen["local"] == part("exact", slice(CUTS[rank], CUTS[rank + 1]))
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        ("settings", "between ranks 2 and 3: cannot merge tallies whose classes differ"),
+        ("kinds", "cannot merge Binary into Sliced"),
+        ("no tally", "on rank 2, tally is a Report"),
+        ("evidence", "cannot mix rows"),
+        ("slices", "max_slices=3"),
+    ],
+)
+def test_every_rank_raises_the_same_merge_error(ranks, fault, words):
+    assert {type(seen[fault]) for seen in ranks} == {ct.MergeError}
+    (message,) = {str(seen[fault]) for seen in ranks}
+    assert words in message
+
+
+@pytest.mark.parametrize("way", ["masked", "unpadded"])
+def test_five_rows_over_four_ranks_count_as_five(ranks, way):
+    assert ranks[0]["padded"].count == 8
+    assert [seen[way] for seen in ranks] == [part("exact", FIVE)] * 4
+
+
+@pytest.mark.parametrize("drop_last", [False, True])
+@pytest.mark.parametrize("length", [1, 2, 7, 8, 9])
+def test_the_mask_keeps_each_drawn_sample_once(length, drop_last):
+    samplers = [DistributedSampler(range(length), 4, r, drop_last=drop_last) for r in range(4)]
+    kept = [i for s in samplers for i, real in zip(s, padding_mask(s), strict=True) if real]
+    assert sorted(kept) == sorted({i for sampler in samplers for i in sampler})
+
+
+def test_without_a_process_group_there_is_one_rank():
+    local = part("exact", FIVE)
+    merged = all_merge(local)
+    assert merged == local and merged is not local
+    assert list(EvalSampler(FIVE)) == FIVE
+    assert padding_mask(EvalSampler(FIVE)).tolist() == [True] * 5
+
+
+def test_wrong_arguments_say_what_to_pass():
+    with pytest.raises(ct.InputError, match="pass a tally"):
+        all_merge(ct.Binary().compute())
+    with pytest.raises(ct.InputError, match=r"loader\.sampler"):
+        padding_mask(DataLoader(FIVE))
+    with pytest.raises(ct.InputError, match="with a length"):
+        EvalSampler(iter(FIVE))
+
+
+def test_the_example(tmp_path):
+    printed = run_example("torch_ranks.py", tmp_path)
+    assert "1001 rows with EvalSampler, 1001 with padding_mask" in printed

@@ -1,0 +1,208 @@
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+import transformers as hf
+from frameworks.ranks import on_ranks
+from frameworks.samples import filled
+from support.running_examples import run_example
+from torch.nn.utils.rnn import pad_sequence
+
+import classtally as ct
+from classtally.integrations.transformers import compute_metrics
+
+VOCABULARY = 11
+TEMPLATES = {
+    "sequence": ct.Multiclass(3, score_type="logit"),
+    "binary": ct.Binary(score_type="logit"),
+    "multilabel": ct.Multilabel(3, score_type="logit"),
+    "token": ct.Multiclass(["O", "B", "I"], score_type="logit"),
+    "causal": ct.Multiclass(VOCABULARY, score_type="logit", calibration=True),
+}
+MODES = {
+    "at the end": {},
+    "each batch": {"batch_eval_metrics": True},
+    "listed batches": {"eval_do_concat_batches": False},
+}
+CASES = [(task, mode) for task in TEMPLATES for mode in MODES]
+
+
+def model_for(task, **options):
+    torch.manual_seed(0)
+    sizes = {"vocab_size": VOCABULARY, "initializer_range": 0.5, **options}
+    if task == "causal":
+        ends = {"bos_token_id": 0, "eos_token_id": 0}
+        return hf.GPT2LMHeadModel(hf.GPT2Config(n_embd=8, n_layer=1, n_head=2, **sizes, **ends))
+    config = hf.BertConfig(
+        hidden_size=8,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+        intermediate_size=8,
+        num_labels=len(TEMPLATES[task].classes),
+        **sizes,
+    )
+    kind = hf.BertForTokenClassification if task == "token" else hf.BertForSequenceClassification
+    return kind(config)
+
+
+def samples_for(task):
+    """23 of unequal length, which neither the batches nor the ranks divide."""
+    generator = torch.Generator().manual_seed(1)
+    samples = []
+    for index in range(23):
+        tokens = torch.randint(1, VOCABULARY, (3 + index % 7,), generator=generator)
+        labels = {
+            "sequence": tokens[0] % 3,
+            "binary": tokens[0] % 2,
+            "multilabel": (tokens[:3] % 2).float(),
+            "token": torch.where(tokens == 1, -100, tokens % 3),
+            "causal": tokens,
+        }[task]
+        samples.append({"input_ids": tokens, "labels": labels})
+    return samples
+
+
+def collate(samples):
+    tokens = pad_sequence([sample["input_ids"] for sample in samples], batch_first=True)
+    labels = [sample["labels"] for sample in samples]
+    join = partial(pad_sequence, batch_first=True, padding_value=-100)
+    return {
+        "input_ids": tokens,
+        "attention_mask": (tokens > 0).long(),
+        "labels": join(labels) if labels[0].ndim else torch.stack(labels),
+    }
+
+
+def one_by_one(task):
+    """The tally of a plain loop, with no batches, padding or Trainer."""
+    tally, model = TEMPLATES[task].empty_like(), model_for(task).eval()
+    for sample in samples_for(task):
+        labels, logits = sample["labels"], model(sample["input_ids"][None]).logits
+        if task == "causal":
+            tally.update(labels[1:], logits[0, :-1])
+        elif task == "token":
+            tally.update(labels[labels >= 0], logits[0, labels >= 0])
+        else:
+            tally.update(labels[None], logits)
+    return tally
+
+
+def trainer_for(task, mode, folder, model=None, **options):
+    arguments = hf.TrainingArguments(
+        folder,
+        per_device_eval_batch_size=5,
+        use_cpu=True,
+        report_to="none",
+        disable_tqdm=True,
+        **MODES[mode],
+    )
+    return hf.Trainer(
+        model or model_for(task),
+        arguments,
+        data_collator=collate,
+        eval_dataset=samples_for(task),
+        compute_metrics=compute_metrics(TEMPLATES[task], shift=task == "causal"),
+        **options,
+    )
+
+
+def evaluated(trainer):
+    return trainer.evaluate(), trainer.compute_metrics.tally
+
+
+def assert_as_one_by_one(task, metrics, tally):
+    whole = one_by_one(task)
+    assert tally.count == whole.count
+    wanted = {f"eval_{key}": value for key, value in whole.compute().to_dict().items()}
+    # Padding moves the logits by a rounding, which can reorder the tied ones of equal prefixes.
+    tolerance = 2e-3 if task == "causal" else 1e-6
+    assert {key: metrics[key] for key in wanted} == pytest.approx(wanted, abs=tolerance)
+    assert np.array_equal(tally.compute().confusion_matrix(), whole.compute().confusion_matrix())
+
+
+@pytest.mark.parametrize(("task", "mode"), CASES)
+def test_one_rank_twice(tmp_path, task, mode):
+    trainer = trainer_for(task, mode, tmp_path)
+    trainer.evaluate()
+    assert_as_one_by_one(task, *evaluated(trainer))
+
+
+def two_ranks(rank, folder):
+    trainers = {case: trainer_for(*case, folder) for case in CASES}
+    assert {trainer.args.world_size for trainer in trainers.values()} == {2}
+    return {case: evaluated(trainer) for case, trainer in trainers.items()}
+
+
+@pytest.fixture(scope="module")
+def ranks(tmp_path_factory):
+    return on_ranks(2, two_ranks, tmp_path_factory.mktemp("ranks"))
+
+
+@pytest.mark.parametrize(("task", "mode"), CASES)
+def test_two_ranks(ranks, task, mode):
+    for seen in ranks:
+        assert_as_one_by_one(task, *seen[task, mode])
+
+
+def test_shifted_log_loss_is_the_language_models_own(tmp_path):
+    loss = model_for("causal").eval()(**collate(samples_for("causal"))).loss.item()
+    metrics = trainer_for("causal", "each batch", tmp_path).evaluate()
+    assert metrics["eval_log_loss"] == pytest.approx(loss, rel=1e-5)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_outputs_beside_the_logits_are_passed_over(tmp_path, mode):
+    model = model_for("token", output_hidden_states=True)
+    assert_as_one_by_one("token", *evaluated(trainer_for("token", mode, tmp_path, model)))
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_hard_predictions_from_preprocessing(tmp_path, mode):
+    options = {"preprocess_logits_for_metrics": lambda logits, labels: logits.argmax(-1)}
+    metrics, _ = evaluated(trainer_for("causal", mode, tmp_path, **options))
+    assert metrics["eval_accuracy"] == one_by_one("causal").compute().accuracy().value
+    assert "eval_roc_auc/macro" not in metrics
+
+
+def test_an_interrupted_evaluation_leaves_nothing_behind(tmp_path):
+    class Interrupter(hf.TrainerCallback):
+        steps = 0
+
+        def on_prediction_step(self, *arguments, **named):
+            self.steps += 1
+            if self.steps == 3:
+                raise KeyboardInterrupt
+
+    trainer = trainer_for("sequence", "each batch", tmp_path, callbacks=[Interrupter()])
+    with pytest.raises(KeyboardInterrupt):
+        trainer.evaluate()
+    assert_as_one_by_one("sequence", *evaluated(trainer))
+
+
+def test_class_axis_and_per_class():
+    logits = np.random.default_rng(0).normal(size=(2, 3, 4, 4))
+    labels = np.arange(32).reshape(2, 4, 4) % 3
+    metrics = compute_metrics(TEMPLATES["token"], class_axis=1, per_class=True)
+    wanted = filled(TEMPLATES["token"], labels, logits, class_axis=1).compute().to_dict(True)
+    assert metrics(hf.EvalPrediction(logits, labels)) == wanted
+
+
+@pytest.mark.parametrize("score_type", ["probability", "raw"])
+def test_a_tally_that_does_not_take_logits_is_refused(score_type):
+    with pytest.raises(ct.InputError, match='build it with score_type="logit"'):
+        compute_metrics(ct.Multiclass(3, score_type=score_type))
+
+
+def test_other_mistakes_name_their_remedy():
+    template, labels, logits = TEMPLATES["sequence"], np.zeros(2, int), np.zeros((2, 3))
+    with pytest.raises(ct.InputError, match="leave it out for sequence classification"):
+        compute_metrics(template, shift=True)(hf.EvalPrediction(logits, labels))
+    with pytest.raises(ct.InputError, match="label_names"):
+        compute_metrics(template)(hf.EvalPrediction(logits, (labels, labels)))
+    with pytest.raises(ct.InputError, match="no keys or times"):
+        compute_metrics(ct.Sliced(template))
+
+
+def test_the_example(tmp_path):
+    assert "101 rows; best macro ROC-AUC" in run_example("transformers_trainer.py", tmp_path)
