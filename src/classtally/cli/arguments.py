@@ -1,0 +1,175 @@
+"""The command line."""
+
+import codecs
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Sequence
+from typing import Any, NoReturn, get_args
+
+import classtally
+from classtally.cli.errors import CommandError
+from classtally.cli.gate import Requirement
+from classtally.settings import MAX_BINS, MIN_BINS, ScoreType
+
+_HIGHEST_PORT = 65_535
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise CommandError(f"{message} (see {self.prog} --help)")
+
+
+def parse(argv: Sequence[str] | None) -> Namespace:
+    parser = _Parser(prog="classtally", description="Classification metrics of files and shards.")
+    parser.add_argument("--version", action="version", version=classtally.__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, summary: str, usage: str) -> ArgumentParser:
+        return commands.add_parser(
+            name, help=summary, description=summary, usage=f"%(prog)s {usage}", allow_abbrev=False
+        )
+
+    score = command(
+        "score",
+        "Score files of predictions: CSV, Parquet or JSON Lines.",
+        "FILE... --labels COL... (--scores COL... | --predictions COL...) [options]",
+    )
+    score.add_argument("files", nargs="+", metavar="FILE")
+    _add_columns(score)
+    _add_settings(score)
+    _add_reading(score)
+    _add_output(score).add_argument("--save", metavar="OUT", help="save the state, to merge later")
+
+    merge = command("merge", "Merge saved states into one.", "SHARD... -o OUT [--bins N]")
+    _add_states(merge, "SHARD")
+    merge.add_argument("-o", "--output", required=True, metavar="OUT", help="the file to write")
+
+    report = command("report", "Report on saved states, merged.", "STATE... [options]")
+    _add_states(report, "STATE")
+    _add_output(report)
+
+    serve = command("serve", "Serve a dashboard of published snapshots.", "DIRECTORY [options]")
+    serve.add_argument("directory", metavar="DIRECTORY")
+    serve.add_argument("--host", help="the address to listen on (default: 127.0.0.1)")
+    serve.add_argument("--port", type=_port, help="the port to listen on; 0 picks a free one")
+    return parser.parse_args(argv)
+
+
+def _add_columns(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("columns")
+    several: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "COL"}
+    group.add_argument(
+        "--labels", required=True, help="the true class; several columns are multilabel", **several
+    )
+    either = group.add_mutually_exclusive_group(required=True)
+    either.add_argument(
+        "--scores", help="the positive class's score, or a column for each class", **several
+    )
+    either.add_argument(
+        "--predictions", help="hard predictions: a column for each of --labels", **several
+    )
+    group.add_argument("--weights", metavar="COL", help="the weight of each row")
+    group.add_argument(
+        "--by", action="append", metavar="COL", help="also report on each value of this column"
+    )
+
+
+def _add_settings(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("settings").add_argument
+    add(
+        "--classes",
+        nargs="+",
+        action="extend",
+        metavar="NAME",
+        help="the classes in the order of --scores (default: the columns' names); for one score "
+        "column, the negative and the positive",
+    )
+    add("--positive", metavar="NAME", help="the positive of two classes (default: 1 or true)")
+    add(
+        "--score-type",
+        choices=get_args(ScoreType),
+        default="probability",
+        help="what the scores are (default: probability)",
+    )
+    add(
+        "--threshold",
+        nargs="+",
+        action="extend",
+        type=float,
+        metavar="T",
+        help="the lowest score that predicts a positive (default: 0.5, or 0 for logits); "
+        "multilabel takes one, or one for each label",
+    )
+    add(
+        "--bins",
+        type=_bins,
+        default="auto",
+        metavar="N",
+        help="the most bins a class, or exact, off or auto (default: exact up to 2^26 scores)",
+    )
+    add("--max-slices", type=int, default=1000, metavar="N", help="for --by (default: 1000)")
+
+
+def _add_reading(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("reading").add_argument
+    add("--format", choices=("csv", "parquet", "jsonl"), help="(default: by the file's name)")
+    add("--delimiter", type=_delimiter, metavar="CHAR", help="of CSV (default: , ; | or a tab)")
+    add(
+        "--decimal",
+        choices=(".", ","),
+        metavar="MARK",
+        help="the decimal mark, . or , (default: the one that the first rows have)",
+    )
+    add("--encoding", type=_encoding, default="utf-8", help="of CSV (default: utf-8)")
+
+
+def _add_states(parser: ArgumentParser, metavar: str) -> None:
+    parser.add_argument("files", nargs="+", metavar=metavar)
+    parser.add_argument("--bins", type=_bins, metavar="N", help="first coarsen each to N bins")
+
+
+def _add_output(parser: ArgumentParser) -> Any:
+    group = parser.add_argument_group("output")
+    add = group.add_argument
+    add("--json", action="store_true", help="print one JSON object instead of the table")
+    add("--all", action="store_true", help="per-class values in JSON; a table that is not cut")
+    add("--plot", metavar="FILE", help="draw the curves to a .png, .svg, .pdf or .jpg file")
+    add(
+        "--require",
+        action="append",
+        default=[],
+        type=Requirement,
+        metavar="TEST",
+        help="exit with 1 unless this holds, such as 'recall/macro>=0.7'; may be repeated",
+    )
+    return group
+
+
+def _bins(text: str) -> int | str:
+    if text in ("auto", "exact", "off"):
+        return text
+    if text.isdecimal() and MIN_BINS <= int(text) <= MAX_BINS:
+        return int(text)
+    raise ArgumentTypeError(
+        f"{text!r} is not auto, exact, off or a number from {MIN_BINS} to {MAX_BINS}"
+    )
+
+
+def _delimiter(text: str) -> str:
+    text = text.replace("\\t", "\t")
+    if len(text) != 1 or text in '"\r\n':
+        raise ArgumentTypeError(f"{text!r} is not one character that can separate cells")
+    return text
+
+
+def _encoding(text: str) -> str:
+    try:
+        "a".encode(text)
+    except LookupError:
+        raise ArgumentTypeError(f"{text!r} is not an encoding, such as cp1252 or utf-16") from None
+    return codecs.lookup(text).name.removesuffix("-sig")
+
+
+def _port(text: str) -> int:
+    if text.isdecimal() and int(text) <= _HIGHEST_PORT:
+        return int(text)
+    raise ArgumentTypeError(f"{text!r} is not a number from 0 to {_HIGHEST_PORT}")

@@ -1,0 +1,72 @@
+"""From labels, as files spell them, to classes."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from classtally.settings import Name
+
+UNKNOWN = -1
+
+_TRUTHS = {"false": "0", "true": "1"}
+# "01" is not among these: it may be a code, and another class than "1".
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+# As pandas, spreadsheets and np.savetxt write whole numbers.
+_WHOLE_FLOAT = re.compile(rf"({_INTEGER.pattern})[.,](0+)(?:[eE]\+00)?")
+
+
+def trimmed(spelling: str) -> str:
+    """Without padding, and with accents stored in one way."""
+    return unicodedata.normalize("NFC", spelling.strip())
+
+
+def plain(spelling: str) -> str:
+    """Also without the ".0" of a whole number. "1.000" stays, as it may be a thousand."""
+    text = trimmed(spelling)
+    whole = _WHOLE_FLOAT.fullmatch(text)
+    return whole[1] if whole and whole[2] != "000" else text
+
+
+def loose(spelling: str) -> str:
+    """What all that could be spellings of one class have in common."""
+    text = " ".join(trimmed(spelling).casefold().split())
+    whole = _WHOLE_FLOAT.fullmatch(text)
+    return whole[1] if whole else _TRUTHS.get(text, text)
+
+
+def as_names(spellings: Iterable[str]) -> list[Name]:
+    """Integers if all are, so that the state merges with one made from integer labels."""
+    texts = list(spellings)
+    return [*map(int, texts)] if all(map(_INTEGER.fullmatch, texts)) else [*texts]
+
+
+class Classes:
+    """The classes that a column may hold."""
+
+    def __init__(self, names: Sequence[Name], remedy: str, numbered: bool = False) -> None:
+        """With `numbered`, a label may also be a position, unless a name suggests otherwise."""
+        self.names = names
+        self.array = np.array(names)
+        self.remedy = remedy  # what to say of any other label
+        texts = [str(name) for name in names]
+        self.positions_are_clear = all(map(_allows_position, texts, range(len(texts))))
+        self._exact = {text: position for position, text in enumerate(texts)}
+        self._loose: dict[str, int] = {}
+        for position, key in enumerate(map(loose, texts)):
+            self._loose[key] = UNKNOWN if key in self._loose else position
+        if numbered and self.positions_are_clear:
+            self._exact |= {str(position): position for position in range(len(texts))}
+
+    def position(self, spelling: str) -> int:
+        for text in spelling, trimmed(spelling), plain(spelling):
+            if text in self._exact:
+                return self._exact[text]
+        return self._loose.get(loose(spelling), UNKNOWN)
+
+
+def _allows_position(name: str, position: int) -> bool:
+    """Whether the name has no number in it, or ends in its own position, as in p0, p1, p2."""
+    fits = re.fullmatch(r"\D*|[^\W\d]\D*(\d+)", name)
+    return bool(fits and fits[1] in (None, str(position)) and loose(name) not in ("0", "1"))

@@ -1,0 +1,1 @@
+"""Prediction files as batches of named columns. This part needs the `cli` extra."""

@@ -1,0 +1,85 @@
+"""duckdb, kept to local files."""
+
+import glob
+import os
+import tempfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
+
+import duckdb
+import pyarrow as pa
+
+from classtally.cli.files import complaints
+
+_CONFIG: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "enable_external_file_cache": False,  # or memory grows with the file
+    "temp_directory": "",
+}
+
+
+class Scan(NamedTuple):
+    """A call of one of duckdb's readers. The user's text is all in its parameters."""
+
+    path: str
+    function: str
+    options: Mapping[str, Any]
+    copy: str | None = None  # a file to read in place of `path`
+
+    def having(self, **options: Any) -> "Scan":
+        return self._replace(options={**self.options, **options})
+
+    @property
+    def sql(self) -> str:
+        options = "".join(f", {name} = ${name}" for name in self.options)
+        # Otherwise a directory called "label=1" would replace the file's own column.
+        return f"{self.function}($path, hive_partitioning = false{options})"
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        # An absolute path is never taken for a URL, nor an escaped one for a pattern.
+        return {"path": glob.escape(os.path.realpath(self.copy or self.path)), **self.options}
+
+
+class Engine(ExitStack):
+    """Leaving it closes the database and removes the scratch files."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._database = self.enter_context(duckdb.connect(config=_CONFIG))
+
+    def rows(self, scan: Scan, query: str) -> list[tuple[Any, ...]]:
+        with self._connection(scan) as connection:
+            return connection.execute(query, scan.parameters).fetchall()
+
+    def batches(self, scan: Scan, query: str, size: int) -> Iterator[pa.RecordBatch]:
+        with (
+            self._connection(scan) as connection,
+            connection.sql(query, params=scan.parameters).to_arrow_reader(size) as reader,
+        ):
+            yield from reader
+
+    def scratch_file(self) -> str:
+        directory = self.enter_context(tempfile.TemporaryDirectory(prefix="classtally-"))
+        return os.path.join(directory, "copy")
+
+    @contextmanager
+    def _connection(self, scan: Scan) -> Iterator[duckdb.DuckDBPyConnection]:
+        """Each query has its own, so that one can run while another streams."""
+        with explained(scan.path), self._database.cursor() as connection:
+            connection.execute("SET enable_progress_bar = false")
+            yield connection
+
+
+@contextmanager
+def explained(path: str) -> Iterator[None]:
+    try:
+        yield
+    except duckdb.InterruptException as error:
+        raise KeyboardInterrupt from error
+    # While batches stream, duckdb's errors arrive as Arrow's.
+    except (duckdb.Error, pa.ArrowException, OSError, EOFError, UnicodeError, zlib.error) as error:
+        raise complaints.from_duckdb(path, str(error)) from error

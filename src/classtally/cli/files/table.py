@@ -1,0 +1,127 @@
+"""The wanted columns of one file, a chunk of rows at a time."""
+
+import re
+import reprlib
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from classtally.cli.errors import CommandError
+from classtally.cli.files.engine import Engine
+from classtally.cli.files.formats import Dialect, open_source
+from classtally.cli.files.source import SAMPLE_ROWS, TEXT
+from classtally.kernels import Array
+
+CHUNK_CELLS = 1 << 19
+_FEWEST_CHUNK_ROWS = 2048
+_SAMPLE_CELLS = 1 << 16
+
+# As in 0,5 or 1234,567; but 1,234 may be a thousand.
+_SURE_DECIMAL_COMMA = re.compile(r"[-+]?(?![1-9]\d{0,2},\d{3}$)\d*,\d+([eE][-+]?\d+)?")
+_GROUPED_DIGITS = re.compile(r"[-+]?\d{1,3}([.,'\s]\d{3})+([.,]\d+)?")
+_SPREAD_OUT = "give each class a column of its own, with one value a row"
+
+
+class Table:
+    """`texts` are read as they are spelled. `numbers` are NaN where they are not numbers."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        path: str,
+        dialect: Dialect,
+        texts: Sequence[str],
+        numbers: Sequence[str],
+    ) -> None:
+        self.path = path
+        self.texts, self.numbers = texts, numbers
+        self._source = open_source(engine, path, dialect, [*texts, *numbers])
+        for name in *texts, *numbers:
+            kind = self._source.type(name)
+            if kind.endswith("]") or kind.startswith(("STRUCT", "MAP")):
+                raise CommandError(f"{path}: column {name!r} holds {kind}; {_SPREAD_OUT}")
+        self.decimal = dialect.decimal or self._decimal_mark()
+
+    def chunks(self) -> Iterator["Chunk"]:
+        columns = [*map(self._as_text, self.texts), *map(self._as_number, self.numbers)]
+        named = ", ".join(f"{column} AS v{at}" for at, column in enumerate(columns))
+        size, first_row = max(CHUNK_CELLS // len(columns), _FEWEST_CHUNK_ROWS), 0
+        for batch in self._source.batches(named, size):
+            if len(batch):
+                yield Chunk(self, batch, first_row)
+            first_row += len(batch)
+
+    def cell(self, row: int, name: str) -> str:
+        """One cell as the file has it. This reads the file again, so it is for messages only."""
+        return str(self._source.rows(self._as_text(name), row, 1)[0][0])
+
+    def _as_text(self, name: str) -> str:
+        return f"coalesce({self._source.column(name)}::{TEXT}, '')"
+
+    def _as_number(self, name: str) -> str:
+        column, stored = self._source.column(name), self._source.type(name)
+        if stored == TEXT and self.decimal == ",":
+            # Beside decimal commas, a point may group thousands: make it no number.
+            column = f"replace(replace({column}, '.', '?'), ',', '.')"
+        kind = "FLOAT" if stored == "FLOAT" else "DOUBLE"
+        return f"coalesce(try_cast({column} AS {kind}), 'nan'::{kind})"
+
+    def _decimal_mark(self) -> str:
+        columns = [self._as_text(name) for name in self.numbers if self._source.type(name) == TEXT]
+        if not columns:
+            return "."
+        count = min(SAMPLE_ROWS, _SAMPLE_CELLS // len(columns) + 1)
+        cells = (cell for row in self._source.rows(", ".join(columns), 0, count) for cell in row)
+        return "," if any(_SURE_DECIMAL_COMMA.fullmatch(cell.strip()) for cell in cells) else "."
+
+
+class Chunk:
+    def __init__(self, table: Table, batch: pa.RecordBatch, first_row: int) -> None:
+        self.path = table.path
+        self._table = table
+        self._first_row = first_row
+        columns, split = batch.columns, len(table.texts)
+        self._texts = dict(zip(table.texts, columns[:split], strict=True))
+        self._numbers = dict(zip(table.numbers, columns[split:], strict=True))
+        self._length = len(batch)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def texts(self, name: str) -> tuple[Array, list[str]]:
+        """Each row's index into the column's distinct spellings, and those."""
+        coded = self._texts[name].dictionary_encode()
+        return _as_array(coded.indices), coded.dictionary.to_pylist()
+
+    def numbers(self, name: str) -> Array:
+        return _as_array(self._numbers[name])
+
+    def error(self, row: int, name: str, cause: str | None = None) -> CommandError:
+        """What is wrong with one cell. With no `cause`, it is not a number."""
+        row += self._first_row
+        cell = self._table.cell(row, name).strip()
+        if cell:
+            what = f"{reprlib.repr(cell)} {cause or _why_no_number(cell, self._table.decimal)}"
+        else:
+            what = "has no value; fill it in, or remove the row"
+        return CommandError(f"{self.path}: row {row + 1:,}, column {name!r}: {what}")
+
+
+def _why_no_number(cell: str, mark: str) -> str:
+    other = "," if mark == "." else "."
+    if cell.startswith(("[", "{")):
+        return f"is not a number; {_SPREAD_OUT}"
+    if re.fullmatch(rf"[-+]?\d*[{other}]\d+([eE][-+]?\d+)?", cell):
+        return (
+            f"is not a number with the decimal mark {mark!r}; pass --decimal {other} if that is "
+            "the mark of all numbers, or else write them alike, without thousands separators"
+        )
+    if _GROUPED_DIGITS.fullmatch(cell):
+        return "has thousands separators; save the numbers without them"
+    return "is not a number; mend it, or remove the row"
+
+
+def _as_array(column: pa.Array) -> Array:
+    # Arrow's own to_numpy() imports pandas, which takes longer than scoring most files.
+    return np.from_dlpack(column)

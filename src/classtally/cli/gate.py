@@ -1,0 +1,70 @@
+"""Requirements such as `recall/macro>=0.7`."""
+
+import math
+import operator
+import re
+from argparse import ArgumentTypeError
+
+from classtally.cli.errors import concerning
+from classtally.cli.states import AnyReport, overall
+from classtally.report.flat import result_named
+from classtally.report.report import Report
+from classtally.report.sliced import SlicedReport
+
+_COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+# The last comparison counts, since a class may be called ">50K".
+_FORM = re.compile(r"(.+)(>=|<=|>|<)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)", re.DOTALL)
+
+
+class Requirement:
+    def __init__(self, text: str) -> None:
+        if not (parts := _FORM.fullmatch(text.strip())):
+            raise ArgumentTypeError(
+                f"{text!r} is not a metric, one of >= <= > <, and a number; write it in quotes, "
+                "as in 'recall/macro>=0.7'"
+            )
+        self._text = text
+        self._key = parts[1].strip()
+        self._compare = _COMPARISONS[parts[2]]
+        self._limit = float(parts[3])
+
+    def failure(self, report: AnyReport) -> str | None:
+        """Why it does not hold, if it does not. A binned value must hold at both its bounds."""
+        with concerning(f"--require {self._text!r}"):
+            found = _find(report, self._key)
+            low, high = _bounds(*found) if found else (math.nan, math.nan)
+        holds = [self._compare(bound, self._limit) for bound in (low, high)]
+        if all(holds):
+            return None
+        if not found:
+            reason = "there are no rows in such a slice"
+        elif math.isnan(low):
+            reason = "it is undefined on these rows"
+        elif low == high:
+            reason = f"it is {low}"
+        else:
+            advice = "; more --bins would tell" if any(holds) else ""
+            reason = f"it lies between {low} and {high}{advice}"
+        return f"requirement {self._text!r} failed: {reason}"
+
+
+def _find(report: AnyReport, key: str) -> tuple[Report, str] | None:
+    """The report that a key is about, and the key within it."""
+    if not isinstance(report, SlicedReport) or not key.startswith("slice/"):
+        return overall(report), key
+    # The longest goes first, since a slice's name may have a slash.
+    for name in sorted(report, key=lambda name: -len(str(name))):
+        if key.startswith(prefix := f"slice/{name}/"):
+            return report[name], key.removeprefix(prefix)
+    return None
+
+
+def _bounds(report: Report, key: str) -> tuple[float, float]:
+    try:
+        return result_named(report, key).bounds
+    except ValueError:
+        # Baselines, supports and counts of skipped classes are plain numbers, not results.
+        values = report.to_dict(per_class=True)
+        if key not in values:
+            raise
+        return values[key], values[key]

@@ -1,0 +1,88 @@
+"""The subcommands, and their exit statuses."""
+
+import os
+import sys
+import warnings
+from argparse import Namespace
+from collections.abc import Sequence
+from typing import Any
+
+from classtally import codec
+from classtally.cli import output, paths, states, terminal
+from classtally.cli.arguments import parse
+from classtally.cli.errors import CommandError, reworded
+from classtally.errors import ClasstallyError, PrecisionWarning
+from classtally.extras import needs
+
+REQUIREMENT_FAILED = 1
+BAD_INPUT = 2
+INTERRUPTED = 130
+PIPE_CLOSED = 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        options = parse(argv)
+        run = {"score": _score, "merge": _merge, "report": _report, "serve": _serve}
+        with warnings.catch_warnings():
+            # The table, the JSON and the requirements all show the bounds themselves.
+            warnings.simplefilter("ignore", PrecisionWarning)
+            return run[options.command](options)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        # Otherwise Python complains of the same pipe again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+    except ClasstallyError as error:
+        terminal.say(reworded(error))
+    except OSError as error:
+        terminal.say(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except (CommandError, ModuleNotFoundError) as error:
+        terminal.say(str(error))
+    return BAD_INPUT
+
+
+def _score(options: Namespace) -> int:
+    with needs("cli"):
+        from classtally.cli.scoring import score_files
+
+    paths.check(options.files, {"--save": options.save, "--plot": options.plot})
+    output.check_plot(options.plot)
+    return _present(score_files(options), options, options.save)
+
+
+def _merge(options: Namespace) -> int:
+    paths.check(options.files, {"--output": options.output})
+    states.merged(options.files, options.bins).save(options.output)
+    return 0
+
+
+def _report(options: Namespace) -> int:
+    paths.check(options.files, {"--plot": options.plot})
+    output.check_plot(options.plot)
+    return _present(states.merged(options.files, options.bins), options)
+
+
+def _serve(options: Namespace) -> int:
+    with needs("dashboard"):
+        from classtally.live.server import serve_directory
+
+    given = {"host": options.host, "port": options.port}
+    serve_directory(options.directory, **{k: v for k, v in given.items() if v is not None})
+    return 0
+
+
+def _present(tally: Any, options: Namespace, save: str | None = None) -> int:
+    # Whatever can be refused comes before the first write.
+    report = states.report_of(tally)
+    failures = [failure for each in options.require if (failure := each.failure(report))]
+    text = (output.as_json if options.json else output.as_table)(report, options.all)
+    if options.plot:
+        codec.write_file(options.plot, output.as_picture(report, options.plot))
+    if save:
+        tally.save(save)
+    terminal.show(text)
+    for failure in failures:
+        terminal.say(failure)
+    return REQUIREMENT_FAILED if failures else 0

@@ -1,0 +1,50 @@
+"""A report as a table, as JSON or as a picture."""
+
+import io
+import json
+import math
+from pathlib import Path
+
+from classtally.cli.errors import CommandError, concerning
+from classtally.cli.states import AnyReport, overall
+from classtally.extras import needs
+from classtally.report import flat
+
+_PICTURE_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
+_PANEL_INCHES = 6.4, 5.6
+
+
+def as_table(report: AnyReport, whole: bool) -> str:
+    return report.table(None) if whole else report.table()
+
+
+def as_json(report: AnyReport, per_class: bool) -> str:
+    values = report.to_dict(per_class)
+    return json.dumps({key: v if math.isfinite(v) else None for key, v in values.items()})
+
+
+def check_plot(path: str | None) -> None:
+    """Refuse now what `as_picture` would refuse after a long read."""
+    if path is None:
+        return
+    if Path(path).suffix.lower() not in _PICTURE_SUFFIXES:
+        raise CommandError(f"{path}: --plot takes a name ending in {', '.join(_PICTURE_SUFFIXES)}")
+    with needs("plot"):
+        import matplotlib.figure  # noqa: F401
+
+
+def as_picture(report: AnyReport, path: str) -> bytes:
+    """The ROC and precision-recall curves or, where there are none, the confusion matrix."""
+    from matplotlib.figure import Figure
+
+    whole = overall(report)
+    has_curves = "roc_auc" in flat.averaged_metrics(whole)
+    panels = [whole.plot_roc, whole.plot_pr] if has_curves else [whole.plot_confusion]
+    width, height = _PANEL_INCHES
+    figure = Figure((width * len(panels), height), layout="constrained")
+    with concerning(f"--plot {path}"):
+        for place, draw in enumerate(panels, 1):
+            draw(ax=figure.add_subplot(1, len(panels), place))
+    picture = io.BytesIO()
+    figure.savefig(picture, format=Path(path).suffix[1:].lower())
+    return picture.getvalue()

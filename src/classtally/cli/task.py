@@ -1,0 +1,145 @@
+"""The tally that the options ask for."""
+
+import re
+from argparse import Namespace
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from classtally.cli.classes import UNKNOWN, Classes, as_names, loose, plain
+from classtally.cli.errors import CommandError
+from classtally.report.wording import some_names
+from classtally.settings import BinsSetting
+from classtally.tallies.tally import Tally
+from classtally.tallies.tasks import Binary, Multiclass, Multilabel
+
+_MOST_CLASSES_FOUND = 100_000
+_FRACTION = re.compile(r"-?(0[.,]\d+|\d+[.,]\d{4,})([eE][-+]?\d+)?")
+_UNLISTED = "is not one of --classes ({}); list it there"
+
+
+class Sighting(NamedTuple):
+    """A label, and the file and column that have it."""
+
+    spelling: str
+    path: str
+    column: str
+
+
+def choose(
+    options: Namespace, bins: BinsSetting, sightings: Iterator[Sighting]
+) -> tuple[Tally, Classes]:
+    """`sightings` reads the files, so it is used only as far as the options leave classes open."""
+    settings: dict[str, Any] = {"score_type": options.score_type, "bins": bins}
+    if options.threshold and not options.scores:
+        raise CommandError("--threshold is for --scores; hard predictions have had theirs")
+    if options.threshold:
+        one = len(options.threshold) == 1
+        settings["threshold"] = options.threshold[0] if one else options.threshold
+    _check_column_counts(options)
+
+    if len(options.labels) > 1:
+        indicator = Classes((0, 1), "is not 0, 1, true or false, as multilabel columns must be")
+        return Multilabel(_column_classes(options, options.labels), **settings), indicator
+    if options.scores and len(options.scores) > 1:
+        if options.threshold:
+            raise CommandError("--threshold is not for multiclass: the highest score is predicted")
+        names = _column_classes(options, options.scores)
+        remedy = (
+            f"is not one of the classes ({some_names(names)}); pass --classes with the label of "
+            "each column of --scores, in order"
+        )
+        classes = Classes(names, remedy, numbered=True)
+        return Multiclass(names, **settings), classes
+    if options.scores or options.positive is not None:
+        classes = _two_classes(options, sightings)
+        return Binary(classes.names, **settings), classes
+    names = as_names(options.classes or _all_classes(options, sightings))
+    if [loose(str(name)) for name in names] == ["0", "1"]:
+        return Binary(**settings), Classes((0, 1), _UNLISTED.format(some_names(names)))
+    return Multiclass(names, **settings), Classes(names, _UNLISTED.format(some_names(names)))
+
+
+def _check_column_counts(options: Namespace) -> None:
+    option = "--scores" if options.scores else "--predictions"
+    labels, others = options.labels, options.scores or options.predictions
+    if len(others) != len(labels) and (len(labels) > 1 or options.predictions):
+        raise CommandError(
+            f"--labels has {len(labels)} and {option} has {len(others)} columns; name one of "
+            f"{option} for each of --labels, in the same order"
+        )
+    if len(others) > 1 and options.positive is not None:
+        raise CommandError(f"--positive is for one column of {option}: the positive class's")
+
+
+def _column_classes(options: Namespace, columns: list[str]) -> list[Any]:
+    if options.classes and len(options.classes) != len(columns):
+        raise CommandError(
+            f"--classes has {len(options.classes)} names for {len(columns)} columns "
+            f"({some_names(columns)}); give one for each, with spaces between them"
+        )
+    return as_names(options.classes or columns)
+
+
+def _two_classes(options: Namespace, sightings: Iterable[Sighting]) -> Classes:
+    positive = options.positive
+    if options.classes:
+        names = list(options.classes)
+        if len(names) != 2:
+            raise CommandError(
+                f"--classes has {len(names)} names, but one score column or --positive means two: "
+                "the negative class, then the positive"
+            )
+        at = 1 if positive is None else Classes(names, "").position(positive)
+        if at == UNKNOWN:
+            raise CommandError(f"--positive {positive} is not in --classes ({some_names(names)})")
+        return Classes(as_names([names[1 - at], names[at]]), _UNLISTED.format(some_names(names)))
+    if positive is None:
+        return Classes(
+            (0, 1), "is not 0, 1, true or false; name the positive class with --positive"
+        )
+
+    others = (plain(label) for label, *_ in sightings if loose(label) != loose(positive))
+    negative = next(others, {"0": "1", "1": "0"}.get(loose(positive), f"not {positive}"))
+    remedy = (
+        f"is neither --positive {positive!r} nor the other class, {negative!r}; check --positive, "
+        "or for more classes leave it out and give each a column of --scores"
+    )
+    pair = [negative, positive]
+    return Classes((0, 1) if [*map(loose, pair)] == ["0", "1"] else as_names(pair), remedy)
+
+
+def _all_classes(options: Namespace, sightings: Iterable[Sighting]) -> list[str]:
+    found: dict[str, str] = {}
+    clash = None
+    for spelling, path, column in sightings:
+        name, place = plain(spelling), f"{path}: column {column!r}"
+        if loose(name) == loose(column):
+            raise CommandError(
+                f"{place}: has its own name in a row; remove the repeated header, or if that is a "
+                "class, list them all with --classes"
+            )
+        if (first := found.setdefault(loose(name), name)) != name:
+            clash = clash or f"{place}: {name!r} and {first!r}"
+        if _FRACTION.fullmatch(loose(name)):
+            raise CommandError(
+                f"{place}: {name!r} looks like a score; pass scores as --scores, or if it is a "
+                "class, list them all with --classes"
+            )
+        if len(found) > _MOST_CLASSES_FOUND:
+            raise CommandError(
+                f"{place}: has over {_MOST_CLASSES_FOUND:,} different values; check the column, "
+                "or list the classes with --classes"
+            )
+    if found.keys() <= {"0", "1"}:
+        return ["0", "1"]
+    if clash:
+        raise CommandError(
+            f"{clash} may be one class or two; list the classes with --classes, naming one of "
+            "them or both"
+        )
+    if len(found) == 1:
+        raise CommandError(
+            f"{some_names(options.files)}: the only class is {some_names([*found.values()])}; "
+            "list them all with --classes"
+        )
+    return [str(name) for name in sorted(as_names(found.values()))]

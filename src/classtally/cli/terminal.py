@@ -1,0 +1,36 @@
+"""Results go to standard output; messages and progress to standard error."""
+
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+def show(text: str) -> None:
+    # A console's encoding may lack the letters of a class name.
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+
+
+def say(message: str) -> None:
+    print(f"classtally: {_one_line(message)}", file=sys.stderr)
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str], None]]:
+    """Yield a function that rewrites one line of a terminal. The line is erased at the end."""
+    is_terminal = sys.stderr.isatty()
+
+    def rewrite(text: str) -> None:
+        if is_terminal:
+            line = _one_line(text)[: shutil.get_terminal_size().columns - 1]
+            print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)
+
+    try:
+        yield rewrite
+    finally:
+        rewrite("")
+
+
+def _one_line(text: str) -> str:
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
