@@ -2,6 +2,7 @@
 
 import re
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -35,7 +36,7 @@ def choose(
     if options.threshold:
         one = len(options.threshold) == 1
         settings["threshold"] = options.threshold[0] if one else options.threshold
-    _check_column_counts(options)
+    _check_columns(options)
 
     if len(options.labels) > 1:
         indicator = Classes((0, 1), "is not 0, 1, true or false, as multilabel columns must be")
@@ -59,7 +60,7 @@ def choose(
     return Multiclass(names, **settings), Classes(names, _UNLISTED.format(some_names(names)))
 
 
-def _check_column_counts(options: Namespace) -> None:
+def _check_columns(options: Namespace) -> None:
     option = "--scores" if options.scores else "--predictions"
     labels, others = options.labels, options.scores or options.predictions
     if len(others) != len(labels) and (len(labels) > 1 or options.predictions):
@@ -67,6 +68,10 @@ def _check_column_counts(options: Namespace) -> None:
             f"--labels has {len(labels)} and {option} has {len(others)} columns; name one of "
             f"{option} for each of --labels, in the same order"
         )
+    for given, columns in ("--labels", labels), (option, others):
+        ((column, uses),) = Counter(columns).most_common(1)
+        if uses > 1:
+            raise CommandError(f"{given} names {column!r} twice; each class has its own column")
     if len(others) > 1 and options.positive is not None:
         raise CommandError(f"--positive is for one column of {option}: the positive class's")
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import duckdb
 import pyarrow as pa
 
+from classtally.cli.errors import CommandError
 from classtally.cli.files import complaints
 
 _CONFIG: dict[str, Any] = {
@@ -40,8 +41,7 @@ class Scan(NamedTuple):
 
     @property
     def parameters(self) -> dict[str, Any]:
-        # An absolute path is never taken for a URL, nor an escaped one for a pattern.
-        return {"path": glob.escape(os.path.realpath(self.copy or self.path)), **self.options}
+        return {"path": _literal(self.copy or self.path), **self.options}
 
 
 class Engine(ExitStack):
@@ -72,6 +72,19 @@ class Engine(ExitStack):
         with explained(scan.path), self._database.cursor() as connection:
             connection.execute("SET enable_progress_bar = false")
             yield connection
+
+
+def _literal(path: str) -> str:
+    """An absolute path is never taken for a URL, nor an escaped one for a pattern."""
+    absolute = os.fsencode(os.path.realpath(path))
+    pattern = glob.escape(absolute)
+    # In a pattern, duckdb takes a backslash for a slash.
+    if os.sep == "/" and pattern != absolute and b"\\" in pattern:
+        raise CommandError(f"{path}: a path cannot have both a backslash and * ? or [; rename it")
+    try:
+        return pattern.decode()
+    except UnicodeDecodeError:
+        raise CommandError(f"{path}: its path is not UTF-8; rename it") from None
 
 
 @contextmanager

@@ -1,0 +1,173 @@
+"""Each task gives what the library gives for the same rows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from support.command import expected, metrics, refusal, run, write
+
+import classtally as ct
+
+PETS = ["cat", "dog", "fox"]
+
+
+@pytest.fixture(params=["csv", "jsonl", "parquet"])
+def rows(request, small_chunks):
+    """A frame, and the name of a file that holds it."""
+    random, count = np.random.default_rng(0), 5000
+    frame = pd.DataFrame(random.dirichlet([1, 1, 1], count).round(6), columns=PETS).assign(
+        pet=random.choice(PETS, count),
+        guess=random.choice(PETS, count),
+        a=random.random(count) < 0.3,
+        b=random.integers(0, 2, count),
+        weight=random.integers(0, 4, count),
+        place=random.choice(["01", "1", "NA"], count),
+    )
+    name = f"rows.{request.param}"
+    if request.param == "jsonl":
+        frame.to_json(name, orient="records", lines=True)
+    else:
+        getattr(frame, f"to_{request.param}")(name)
+    return frame, name
+
+
+def test_binary(rows):
+    frame, name = rows
+    line = f"score {name} --labels a --scores cat --score-type raw --threshold 0.3 --bins 64"
+    tally = ct.Binary(score_type="raw", threshold=0.3, bins=64)
+    tally.update(frame.a, frame.cat)
+    assert run(f"{line} --save out") == (0, f"{tally.compute()}\n", "")
+    assert ct.load("out") == tally
+
+
+def test_multiclass_with_weights_and_slices(rows):
+    frame, name = rows
+    line = f"score {name} --labels pet --scores cat dog fox --weights weight --by place"
+    tally = ct.Sliced(ct.Multiclass(PETS, bins="exact"))
+    wanted = expected(tally, frame.pet, frame[PETS], weights=frame.weight, by=frame.place)
+    assert metrics(line) == wanted
+
+
+def test_hard_predictions(rows):
+    frame, name = rows
+    wanted = expected(ct.Multiclass(PETS), frame.pet, predictions=frame.guess)
+    assert metrics(f"score {name} --labels pet --predictions guess") == wanted
+    wanted = expected(ct.Binary(), frame.a, predictions=frame.b)
+    assert metrics(f"score {name} --labels a --predictions b") == wanted
+
+
+def test_multilabel(rows):
+    frame, name = rows
+    labels = frame[["a", "b"]].to_numpy(int)
+    tally = ct.Multilabel(["a", "b"], threshold=[0.2, 0.4])
+    line = f"score {name} --labels a b --scores cat dog --threshold 0.2 0.4"
+    assert metrics(line) == expected(tally, labels, frame[["cat", "dog"]].to_numpy())
+    wanted = expected(ct.Multilabel(["x", "y"]), labels, predictions=labels[:, ::-1])
+    assert metrics(f"score {name} --labels a b --predictions b a --classes x y") == wanted
+
+
+@pytest.mark.parametrize(
+    ("labels", "options", "classes", "support"),
+    [
+        ("ham spam spam", "--scores p0 --positive spam", ("ham", "spam"), [1, 2]),
+        ("Spam HAM ham", "--scores p0 --positive spam", ("HAM", "spam"), [2, 1]),
+        ("spam", "--scores p0 --positive spam", ("not spam", "spam"), [0, 1]),
+        ("a b b", "--scores p0 --classes b a", ("b", "a"), [2, 1]),
+        ("a b b", "--scores p0 --classes b a --positive b", ("a", "b"), [1, 2]),
+        ("-1 1.0 1", "--scores p0 --positive 1", (-1, 1), [1, 2]),
+        ("0 1 1", "--scores p0 --positive 0", (1, 0), [2, 1]),
+        ("true", "--scores p0 --positive true", (0, 1), [0, 1]),
+        ("0 2 2.0", "--scores p0 p1 p2", ("p0", "p1", "p2"), [1, 0, 2]),
+        ("1 3 3", "--scores p0 p1 p2 --classes 3 2 1", (3, 2, 1), [2, 0, 1]),
+        ("1 01 01", "--scores p0 p1 --classes 1 01", ("1", "01"), [1, 2]),
+        ("TRUE False false", "--scores p0 p1 --classes true false", ("true", "false"), [1, 2]),
+        ("10 9 9.0", "--predictions y", (9, 10), [2, 1]),
+        ("01 1 NA null", "--predictions y", ("01", "1", "NA", "null"), [1, 1, 1, 1]),
+        ("é e\u0301 z", "--predictions y", ("z", "é"), [1, 2]),
+        ("a A A", "--predictions y --classes a A", ("a", "A"), [1, 2]),
+        ("a A A", "--predictions y --classes a b", ("a", "b"), [3, 0]),
+        ("a b b", "--predictions y --positive a", ("b", "a"), [2, 1]),
+    ],
+)
+def test_classes(labels, options, classes, support):
+    write("rows.csv", "y,p0,p1,p2\n" + "".join(f"{y},0.2,0.3,0.5\n" for y in labels.split()))
+    assert run(f"score rows.csv --labels y {options} --save out").status == 0
+    found = ct.load("out").compute().support
+    assert list(found.items()) == list(zip(classes, support, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("labels", "options", "message"),
+    [
+        ("ham spam", "--scores p1", "row 1, column 'y': 'ham' is not 0, 1, true or false; name"),
+        ("1 2", "--scores p1", "with --positive"),
+        ("a b NA", "--scores p1 --positive a", "row 3, column 'y': 'NA' is neither --positive"),
+        ("1 2", "--scores p1 p2 p3", "row 1, column 'y': '1' is not one of the classes (p1, p2"),
+        ("a c", "--predictions y --classes a b", "row 2, column 'y': 'c' is not one of --classes"),
+        ("cat Cat dog", "--predictions y", "'Cat' and 'cat' may be one class or two"),
+        ("1 2 1.000", "--predictions y", "'1.000' and '1' may be one class or two"),
+        ("a b y", "--predictions y", "remove the repeated header"),
+        ("a", "--predictions y", "the only class is a; list them all with --classes"),
+        ("0 1", "--predictions p1", "column 'p1': '0.2' looks like a score"),
+        ("0 1", "--scores p1,p2", "put spaces between names, not commas"),
+        ("0 1", "--scores p1 p1", "--scores names 'p1' twice"),
+        ("0 1", "--scores p1 p2 --classes a", "--classes has 1 names for 2 columns"),
+        ("0 1", "--scores p1 p2 --positive 1", "--positive is for one column"),
+        ("0 1", "--scores p1 p2 --threshold 0.5", "--threshold is not for multiclass"),
+        ("0 1", "--scores p1 --threshold 2", "--score-type probability"),
+        ("0 1", "--scores p1 --classes a b --positive c", "--positive c is not in --classes"),
+        ("0 1", "p1 --scores p2", "--labels has 2 and --scores has 1 columns"),
+        ("0 1", "p1 --scores p2 p3", "row 1, column 'p1': '0.2' is not 0, 1, true or false"),
+        ("0 1", "--scores p1 --weights bad", "row 1, column 'bad': '-inf' is not a weight"),
+        ("0 1", "--scores p1 bad --classes 0 1", "column 'bad': '-inf' is not a probability"),
+        ("0 1", "--scores bad top --score-type logit", "'top': 'inf' leaves the row with no soft"),
+        ("0 1", "--scores p1 --by y --max-slices 1", "more than --max-slices 1;"),
+        ("0 1", "--scores p1 --by y --by p2", "--by takes one column"),
+        ("0 1", "--scores p1 --bins 3", "argument --bins: '3' is not auto, exact, off or a"),
+        ("0 1", "", "one of the arguments --scores --predictions is required"),
+    ],
+)
+def test_refusals(labels, options, message):
+    lines = (f"{y},0.2,0.3,0.5,-inf,inf\n" for y in labels.split())
+    write("rows.csv", "y,p1,p2,p3,bad,top\n" + "".join(lines))
+    assert message in refusal(f"score rows.csv --labels y {options} --save out")
+
+
+def test_nothing_in_a_row_of_weight_zero_is_looked_at():
+    write("rows.csv", "y,p,w\n?,,0\nham,0.2,1\nspam,0.9,2\n")
+    wanted = expected(ct.Binary(["ham", "spam"]), ["ham", "spam"], [0.2, 0.9], weights=[1, 2])
+    assert metrics("score rows.csv --labels y --scores p --weights w --positive spam") == wanted
+
+
+def test_rows_with_no_slice_are_a_slice():
+    write("rows.csv", "y,p,g\n1,0.9,\n1,0.1,a\n1,0.8, a\n")
+    values = metrics("score rows.csv --labels y --scores p --by g")
+    assert (values["slice//recall"], values["slice/a/recall"]) == (1, 0.5)
+
+
+def test_slices_are_binned_once_there_are_too_many_scores(rows, monkeypatch):
+    frame, name = rows
+    monkeypatch.setattr("classtally.cli.scoring.AUTO_EXACT_SCORES", 3000)
+    assert run(f"score {name} --labels a --scores cat --by place --save out").status == 0
+    binned = ct.Sliced(ct.Binary())
+    binned.update(frame.a, frame.cat, by=frame.place)
+    assert ct.load("out") == binned
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "key", "value"),
+    [
+        ("hpc_cv", "obs --scores VF F M L --by Resample", "roc_auc/macro", 0.8692636277122696),
+        ("hpc_cv", "obs --scores VF F M L --weights weight", "roc_auc/macro", 0.8681372604961263),
+        ("hpc_cv", "obs --predictions pred", "mcc", 0.5153081350747803),
+        ("two_class_example", "truth --scores Class1 --positive Class1", "roc_auc", 0.93931385739),
+        (
+            "asah",
+            "outcome --scores wfns --positive Poor --score-type raw",
+            "roc_auc",
+            0.82367886179,
+        ),
+    ],
+)
+def test_published_values(name, options, key, value, published):
+    values = metrics(f"score '{published / name}.csv' --labels {options}")
+    assert values[key] == pytest.approx(value, abs=1e-11)
