@@ -5,7 +5,7 @@ import importlib
 import sys
 import warnings
 
-GROUPS = ("core", "scaling", "wide", "questions")
+GROUPS = ("core", "scaling", "wide", "questions", "windows", "distributed", "live", "command")
 
 
 def main() -> int:

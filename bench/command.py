@@ -1,4 +1,4 @@
-"""The command, as whole processes."""
+"""The command, as a whole process, against a script with pandas and scikit-learn."""
 
 import json
 import subprocess
@@ -7,78 +7,87 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
+from bench.data import probabilities
 from bench.harness import Cases, Row, race
 
-_ROWS = 10_000_000
-_WRITERS = {"parquet": pyarrow.parquet.ParquetWriter, "csv": pyarrow.csv.CSVWriter}
-
-# It asks for three of the results that the command prints.
-_PEER = """
+_SCRIPT = """
 import json, sys
 import pandas as pd
-from sklearn import metrics
-rows = getattr(pd, "read_" + sys.argv[2])(sys.argv[1])
-print(json.dumps({
-    "roc_auc": metrics.roc_auc_score(rows.label, rows.score),
-    "average_precision": metrics.average_precision_score(rows.label, rows.score),
-    "recall": metrics.recall_score(rows.label, rows.score >= 0.5),
-}))
+import sklearn.metrics as sk
+
+path, *columns = sys.argv[1:]
+frame = pd.read_csv(path, engine="pyarrow") if path.endswith("csv") else pd.read_parquet(path)
+labels, scores = frame["label"].to_numpy(), frame[columns].to_numpy()
+if len(columns) == 1:
+    values = {
+        "roc_auc": sk.roc_auc_score(labels, scores[:, 0]),
+        "average_precision": sk.average_precision_score(labels, scores[:, 0]),
+        "recall": sk.recall_score(labels, scores[:, 0] >= 0.5),
+    }
+else:
+    values = {
+        "roc_auc/macro": sk.roc_auc_score(labels, scores, multi_class="ovr"),
+        "average_precision/macro": sk.average_precision_score(labels, scores),
+        "recall/macro": sk.recall_score(labels, scores.argmax(1), average="macro"),
+    }
+print(json.dumps(values))
 """
-# A child starts with the peak of the process that forked it, so a small one does the forking.
-_PEAK_MEMORY = """
+# Linux starts a child's peak at its parent's size, so a small parent starts the command.
+_PEAK = """
 import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
+_WRITERS = {"Parquet": pyarrow.parquet.ParquetWriter, "CSV": pyarrow.csv.CSVWriter}
 
 
 def cases() -> Cases:
-    yield "10M rows of Parquet", partial(speed, "parquet", 5)
-    yield "10M rows of CSV", partial(speed, "csv", 3)
-    yield "peak memory, `--bins 4096`, 100M rows of Parquet", partial(memory, "parquet", _ROWS)
-    yield "peak memory, `--bins 4096`, 100M rows of CSV", partial(memory, "csv", _ROWS)
+    for kind, target in ("Parquet", 5), ("CSV", 3):
+        yield f"{kind}, binary, 10M rows", partial(score, kind, ("binary", 10**7), target)
+    for kind in _WRITERS:
+        yield f"{kind}, 12 classes, 1M rows", partial(score, kind, ("multiclass", 10**6, 12), 2)
+    yield "CSV, binary, 1,000 rows", partial(score, "CSV", ("binary", 1000), 2)
+    for kind in _WRITERS:
+        yield f"{kind}, `--bins 4096`: peak memory at 100M rows", partial(memory, kind)
 
 
-def speed(kind: str, target: float) -> Row:
-    with tempfile.TemporaryDirectory() as directory:
-        path = _write(Path(directory), kind, _ROWS)
-        peer = partial(_json_of, sys.executable, "-c", _PEER, path, kind)
-        ours = partial(_json_of, *_score(path))
-        return race(ours, {"pandas and scikit-learn": peer}, target, tolerance=1e-12)
+def score(kind: str, shape, target: float) -> Row:
+    with tempfile.TemporaryDirectory() as folder:
+        path, columns = _write(folder, kind, shape)
+        script = partial(_answer, sys.executable, "-c", _SCRIPT, path, *columns)
+        command = partial(_answer, *_command(path, columns))
+        return race(command, {"pandas and scikit-learn": script}, target)
 
 
-def memory(kind: str, rows: int) -> Row:
-    def megabytes(rows: int) -> float:
-        with tempfile.TemporaryDirectory() as directory:
-            command = *_score(_write(Path(directory), kind, rows)), "--bins", "4096"
-            peak = _json_of(sys.executable, "-c", _PEAK_MEMORY, *command)
-            return peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
-
-    small, large = megabytes(rows), megabytes(10 * rows)
-    against = f"a tenth of the rows {small:.0f} MB"
-    return Row(f"{large:.0f} MB", against, large / small, 1.25, at_most=True)
+def memory(kind: str) -> Row:
+    peaks = []
+    for copies in 1, 10:
+        with tempfile.TemporaryDirectory() as folder:
+            command = _command(*_write(folder, kind, ("binary", 10**7), copies))
+            peaks.append(_answer(sys.executable, "-c", _PEAK, *command, "--bins", "4096") / 1024)
+    small, large = peaks
+    return Row(f"{large:.0f} MiB", f"10M rows {small:.0f} MiB", large / small, 1.25, at_most=True)
 
 
-def _score(path: Path) -> tuple:
-    options = "--labels", "label", "--scores", "score", "--json"
-    return sys.executable, "-m", "classtally", "score", path, *options
+def _write(folder: str, kind: str, shape, copies: int = 1) -> tuple[str, list[str]]:
+    data, path = probabilities(*shape), str(Path(folder, f"rows.{kind.lower()}"))
+    scores = data.scores.numpy().reshape(len(data.labels), -1)
+    columns = {f"p{at}": column for at, column in enumerate(scores.T)}
+    table = pa.table({"label": data.labels.numpy()} | columns)
+    with _WRITERS[kind](path, table.schema) as writer:
+        for _ in range(copies):
+            writer.write_table(table)
+    return path, list(columns)
 
 
-def _json_of(*command):
-    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+def _command(path: str, columns: list[str]) -> list[str]:
+    options = ["--json", "--labels", "label", "--scores", *columns]
+    return [sys.executable, "-m", "classtally", "score", path, *options]
 
 
-def _write(directory: Path, kind: str, rows: int) -> Path:
-    path, random, size = directory / f"rows.{kind}", np.random.default_rng(0), 1_000_000
-    schema = pa.schema({"label": pa.int64(), "score": pa.float64()})
-    with _WRITERS[kind](path, schema) as writer:
-        for _ in range(rows // size):
-            labels = random.random(size) < 0.3
-            scores = 1 / (1 + np.exp(1 - 1.5 * labels - random.normal(size=size)))
-            writer.write_table(pa.table([labels.astype(np.int64), scores], schema=schema))
-    return path
+def _answer(*command: str):
+    return json.loads(subprocess.run(command, check=True, capture_output=True).stdout)

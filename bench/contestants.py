@@ -9,6 +9,9 @@ import torchmetrics as tm
 from bench.data import Data
 from bench.harness import Run
 
+# torchmetrics calls a score positive only above its threshold.
+_JUST_UNDER_HALF = float(np.nextafter(np.float32(0.5), 0))
+
 
 def read(report, average="auto"):
     return {
@@ -43,7 +46,7 @@ def torchmetrics_collection(data: Data, average="macro", **options):
         {
             "roc_auc": tm.AUROC(**options),
             "ap": tm.AveragePrecision(**options),
-            "recall": tm.Recall(**options),
+            "recall": tm.Recall(threshold=_JUST_UNDER_HALF, **options),
         }
     )
 
@@ -68,11 +71,14 @@ def torchmetrics(data: Data, batch: int | None, **options) -> Run:
     return streamed(lambda: torchmetrics_collection(data, **options), data.batches(batch))
 
 
-def torcheval(data: Data, batch: int | None, threshold: float = 0.5) -> Run:
+def torcheval(data: Data, batch: int | None) -> Run:
     def metrics():
         if data.task == "binary":
-            recall = te.BinaryRecall(threshold=threshold)
-            return {"roc_auc": te.BinaryAUROC(), "ap": te.BinaryAUPRC(), "recall": recall}
+            return {
+                "roc_auc": te.BinaryAUROC(),
+                "ap": te.BinaryAUPRC(),
+                "recall": te.BinaryRecall(),
+            }
         if data.task == "multilabel":  # It has no multilabel ROC-AUC or recall, so it does less.
             return {"ap": te.MultilabelAUPRC(num_labels=data.classes)}
         return {
@@ -89,7 +95,7 @@ def streaming_peers(data: Data, batch: int | None) -> dict[str, Run]:
     return {"torchmetrics": torchmetrics(data, batch), f"torcheval{alone}": torcheval(data, batch)}
 
 
-def _one_shot(data: Data, areas, threshold: float) -> Run:
+def _one_shot(data: Data, areas) -> Run:
     """`areas(truth, scores, weights)` gives one class's ROC-AUC and AP. Recall is plain NumPy."""
     labels, scores = data.labels.numpy(), data.scores.numpy()
     weights = None if data.weights is None else data.weights.numpy()
@@ -101,7 +107,7 @@ def _one_shot(data: Data, areas, threshold: float) -> Run:
             truths, called = labels == each, scores.argmax(1) == each
         else:
             truths = np.ascontiguousarray(labels.reshape(len(labels), -1).T == 1)
-            called = columns >= threshold
+            called = columns >= 0.5
         roc_auc, ap = np.mean(
             [areas(*pair, weights) for pair in zip(truths, columns, strict=True)], 0
         )
@@ -137,11 +143,11 @@ def _scors_areas_sharing(argsort):
     return areas
 
 
-def one_shot_peers(data: Data, threshold: float = 0.5) -> dict[str, Run]:
+def one_shot_peers(data: Data) -> dict[str, Run]:
     kinds = {
         "scikit-learn": _sklearn_areas,
         "scors": _scors_areas,
         "scors, one argsort": _scors_areas_sharing(np.argsort),
         "scors, one argsort of its own": _scors_areas_sharing(scors.argsort),
     }
-    return {name: _one_shot(data, areas, threshold) for name, areas in kinds.items()}
+    return {name: _one_shot(data, areas) for name, areas in kinds.items()}

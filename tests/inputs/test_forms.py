@@ -35,19 +35,41 @@ def read_only(array):
 @pytest.mark.parametrize(
     "labels",
     [
-        LABELS.tolist(), tuple(TEXT), np.array(TEXT), np.array(TEXT, object), np.array(TEXT, "T"),
+        LABELS.tolist(),
+        tuple(TEXT),
+        np.array(TEXT),
+        np.array(TEXT, object),
+        np.array(TEXT, "T"),
         *(LABELS.astype(dtype) for dtype in ("u1", "i4", "u8", ">i4", "f2", "f4", "g", object)),
-        LABELS[:, None], np.array(TEXT)[:, None], ONE_HOT, ONE_HOT.astype(bool),
-        read_only(LABELS), LABELS.repeat(2)[::2], np.ma.array(LABELS), scipy.sparse.csr_array(ONE_HOT),
-        pd.Series(TEXT), pd.Series(TEXT, dtype=object), pd.Series(LABELS, dtype="Int64"),
-        pd.Categorical(TEXT, ["unused", *NAMES[::-1]]), pd.Series(LABELS, dtype="category"),
-        pd.Index(TEXT), pd.get_dummies(TEXT)[NAMES[::-1]], pd.DataFrame({"label": TEXT}),
-        pl.Series(TEXT), pl.Series(TEXT, dtype=pl.Categorical), pl.Series(TEXT, dtype=pl.Enum(NAMES[::-1])),
-        pl.Series(LABELS), pa.array(TEXT), pa.array(LABELS), pa.array(TEXT, pa.string_view()),
-        pa.chunked_array([pa.array(TEXT[:2]).dictionary_encode(), pa.array(TEXT[2:]).dictionary_encode()]),
+        LABELS[:, None],
+        np.array(TEXT)[:, None],
+        ONE_HOT,
+        ONE_HOT.astype(bool),
+        read_only(LABELS),
+        LABELS.repeat(2)[::2],
+        np.ma.array(LABELS),
+        scipy.sparse.csr_array(ONE_HOT),
+        pd.Series(TEXT),
+        pd.Series(TEXT, dtype=object),
+        pd.Series(LABELS, dtype="Int64"),
+        pd.Categorical(TEXT, ["unused", *NAMES[::-1]]),
+        pd.Series(LABELS, dtype="category"),
+        pd.Index(TEXT),
+        pd.get_dummies(TEXT)[NAMES[::-1]],
+        pd.DataFrame({"label": TEXT}),
+        pl.Series(TEXT),
+        pl.Series(TEXT, dtype=pl.Categorical),
+        pl.Series(TEXT, dtype=pl.Enum(NAMES[::-1])),
+        pl.Series(LABELS),
+        pa.array(TEXT),
+        pa.array(LABELS),
+        pa.array(TEXT, pa.string_view()),
+        pa.chunked_array(
+            [pa.array(TEXT[:2]).dictionary_encode(), pa.array(TEXT[2:]).dictionary_encode()]
+        ),
     ],
     ids=lambda labels: f"{type(labels).__name__}-{getattr(labels, 'dtype', '')}",
-)  # fmt: skip
+)
 def test_labels(labels):
     assert fed(ct.Multiclass(NAMES), labels, SCORES) == fed(ct.Multiclass(NAMES), LABELS, SCORES)
 
@@ -55,15 +77,25 @@ def test_labels(labels):
 @pytest.mark.parametrize(
     "scores",
     [
-        SCORES.tolist(), *(SCORES.astype(dtype) for dtype in ("f2", "f4", ">f4", ">f8", "g", object)),
-        read_only(SCORES), np.asfortranarray(SCORES), SCORES.repeat(2, 1)[:, ::2], list(SCORES),
-        pd.DataFrame(SCORES), pd.DataFrame(COLUMNS), pd.DataFrame(COLUMNS, dtype="Float32"),
-        pd.Series(list(SCORES)), pl.DataFrame(COLUMNS), pl.Series(SCORES), pl.Series(SCORES.tolist()),
-        pa.table(COLUMNS), pa.array(SCORES.tolist()),
+        SCORES.tolist(),
+        *(SCORES.astype(dtype) for dtype in ("f2", "f4", ">f4", ">f8", "g", object)),
+        read_only(SCORES),
+        np.asfortranarray(SCORES),
+        SCORES.repeat(2, 1)[:, ::2],
+        list(SCORES),
+        pd.DataFrame(SCORES),
+        pd.DataFrame(COLUMNS),
+        pd.DataFrame(COLUMNS, dtype="Float32"),
+        pd.Series(list(SCORES)),
+        pl.DataFrame(COLUMNS),
+        pl.Series(SCORES),
+        pl.Series(SCORES.tolist()),
+        pa.table(COLUMNS),
+        pa.array(SCORES.tolist()),
         pa.chunked_array([pa.array([[9.0] * 3, *SCORES.tolist()], pa.list_(pa.float32(), 3))[1:]]),
     ],
     ids=lambda scores: f"{type(scores).__name__}-{getattr(scores, 'dtype', '')}",
-)  # fmt: skip
+)
 def test_scores(scores):
     assert fed(ct.Multiclass(NAMES), LABELS, scores) == fed(ct.Multiclass(NAMES), LABELS, SCORES)
 

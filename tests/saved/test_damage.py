@@ -19,9 +19,37 @@ SAVED = {name: tally.to_bytes() for name, tally in examples().items()}
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "300"))
 
 ODD_FIELDS = [
-    None, True, False, -1, 0, 1, 2, 17, 3000, 2**22, 2**62, 10**30, 10**400, 0.5, -3.0, 1e300, "", "auto",
-    "off", "exact", "binary", "multilabel", "window", "sliced", "logit", "float16", [], [1, 1], [[]], {},
-]  # fmt: skip
+    None,
+    True,
+    False,
+    -1,
+    0,
+    1,
+    2,
+    17,
+    3000,
+    2**22,
+    2**62,
+    10**30,
+    10**400,
+    0.5,
+    -3.0,
+    1e300,
+    "",
+    "auto",
+    "off",
+    "exact",
+    "binary",
+    "multilabel",
+    "window",
+    "sliced",
+    "logit",
+    "float16",
+    [],
+    [1, 1],
+    [[]],
+    {},
+]
 ODD_NUMBERS = [0, -1, 1, 0.5, 2, 7, 1e-320, 1e9, 2**62, 1e308, np.inf, -np.inf, np.nan]
 
 
@@ -131,11 +159,15 @@ def test_changes_behind_a_valid_checksum_are_refused_or_harmless(name):
         ("multiclass", lambda f, a: a["classes/offsets"].put(-1, 2**60), "wrong"),
         ("multiclass", lambda f, a: f["settings"].update(classes=10**12), "settings"),
         ("logits", lambda f, a: f["settings"].update(classes=2**22, pairwise=False), "wrong"),
-        ("many-classes", lambda f, a: f["state"].update(count=41) or f["settings"].update(classes=2**22), "row count"),
+        (
+            "many-classes",
+            lambda f, a: f["state"].update(count=41) or f["settings"].update(classes=2**22),
+            "row count",
+        ),
         ("sliced", lambda f, a: f["keys"].__setitem__(0, "eu"), "keys"),
         ("window", lambda f, a: f.update(step=7.0), "whole number of steps"),
     ],
-)  # fmt: skip
+)
 def test_inconsistent_state_is_named_and_costs_little_memory(name, change, message):
     fields, arrays = opened(SAVED[name])
     change(fields, arrays)

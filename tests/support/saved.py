@@ -23,15 +23,31 @@ def examples():
     recipes = {
         "empty": (ct.Binary(), ([], []), {}),
         "binary": (ct.Binary(["no", "yes"]), (labels % 2, scores[:, 0].astype(np.float32)), {}),
-        "weighted": (ct.Binary(score_type="raw", bins="exact"), binary, {"weights": rng.random(40)}),
-        "multiclass": (ct.Multiclass(3, bins=16, pairwise=True, top_k=2, calibration=True), many, {}),
+        "weighted": (
+            ct.Binary(score_type="raw", bins="exact"),
+            binary,
+            {"weights": rng.random(40)},
+        ),
+        "multiclass": (
+            ct.Multiclass(3, bins=16, pairwise=True, top_k=2, calibration=True),
+            many,
+            {},
+        ),
         "logits": (ct.Multiclass(3, score_type="logit", pairwise=True, ignore=-100), many, {}),
         "many-classes": (ct.Multiclass(3000), (labels * 999,), {"predictions": labels[::-1] * 999}),
-        "multilabel": (ct.Multilabel(3, threshold=[0.2, 0.3, 0.4], calibration=True), (np.eye(3)[labels], scores), {}),
+        "multilabel": (
+            ct.Multilabel(3, threshold=[0.2, 0.3, 0.4], calibration=True),
+            (np.eye(3)[labels], scores),
+            {},
+        ),
         "sliced": (ct.Sliced(ct.Binary()), binary, {"by": keys}),
         "window": (ct.Window(ct.Multiclass(3), span=60, step=30), many, {"at": times}),
-        "window-of-slices": (ct.Window(ct.Sliced(ct.Binary(bins="off")), span=60, step=30), binary, {"at": times, "by": keys}),
-    }  # fmt: skip
+        "window-of-slices": (
+            ct.Window(ct.Sliced(ct.Binary(bins="off")), span=60, step=30),
+            binary,
+            {"at": times, "by": keys},
+        ),
+    }
     for tally, arguments, options in recipes.values():
         tally.update(*arguments, **options)
     return {name: tally for name, (tally, _, _) in recipes.items()}

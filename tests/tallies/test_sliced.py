@@ -33,9 +33,16 @@ def test_a_report_for_each_key():
 
 @pytest.mark.parametrize(
     "by",
-    [np.array(KEYS), np.array(KEYS, object), pd.Series(KEYS), pd.Categorical(KEYS, ["x", "us", "eu"]),
-     pl.Series(KEYS), pa.array(KEYS), np.array(KEYS).repeat(2)[::2]],
-)  # fmt: skip
+    [
+        np.array(KEYS),
+        np.array(KEYS, object),
+        pd.Series(KEYS),
+        pd.Categorical(KEYS, ["x", "us", "eu"]),
+        pl.Series(KEYS),
+        pa.array(KEYS),
+        np.array(KEYS).repeat(2)[::2],
+    ],
+)
 def test_every_kind_of_column(by):
     assert sliced(by) == sliced()
 

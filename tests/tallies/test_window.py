@@ -72,8 +72,17 @@ def test_every_kind_of_time():
     moments = [datetime.fromtimestamp(at, UTC) for at in seconds]
     local = [datetime.fromtimestamp(at) for at in seconds]
     column = pd.Series(moments)
-    for at in (moments, local, column, column.dt.tz_convert("Asia/Tokyo"), column.dt.tz_localize(None),
-               column.to_numpy("datetime64[ns]"), pd.DatetimeIndex(moments), pl.Series(moments), np.array(seconds)):  # fmt: skip
+    for at in (
+        moments,
+        local,
+        column,
+        column.dt.tz_convert("Asia/Tokyo"),
+        column.dt.tz_localize(None),
+        column.to_numpy("datetime64[ns]"),
+        pd.DatetimeIndex(moments),
+        pl.Series(moments),
+        np.array(seconds),
+    ):
         tally = window()
         tally.update([1, 1], [0.9, 0.9], at=at)
         assert tally == window(*seconds) == window(*at)
