@@ -9,7 +9,7 @@ import sys
 from datetime import timedelta
 from pathlib import Path
 
-from support.running_examples import LOCAL_ONLY
+from support.running import LOCAL_ONLY
 
 
 def on_ranks(size: int, function, folder: Path) -> list:

@@ -9,7 +9,7 @@ from dask.sizeof import sizeof
 from distributed import Client, LocalCluster
 from frameworks.samples import NAMES, filled
 from frameworks.tables import LABELS, SCORES, TABLE, TEMPLATE, WHOLE, Accumulating
-from support.running_examples import run_example
+from support.running import run_example
 
 import classtally as ct
 from classtally import settings

@@ -8,7 +8,7 @@ from frameworks.ranks import on_ranks
 from frameworks.samples import NAMES, filled, three_classes
 from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint, OnExceptionCheckpoint
 from lightning.pytorch.utilities import CombinedLoader
-from support.running_examples import run_example
+from support.running import run_example
 from torch.utils.data import BatchSampler, DataLoader, DistributedSampler, SequentialSampler
 
 import classtally as ct

@@ -7,7 +7,7 @@ from frameworks.tables import LABELS, SCORES, TABLE, TEMPLATE, WHOLE, Accumulati
 from pyspark import TaskContext
 from pyspark.ml.linalg import Vectors
 from pyspark.sql import SparkSession
-from support.running_examples import LOCAL_ONLY, run_example
+from support.running import LOCAL_ONLY, run_example
 
 import classtally as ct
 from classtally.integrations import spark as integration

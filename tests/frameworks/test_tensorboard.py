@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from frameworks.samples import NAMES, filled, three_classes
-from support.running_examples import run_example
+from support.running import run_example
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.util.tensor_util import make_ndarray
 from torch.utils.tensorboard import SummaryWriter

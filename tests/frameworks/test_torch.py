@@ -3,7 +3,7 @@ import pytest
 import torch.distributed as dist
 from frameworks.ranks import on_ranks
 from frameworks.samples import NAMES, filled, three_classes
-from support.running_examples import run_example
+from support.running import run_example
 from torch.utils.data import DataLoader, DistributedSampler
 
 import classtally as ct

@@ -6,7 +6,7 @@ import torch
 import transformers as hf
 from frameworks.ranks import on_ranks
 from frameworks.samples import filled
-from support.running_examples import run_example
+from support.running import run_example
 from torch.nn.utils.rnn import pad_sequence
 
 import classtally as ct

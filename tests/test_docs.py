@@ -1,0 +1,30 @@
+import re
+
+import pytest
+from support.running import FRAMEWORK_PAGES, PAGES, ROOT, blocks, check_page
+
+import classtally as ct
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page not in FRAMEWORK_PAGES and blocks(page, "python")]
+)
+def test_the_code_runs_and_prints_what_is_shown(page, tmp_path):
+    check_page(page, tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"]\((?!https:)([^)#]*)#?([^)]*)\)", (ROOT / page).read_text()):
+        target = (ROOT / page).parent / path if path else ROOT / page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_reference_has_every_public_member():
+    reference = (ROOT / "docs/api.md").read_text()
+    members = {name for kind in (ct.Tally, ct.Report, ct.Result) for name in dir(kind)}
+    missing = {name for name in members if not re.search(rf"[`.]{name}\b", reference)}
+    assert not {name for name in missing if not name.startswith("_")}
