@@ -47,6 +47,11 @@ def as_array(name: str, given: Any, classes: Sequence[Name] = ()) -> Array:
     return array
 
 
+def is_tensor(given: Any) -> bool:
+    """Whether it is of a type that `as_array` has met as a torch tensor."""
+    return type(given) in _tensor_types
+
+
 def as_numbers(name: str, array: Array) -> Array:
     """The values as float64, nulls as NaN."""
     if array.dtype.kind in "biufV" and not array.dtype.names:

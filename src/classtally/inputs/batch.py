@@ -1,8 +1,8 @@
 """The checked rows that every tally takes in."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -24,39 +24,37 @@ class Batch:
     predictions: Array | None  # like labels
     weights: Array | None  # (n,), positive float64
     precision: Precision  # of the scores as they were given; thresholds are rounded to it
+    top: Array | None = None  # each row's highest column, if checking the scores found it
+    slices: Array | None = None  # each row's position among the slices of a Sliced
+
+    def mapped(self, change: Callable[[Array], Array]) -> "Batch":
+        """A batch with each of its arrays changed."""
+        return self._of([None if array is None else change(array) for array in self._arrays()])
 
     def take(self, rows: Array | slice) -> "Batch":
         """The rows at these positions."""
+        if isinstance(rows, slice):
+            return self.mapped(lambda array: array[rows])
+        return self.mapped(lambda array: array.take(rows, axis=0))
 
-        def pick(array: Array) -> Array:
-            return array[rows] if isinstance(rows, slice) else array.take(rows, axis=0)
-
-        scores, predictions, weights = (
-            None if array is None else pick(array)
-            for array in (self.scores, self.predictions, self.weights)
-        )
-        return Batch(pick(self.labels), scores, predictions, weights, self.precision)
-
-    def form(self) -> tuple[Precision, bool, bool, bool]:
+    def form(self) -> tuple[object, ...]:
         """Batches of one form can be concatenated."""
-        return self.precision, self.scores is None, self.predictions is None, self.weights is None
+        return self.precision, *[array is None for array in self._arrays()]
+
+    def _arrays(self) -> tuple[Any, ...]:
+        return self.labels, self.scores, self.predictions, self.weights, self.top, self.slices
+
+    def _of(self, arrays: Sequence[Any]) -> "Batch":
+        labels, scores, predictions, weights, top, slices = arrays
+        return Batch(labels, scores, predictions, weights, self.precision, top, slices)
 
 
 def concatenate(batches: Sequence[Batch]) -> Batch:
     """Join batches of one form, in order."""
     if len(batches) == 1:
         return batches[0]
-
-    def join(arrays: list[Array | None]) -> Array | None:
-        return None if arrays[0] is None else np.concatenate(arrays)  # type: ignore[arg-type]
-
-    return Batch(
-        np.concatenate([batch.labels for batch in batches]),
-        join([batch.scores for batch in batches]),
-        join([batch.predictions for batch in batches]),
-        join([batch.weights for batch in batches]),
-        batches[0].precision,
-    )
+    fields = zip(*(batch._arrays() for batch in batches), strict=True)
+    return batches[0]._of([None if each[0] is None else np.concatenate(each) for each in fields])
 
 
 def concatenate_by_form(batches: Sequence[Batch]) -> Iterator[Batch]:

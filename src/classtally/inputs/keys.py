@@ -1,21 +1,53 @@
 """The `by` argument: which slice each row belongs to."""
 
 import math
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
 from classtally.errors import InputError
-from classtally.inputs.arrays import as_array
-from classtally.inputs.distinct import Factors, factorize_array, factorize_column
+from classtally.inputs.arrays import as_array, is_tensor
+from classtally.inputs.distinct import Factors, Lookup, factorize_array, factorize_column
 from classtally.inputs.rows import Rows
 from classtally.kernels import Array
 
 Key = str | int | bool | float
 
 
+class KeyFinder:
+    """Finds the entries of plain arrays among known keys. It only ever declines."""
+
+    def __init__(self, keys: Collection[Key]) -> None:
+        self.keys = keys
+        self._lookups: dict[np.dtype[Any], Lookup | None] = {}
+
+    def find(self, by: Any) -> Array | None:
+        if is_tensor(by):
+            by = as_array("by", by)
+        if type(by) is not np.ndarray or by.ndim != 1 or not by.size:
+            return None
+        if by.dtype not in self._lookups:
+            self._lookups[by.dtype] = self._lookup(by.dtype)
+        lookup = self._lookups[by.dtype]
+        return lookup.find(by) if lookup else None
+
+    def _lookup(self, dtype: np.dtype[Any]) -> Lookup | None:
+        """None unless that type can hold every key unchanged."""
+        keys = list(self.keys)
+        if dtype.kind not in "biuU" or not dtype.itemsize:
+            return None
+        try:
+            values = np.array(keys, dtype)
+        except (ValueError, OverflowError):
+            return None
+        return Lookup(values) if values.tolist() == keys else None
+
+
 def read_keys(by: Any, rows: Rows) -> Factors:
     """For the kept rows: indices into a list of keys, each of which occurs."""
+    if is_key(by) and (kept := rows.kept_count()):
+        return np.zeros(kept, np.int32), [by]
     if factors := factorize_column(by):
         indices, distinct = factorize_array(rows.spread("by", factors[0]))
         keys = [factors[1][at] if at >= 0 else None for at in distinct]

@@ -17,6 +17,7 @@ from classtally.inputs.scores import (
     valid_range,
 )
 from classtally.inputs.shapes import Layout, find_layout
+from classtally.inputs.top import finite_top_columns
 from classtally.inputs.vocabulary import Vocabulary
 from classtally.kernels import Array
 from classtally.settings import Settings
@@ -82,9 +83,10 @@ class BatchReader:
                 if ignored is not None:
                     predicted[ignored] = 0
                 self._check_known("predictions", predictions, predicted < 0, rows)
+        top = None
         if given_scores is not None:
-            scores = self._read_scores(given_scores, rows, ignored)
-        return Batch(codes, scores, predicted, weights, precision), rows
+            scores, top = self._read_scores(given_scores, rows, ignored)
+        return Batch(codes, scores, predicted, weights, precision, top), rows
 
     def _flatten(
         self, name: str, given: Any, codes: Array, lowest: int, layout: Layout
@@ -157,23 +159,28 @@ class BatchReader:
             remedy = self._vocabulary.remedy()
         raise InputError(f"{what}, {remedy}")
 
-    def _read_scores(self, given: Array, rows: Rows, ignored: Array | None) -> Array:
+    def _read_scores(
+        self, given: Array, rows: Rows, ignored: Array | None
+    ) -> tuple[Array, Array | None]:
+        """The kept scores, and each row's top column if checking them found it."""
         scores = rows.layout.by_class(given)
         if rows.kept is not None:
             scores = rows.select(scores)
         if ignored is not None:
             scores = np.where(ignored, 0, scores)
         scores = for_kernel(scores)
+        if self._softmax and (top := finite_top_columns(scores)) is not None:
+            return scores, top
         at = first_outside(scores, self._lowest, self._highest)
         if at >= 0:
             raise refuse_score(scores, at, partial(rows.describe, "scores", given))
         if self._softmax:
             check_softmax(scores, partial(rows.describe, "scores", given))
         elif self._binary and scores.shape[1] == 2:
-            return positive_class_scores(
+            scores = positive_class_scores(
                 self._settings, scores, partial(rows.describe, "scores", given)
             )
-        return scores
+        return scores, None
 
 
 def _as_mask(mask: Array) -> Array:

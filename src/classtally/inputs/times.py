@@ -33,32 +33,37 @@ def read_time(at: Any) -> int:
     seconds = _seconds(at)
     if seconds.size != 1 or not math.isfinite(seconds.item()):
         raise InputError(f"at must be one time, in epoch seconds or as a datetime, not {at!r}")
-    return int(_microseconds(seconds).item())
+    return _microseconds(seconds.item())
 
 
-def read_times(at: Any, rows: Rows) -> int | Array:
-    """One time for the whole batch, or one for each kept row."""
+def read_steps(at: Any, rows: Rows, step: int) -> int | Array:
+    """The whole steps since the epoch: one for the batch, or if they differ one a kept row."""
     if at is None:
-        return read_time(at)
+        return read_time(at) // step
     if isinstance(at, float | int) and abs(at) < FARTHEST:
-        return round(at * SECOND)
+        return _microseconds(at) // step
     given = _seconds(at)
     seconds = rows.spread("at", given)
-    finite = np.isfinite(seconds)
-    if not finite.all():
+    # These two are faster than min() and max(), and like them stop at a NaN.
+    first, last = seconds.item(seconds.argmin()), seconds.item(seconds.argmax())
+    if not (math.isfinite(first) and math.isfinite(last)):
         raise InputError(
-            f"{rows.describe_spread('at', given, int(finite.argmin()))}; give each row a time, or "
-            "drop it with mask="
+            f"{rows.describe_spread('at', given, int(np.isfinite(seconds).argmin()))}; give each "
+            "row a time, or drop it with mask="
         )
-    return _microseconds(seconds)
+    if (steps := _microseconds(first) // step) == _microseconds(last) // step:
+        return steps
+    return np.asarray(np.rint(seconds.clip(-FARTHEST, FARTHEST) * SECOND), np.int64) // step
 
 
-def _microseconds(seconds: Array) -> Array:
-    return np.asarray(np.rint(seconds.clip(-FARTHEST, FARTHEST) * SECOND), np.int64)
+def _microseconds(seconds: float) -> int:
+    return round(min(max(seconds, -FARTHEST), FARTHEST) * SECOND)
 
 
 def _seconds(at: Any) -> Array:
     """A time without a zone is read as its own library reads it: local for Python, else UTC."""
+    if type(at) is np.ndarray and at.dtype == np.float64:
+        return at
     if getattr(getattr(at, "dtype", None), "tz", None) is not None:  # a pandas column with a zone
         at = at.to_numpy("datetime64[us]")
     array = np.array(at, object) if isinstance(at, datetime) else as_array("at", at)

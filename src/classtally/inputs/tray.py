@@ -32,8 +32,6 @@ class Tray:
     It only ever declines. Whatever is unusual or wrong goes to the reader, which knows why.
     """
 
-    __slots__ = ("_is_narrow", "_labels", "_limits", "_look", "_precision", "_scores", "filled")
-
     def __init__(self, settings: Settings, like: Batch, look: Look, rows: int) -> None:
         assert like.scores is not None
         self._look: tuple[Any, ...] = tuple(look)
@@ -49,8 +47,12 @@ class Tray:
         )
         self.filled = len(like.labels)
         self._labels[: self.filled], self._scores[: self.filled] = like.labels, like.scores
+        self._slices = None
+        if like.slices is not None:
+            self._slices = np.empty(rows, like.slices.dtype)
+            self._slices[: self.filled] = like.slices
 
-    def offer(self, labels: Any, scores: Any) -> int:
+    def offer(self, labels: Any, scores: Any, slices: Array | None = None) -> int:
         """Take the batch if it has the tray's look, fits, and is valid with nothing dropped.
 
         Gives the number of rows taken.
@@ -75,13 +77,17 @@ class Tray:
         if not (labels.flags.carray and scores.flags.carray):
             labels, scores = for_kernel(labels), for_kernel(scores)
         rows = _store(labels, scores, self._labels, self._scores, self.filled, self._limits)
+        if self._slices is not None:
+            if slices is None or len(slices) != rows:
+                return 0
+            self._slices[self.filled : self.filled + rows] = slices
         self.filled += rows
         return rows
 
     def contents(self) -> Batch:
         """The rows taken, as views."""
-        rows = self.filled
-        return Batch(self._labels[:rows], self._scores[:rows], None, None, self._precision)
+        room = Batch(self._labels, self._scores, None, None, self._precision, slices=self._slices)
+        return room.take(slice(self.filled))
 
 
 def look_of(labels: Any, scores: Any, batch: Batch) -> Look | None:

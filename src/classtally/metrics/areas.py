@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from classtally.kernels import Array, kernel, parallel_map
-from classtally.state.curves import Curve
+from classtally.state.curves import Curve, weight_of
 from classtally.state.runs import offsets_of
 
 # An outline follows a curve at this many points, evenly spread over its positives.
@@ -69,16 +69,6 @@ def areas(curves: Sequence[Curve], max_fpr: float = 1.0) -> Areas:
 
 
 @kernel
-def _weight(weights: Array, start: int, stop: int) -> float:
-    if not weights.size:
-        return float(stop - start)
-    total = 0.0
-    for i in range(stop - 1, start - 1, -1):
-        total += weights[np.uint64(i)]
-    return total
-
-
-@kernel
 def _first_above(scores: Array, stop: int, score: float) -> int:
     """Where the scores above `score` start within `scores[:stop]`."""
     stride = 32
@@ -129,16 +119,16 @@ def _scan(
     outline: Array,
 ) -> tuple[tuple[float, ...], int]:
     """The sums of one piece of a curve, counted from the top, and the rows of `outline` used."""
-    all_p = _weight(positive_weights, 0, positives.size)
-    all_n = _weight(negative_weights, 0, negatives.size)
+    all_p = weight_of(positive_weights, 0, positives.size)
+    all_n = weight_of(negative_weights, 0, negatives.size)
     # Scaling by a power of two is exact, and keeps products of extreme weights in range.
     unit = math.ldexp(1.0, min(-math.frexp(all_p + all_n)[1], 1000))
     all_p, all_n = all_p * unit, all_n * unit
     window = all_n * max_fpr
     i, last = _piece_start(positives, piece, pieces), _piece_start(positives, piece + 1, pieces)
     j = _first_reaching(negatives, positives[i]) if i < positives.size else negatives.size
-    tp = marked_tp = _weight(positive_weights, i, positives.size) * unit
-    fp = marked_fp = _weight(negative_weights, j, negatives.size) * unit
+    tp = marked_tp = weight_of(positive_weights, i, positives.size) * unit
+    fp = marked_fp = weight_of(negative_weights, j, negatives.size) * unit
     lost = lost_below = lost_above = ap = ap_below = ap_above = ap_part = 0.0
     positive_squares = negative_squares = found = mark = 0.0
     groups = 0
@@ -147,15 +137,15 @@ def _scan(
         i -= 1
         while i and positives[np.uint64(i - 1)] == score:
             i -= 1
-        p = _weight(positive_weights, i, stop) * unit
+        p = weight_of(positive_weights, i, stop) * unit
         if p == 0:
             continue
         stop = _first_above(negatives, j, score)
-        passed = _weight(negative_weights, stop, j) * unit
+        passed = weight_of(negative_weights, stop, j) * unit
         j = stop
         while j and negatives[np.uint64(j - 1)] == score:
             j -= 1
-        n = _weight(negative_weights, j, stop) * unit
+        n = weight_of(negative_weights, j, stop) * unit
         fp += passed
 
         # The ROC area is summed as what is lost: the negatives that outrank each positive.

@@ -20,6 +20,8 @@ from classtally.state.sorting import sort_together
 _MOST_BINS = 1 << 16
 # The dense table has up to this many cells for each bin that it starts with.
 _CELLS_PER_BIN = 6
+# New bins repay a dense table from this many scores a bin.
+_SEEDED_FROM = 10
 _BLOCK = 512
 _LOWEST_CODE = -(1 << 63) + 1
 
@@ -53,7 +55,7 @@ def _part(side: Side, start: float, stop: float) -> Side:
 
 def _add_unsorted(bins: Bins, negatives: Side, positives: Side, folded: bool, limit: int) -> Bins:
     size = negatives[0].size + positives[0].size
-    if not bins.table.size and size > 4 * limit and limit <= _MOST_BINS:
+    if not bins.table.size and size > _SEEDED_FROM * limit and limit <= _MOST_BINS:
         first = 2 * limit / size  # enough to find where the cells lie
         seeds = _part(negatives, 0, first), _part(positives, 0, first)
         bins = _add_unsorted(bins, *seeds, folded, limit)

@@ -12,7 +12,6 @@ import numpy as np
 from classtally.inputs.batch import Batch
 from classtally.kernels import Array, kernel
 from classtally.settings import Settings
-from classtally.state.confusion import top_columns
 from classtally.state.sums import Sums
 
 # Divisible by the usual bin counts: 5, 10, 12, 15, 20, 25, 30, 40, 50, 100, 200 and more.
@@ -44,7 +43,8 @@ def count(settings: Settings, batch: Batch) -> Sums:
     sums = np.zeros(cell_count(settings)).reshape(-1, _STREAM)
     logits = settings.score_type == "logit"
     if settings.task == "multiclass":
-        _count_rows(labels, scores, top_columns(scores), weights, logits, sums[0])
+        assert batch.top is not None
+        _count_rows(labels, scores, batch.top, weights, logits, sums[0])
     else:
         _count_entries(labels.reshape(scores.shape), scores, weights, logits, sums)
     return Sums.of_dense(sums)

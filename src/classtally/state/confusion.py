@@ -16,8 +16,6 @@ from classtally.kernels import Array, kernel
 from classtally.settings import MAX_MATRIX_CLASSES, Settings
 from classtally.state.sums import Sums
 
-# From this many columns NumPy's argmax makes up for its cost a row.
-_WIDE = 48
 _SMALL_MATRIX = 1 << 12
 
 
@@ -112,21 +110,13 @@ def require_matrix(settings: Settings) -> None:
         )
 
 
-def top_columns(scores: Array) -> Array:
-    """Each row's highest column; the first wins a tie."""
-    if scores.shape[1] >= _WIDE:
-        return np.asarray(scores.argmax(axis=1))
-    top = np.empty(len(scores), np.intp)
-    _top_of_few(scores, top)
-    return top
-
-
 def _predictions(settings: Settings, batch: Batch) -> Array:
     if batch.predictions is not None:
         return batch.predictions
     assert batch.scores is not None
     if settings.task == "multiclass":
-        return top_columns(batch.scores).astype(batch.labels.dtype)
+        assert batch.top is not None
+        return batch.top.astype(batch.labels.dtype)
     if settings.threshold is None:  # The labels are still counted, for support and prevalence.
         return np.zeros_like(batch.labels)
     reached: Array = batch.scores >= round_to(batch.precision, settings.threshold)
@@ -183,18 +173,6 @@ def _add_up_cells(cells: Array, values: Array, totals: Array) -> None:
             else:
                 totals[1, row, predicted] += values[row, i]
                 totals[2, row, label] += values[row, i]
-
-
-@kernel
-def _top_of_few(scores: Array, top: Array) -> None:
-    for row in range(scores.shape[0]):
-        best = scores[row, 0]
-        for column in range(1, scores.shape[1]):
-            best = max(best, scores[row, column])
-        first = scores.shape[1]
-        for column in range(scores.shape[1]):  # A second pass, since a branch would mispredict.
-            first = min(first, column + scores.shape[1] * (scores[row, column] != best))
-        top[row] = first
 
 
 @kernel

@@ -82,6 +82,17 @@ def pool(curves: Sequence[Curve]) -> Curve:
 
 
 @kernel
+def weight_of(weights: Array, start: int, stop: int) -> float:
+    """Of these scores of one side, summed from the top."""
+    if not weights.size:
+        return float(stop - start)
+    total = 0.0
+    for i in range(stop - 1, start - 1, -1):
+        total += weights[np.uint64(i)]
+    return total
+
+
+@kernel
 def _join_overlaps(
     order: Array, lows: Array, highs: Array, negatives: Array, positives: Array, table: Array
 ) -> int:

@@ -37,8 +37,8 @@ def _rank(labels: Array, scores: Array, cells: Array) -> None:
     rows, columns = scores.shape
     for row in range(rows):
         own = scores[row, labels[row]]
-        above = tied = 0
+        above = tied = np.int32(0)  # Narrow integers add fastest.
         for column in range(columns):
-            above += scores[row, column] > own
-            tied += scores[row, column] == own
+            above = np.int32(above + (scores[row, column] > own))
+            tied = np.int32(tied + (scores[row, column] == own))
         cells[row] = above * columns + tied - 1

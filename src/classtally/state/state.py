@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from classtally.errors import ClasstallyError, InputError, MergeError
 from classtally.inputs.batch import Batch, Precision
+from classtally.inputs.top import top_columns
 from classtally.kernels import parallel_map
 from classtally.settings import BinsSetting, Settings
 from classtally.state import calibration, confusion, logits, ranks, runs
@@ -191,6 +192,8 @@ class State:
 def _state_of(settings: Settings, batch: Batch) -> State:
     if batch.weights is not None and (batch.weights == 1).all():
         batch = replace(batch, weights=None)
+    if settings.task == "multiclass" and batch.scores is not None and batch.top is None:
+        batch = replace(batch, top=top_columns(batch.scores))
     blank = State.blank(settings, len(batch.labels), Evidence.of(settings, batch))
     counters = {
         "confusion": confusion.count,

@@ -1,10 +1,12 @@
 """The one mutable thing in a tally: its current state, and the small batches waiting to join it."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from classtally.inputs.batch import Batch, concatenate_by_form
 from classtally.inputs.tray import Tray, look_of
+from classtally.kernels import Array
+from classtally.state.slices import Slices
 from classtally.state.state import PIECE_ROWS, Evidence, State
 from classtally.tallies.locks import Guard
 
@@ -14,9 +16,12 @@ FEWEST_WAITING_SCORES = 1 << 19
 MOST_WAITING_SCORES = 1 << 21
 MOST_WAITING_BATCHES = 1024
 
+_State = TypeVar("_State", State, Slices)
+_Any = TypeVar("_Any")
 
-class _Books(NamedTuple):
-    state: State
+
+class _Books(NamedTuple, Generic[_Any]):
+    state: _Any
     waiting: list[Batch]
     tray: Tray | None = None
 
@@ -24,30 +29,34 @@ class _Books(NamedTuple):
         return [*self.waiting, self.tray.contents()] if self.tray else self.waiting
 
 
-class Ledger(Guard):
+class Ledger(Guard, Generic[_State]):
     """Every change is one assignment or append, so an interrupt never leaves half a batch."""
 
-    _books: _Books
-    _room: int
+    _SCALE: ClassVar[int] = 1  # of the two upper limits
+
+    _books: _Books[_State]
+    _room: int  # the rows that may wait
     _waiting_rows: int
     _emptied_at: int  # the rows in the last tray when it was emptied
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: _State) -> None:
         super().__init__()
         self._settings = state.settings
+        self._most_scores = self._SCALE * MOST_WAITING_SCORES
+        self._most_batches = self._SCALE * MOST_WAITING_BATCHES
         self.replace(state)
 
-    def replace(self, state: State) -> None:
+    def replace(self, state: _State) -> None:
         with self.lock:
             self._admitted: tuple[bool, bool] | None = None
             self._emptied_at = 0
             self._open_books(state)
 
-    def offer(self, labels: Any, scores: Any) -> bool:
+    def offer(self, labels: Any, scores: Any, slices: Array | None = None) -> bool:
         """Try the short way in."""
         with self.lock:
             tray = self._books[2]
-            if tray is None or not (rows := tray.offer(labels, scores)):
+            if tray is None or not (rows := tray.offer(labels, scores, slices)):
                 return False
             if self._books[2] is not tray:  # A signal handler read this tally just now.
                 return tray.filled == self._emptied_at
@@ -65,11 +74,8 @@ class Ledger(Guard):
             if parts != self._admitted:
                 Evidence.check_fits(self._settings, self.evidence(), batch)
                 self._admitted = parts
-            if 2 * rows > self._room or rows * self._settings.columns > MOST_WAITING_SCORES // 4:
-                books = self._books
-                self._books = books._replace(state=books.state.added(batch))
-                if not books.tray:
-                    self._room = _room(self._books.state)
+            if 2 * rows > self._room or rows * self._settings.columns > self._most_scores // 4:
+                self._restate(self._books.state.added(batch))
                 return
             books = self._books
             if given and books.tray is None and (look := look_of(*given, batch)):
@@ -79,7 +85,7 @@ class Ledger(Guard):
                 batch.scores = batch.scores.copy()
             self._books.waiting.append(batch)
             self._waiting_rows += rows
-            if self._waiting_rows >= self._room or len(self._books.waiting) >= MOST_WAITING_BATCHES:
+            if self._waiting_rows >= self._room or len(self._books.waiting) >= self._most_batches:
                 self.current()
 
     def evidence(self) -> Evidence | None:
@@ -89,7 +95,7 @@ class Ledger(Guard):
             return Evidence.of(self._settings, waiting[0])
         return books.state.evidence if books.state.count else None
 
-    def absorb(self, others: Sequence[State]) -> None:
+    def absorb(self, others: Sequence[_State]) -> None:
         with self.lock:
             self.replace(self.current().merged(others))
 
@@ -98,7 +104,7 @@ class Ledger(Guard):
             books = self._books
             return books.state.count + sum(len(batch.labels) for batch in books.batches())
 
-    def current(self) -> State:
+    def current(self) -> _State:
         """The state of all rows so far."""
         with self.lock:
             state, waiting, tray = self._books
@@ -110,21 +116,29 @@ class Ledger(Guard):
             self._open_books(state)
             return state
 
-    def settled(self) -> State:
+    def settled(self) -> _State:
         """The state of all rows so far, ready to read. The work of settling is kept."""
         with self.lock:
             state = self.current().settled()
             self._open_books(state)
             return state
 
-    def _open_books(self, state: State) -> None:
-        self._books, self._waiting_rows, self._room = _Books(state, []), 0, _room(state)
+    def _open_books(self, state: _State) -> None:
+        self._books, self._waiting_rows, self._room = _Books(state, []), 0, self._room_of(state)
 
+    def _restate(self, state: _State) -> None:
+        """Change the state, and let what waits wait on."""
+        self._books = self._books._replace(state=state)
+        if not self._books.tray:
+            self._room = self._room_of(state)
 
-def _room(state: State) -> int:
-    """How many rows may wait. An exact tally keeps it to a small part of what it holds."""
-    settings = state.settings
-    is_exact = settings.bins != "off" and settings.bin_limit(state.count) is None
-    scores = state.count * settings.columns // (8 if is_exact else 1)
-    scores = min(max(scores, FEWEST_WAITING_SCORES), MOST_WAITING_SCORES)
-    return max(scores // settings.columns, PIECE_ROWS)
+    def _room_of(self, state: _State) -> int:
+        wanted = self._scores_worth_waiting_for(state)
+        scores = min(max(wanted, FEWEST_WAITING_SCORES), self._most_scores)
+        return max(scores // self._settings.columns, PIECE_ROWS)
+
+    def _scores_worth_waiting_for(self, state: _State) -> int:
+        """An exact tally keeps it to a small part of what it holds."""
+        settings = self._settings
+        is_exact = settings.bins != "off" and settings.bin_limit(state.count) is None
+        return state.count * settings.columns // (8 if is_exact else 1)

@@ -10,7 +10,7 @@ from sortedcontainers import SortedDict
 from classtally import codec
 from classtally.codec import Section
 from classtally.errors import InputError
-from classtally.inputs.times import FARTHEST, SECOND, read_duration, read_time, read_times
+from classtally.inputs.times import FARTHEST, SECOND, read_duration, read_steps, read_time
 from classtally.kernels import Array
 from classtally.settings import BinsSetting, Name, Settings
 from classtally.state.state import Evidence
@@ -106,30 +106,37 @@ class Window(Mergeable):
         )
         if not (kept := rows.kept_count()):
             return
-        parts = _by_pane(checked, kept, read_times(at, rows) // self._step)
+        steps = read_steps(at, rows, self._step)
         with self._guard.lock:
-            panes = self._panes
-            has_new = any(number not in panes for number in parts)
-            leaving = self._expired([*panes, *parts]) if has_new else set()
-            staying = {
-                number: panes[number] if number in panes else self._template.empty_like()
-                for number in parts
-                if number not in leaving
-            }
-            batch = checked.batch if isinstance(self._template, Sliced) else checked
-            Evidence.check_fits(self.settings, self._evidence(), batch)
-            if isinstance(self._template, Sliced) and len(staying) > 1:
-                for number, pane in staying.items():
-                    pane._check(parts[number][0])
+            if isinstance(steps, int) and steps in self._panes:
+                self._panes[steps]._record(checked)
+            else:
+                self._record(checked, _by_pane(checked, kept, steps))
+
+    def _record(self, checked: Any, parts: dict[int, tuple[Any, int]]) -> None:
+        """Add all the parts of a batch, or none, opening and closing panes as they need."""
+        panes = self._panes
+        has_new = any(number not in panes for number in parts)
+        leaving = self._expired([*panes, *parts]) if has_new else set()
+        staying = {
+            number: panes[number] if number in panes else self._template.empty_like()
+            for number in parts
+            if number not in leaving
+        }
+        batch = checked.batch if isinstance(self._template, Sliced) else checked
+        Evidence.check_fits(self.settings, self._evidence(), batch)
+        if isinstance(self._template, Sliced) and len(staying) > 1:
             for number, pane in staying.items():
-                pane._record(parts[number][0])
-            if has_new:
-                self._dropped += sum(parts[number][1] for number in leaving & parts.keys())
-                if staying.keys() - panes.keys() and panes:
-                    panes.peekitem()[
-                        1
-                    ]._settled_copy()  # It will get few more rows: free its buffers.
-                self._keep({**panes, **staying}, leaving)
+                pane._check(parts[number][0])
+        for number, pane in staying.items():
+            pane._record(parts[number][0])
+        if not has_new:
+            return
+        self._dropped += sum(parts[number][1] for number in leaving & parts.keys())
+        if panes and staying.keys() - panes.keys():
+            _, newest = panes.peekitem()
+            newest._settled_copy()  # It will get few more rows, so free its buffers.
+        self._keep({**panes, **staying}, leaving)
 
     def compute(self, at: Any = None) -> Any:
         """The report of the span that ends with the pane holding `at`; by default, now."""
@@ -249,8 +256,6 @@ def _by_pane(checked: Any, count: int, numbers: int | Array) -> dict[int, tuple[
     """Each pane's part of a batch, and its number of rows."""
     if isinstance(numbers, int):
         return {numbers: (checked, count)}
-    if numbers.min() == numbers.max():
-        return {int(numbers[0]): (checked, count)}
     order = numbers.argsort(kind="stable")
     parts = np.split(order, np.flatnonzero(np.diff(numbers.take(order))) + 1)
     return {int(numbers[rows[0]]): (checked.take(rows), rows.size) for rows in parts}

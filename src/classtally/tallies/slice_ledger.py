@@ -1,0 +1,77 @@
+"""The ledger of a Sliced, which also gives each key its position."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from classtally.errors import ClasstallyError, InputError
+from classtally.inputs.batch import Batch
+from classtally.inputs.keys import Key, KeyFinder
+from classtally.kernels import Array
+from classtally.state.slices import Slices
+from classtally.state.state import Evidence
+from classtally.tallies.ledger import Ledger
+
+# Rows wait until each slice's share of them repays a visit to it.
+WAITING_SCORES_PER_SLICE = 1 << 16
+
+
+class KeyedBatch(NamedTuple):
+    """A checked batch, and each row's key as an index into `keys`."""
+
+    batch: Batch
+    indices: Array
+    keys: list[Key]
+
+    def take(self, rows: Array) -> "KeyedBatch":
+        used, indices = np.unique(self.indices.take(rows), return_inverse=True)
+        return KeyedBatch(self.batch.take(rows), indices, [self.keys[at] for at in used.tolist()])
+
+
+class SliceLedger(Ledger[Slices]):
+    _SCALE = 4
+
+    def __init__(self, slices: Slices, max_slices: int) -> None:
+        super().__init__(slices)
+        self._max_slices = max_slices
+        self._finder = KeyFinder(slices.positions)
+
+    def offer_keyed(self, labels: Any, scores: Any, by: Any) -> bool:
+        """Try the short way in, which takes known keys only."""
+        with self.lock:
+            slices, _, tray = self._books
+            if tray is None:
+                return False
+            if self._finder.keys is not slices.positions:
+                self._finder = KeyFinder(slices.positions)
+            found = self._finder.find(by)
+            return found is not None and self.offer(labels, scores, found)
+
+    def record_keyed(self, keyed: KeyedBatch, given: tuple[Any, Any] | None = None) -> None:
+        batch, indices, keys = keyed
+        with self.lock:
+            found = list(map(self._books.state.positions.get, keys))
+            if None in found:
+                self.check(keyed)
+                self._restate(self._books.state.with_keys(keys))
+                found = list(map(self._books.state.positions.get, keys))
+            self.record(replace(batch, slices=np.array(found, np.int32).take(indices)), given)
+
+    def check(self, keyed: KeyedBatch) -> None:
+        """Raise what recording this batch would raise."""
+        Evidence.check_fits(self._settings, self.evidence(), keyed.batch)
+        self.check_room(self._books.state.positions.keys() | keyed.keys, InputError)
+
+    def check_room(self, keys: Collection[Key], error: type[ClasstallyError]) -> None:
+        if len(keys) > self._max_slices:
+            new = next(key for key in keys if key not in self._books.state.positions)
+            raise error(
+                f"this would make {len(keys):,} slices ({new!r} is among the new keys), more than "
+                f"max_slices={self._max_slices:,}; nothing was added, so group rare keys together, "
+                "or raise max_slices"
+            )
+
+    def _scores_worth_waiting_for(self, state: Slices) -> int:
+        return WAITING_SCORES_PER_SLICE * len(state.states)
