@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar, cast
 
 import numba
@@ -25,14 +25,21 @@ _WORK_PER_THREAD = 1 << 18
 _WORK_PER_ITEM = 1 << 11
 
 
-def kernel(function: _Function) -> _Function:
+def kernel(function: _Function, fastmath: set[str] | None = None) -> _Function:
     """Compile on first call. Kernels check no bounds and want contiguous, writable arrays."""
-    compiler: Any = numba.njit
+    # Left unset, fastmath would be inherited from whichever caller compiles it first.
+    options = {"nogil": True, "error_model": "numpy", "fastmath": fastmath or False}
+    compiler: Any = partial(numba.njit, function, **options)
     try:
-        compiled = compiler(function, nogil=True, error_model="numpy", cache=True)
+        compiled = compiler(cache=True)
     except RuntimeError:  # No folder is writable, so each process compiles for itself.
-        compiled = compiler(function, nogil=True, error_model="numpy")
+        compiled = compiler()
     return cast(_Function, compiled)
+
+
+def summing_kernel(function: _Function) -> _Function:
+    """A kernel that may add floats in any order, so that its sums run on vectors."""
+    return kernel(function, fastmath={"reassoc"})
 
 
 def thread_count(work: int) -> int:

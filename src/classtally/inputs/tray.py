@@ -1,5 +1,6 @@
 """The short way in for a training loop's usual batch: one kernel call checks and stores it."""
 
+import copy
 import math
 from typing import Any, NamedTuple
 
@@ -45,7 +46,7 @@ class Tray:
         self._limits = np.array(
             (len(settings.classes) if multiclass else 2, *valid_range(settings), softmax)
         )
-        self.filled = len(like.labels)
+        self.room, self.filled = rows, len(like.labels)
         self._labels[: self.filled], self._scores[: self.filled] = like.labels, like.scores
         self._slices = None
         if like.slices is not None:
@@ -86,8 +87,14 @@ class Tray:
 
     def contents(self) -> Batch:
         """The rows taken, as views."""
-        room = Batch(self._labels, self._scores, None, None, self._precision, slices=self._slices)
-        return room.take(slice(self.filled))
+        whole = Batch(self._labels, self._scores, None, None, self._precision, slices=self._slices)
+        return whole.take(slice(self.filled))
+
+    def emptied(self) -> "Tray":
+        """A tray that takes over this one's memory."""
+        tray = copy.copy(self)
+        tray.filled = 0
+        return tray
 
 
 def look_of(labels: Any, scores: Any, batch: Batch) -> Look | None:

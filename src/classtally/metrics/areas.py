@@ -75,9 +75,10 @@ def _first_above(scores: Array, stop: int, score: float) -> int:
     while stop >= 32 and scores[np.uint64(stop - 32)] > score:
         stride = 2 * stride if stop >= 2 * stride and scores[stop - 2 * stride] > score else 32
         stop -= stride
-    while stop and scores[np.uint64(stop - 1)] > score:
-        stop -= 1
-    return stop
+    above, start = np.int32(0), np.uint64(max(stop - 32, 0))
+    for i in range(np.uint64(stop) - start):  # Counting has no branch to mispredict.
+        above = np.int32(above + (scores[start + i] > score))
+    return stop - int(above)
 
 
 @kernel

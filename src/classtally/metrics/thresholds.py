@@ -1,6 +1,7 @@
 """The counts at every threshold of a histogram: curves and operating points."""
 
 from bisect import bisect_left
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -97,14 +98,14 @@ class Sweep:
                 f"no threshold is best: there are no {'negative' if all_p else 'positive'} rows so "
                 "far; add rows first"
             )
-        merit = {
+        merits: dict[str, Callable[[], Array]] = {
             "f1": lambda: tp / (tp + fp + all_p),
             "recall": lambda: tp.copy(),
             "precision": lambda: tp / (tp + fp),
             "specificity": lambda: -fp,
             "youden": lambda: tp * _shrunk(all_n, all_n) - fp * _shrunk(all_p, all_n),
-        }[objective]()
-        asked = []
+        }
+        merit, asked = merits[objective](), []
         if min_precision is not None:
             right = tp / (tp + fp)
             merit[right < min_precision] = -np.inf

@@ -5,18 +5,20 @@ Each stream (the positive class, the top label, or one label of many) has an eve
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from classtally.inputs.batch import Batch
-from classtally.kernels import Array, kernel
+from classtally.kernels import Array, kernel, summing_kernel
 from classtally.settings import Settings
+from classtally.state.elementary import exp, exponentiate, log, log1p
 from classtally.state.sums import Sums
 
 # Divisible by the usual bin counts: 5, 10, 12, 15, 20, 25, 30, 40, 50, 100, 200 and more.
 GRID = 1200
 
+_BLOCK = 512
 _STREAM = 3 * GRID + 2
 _LOG_LOSS, _BRIER = 3 * GRID, 3 * GRID + 1
 # A probability of 0 for the true class costs -log of this, as in scikit-learn.
@@ -83,67 +85,112 @@ def fits(sums: Sums, seen: Array, drift: float) -> bool:
 @kernel
 def _cell(confidence: float) -> int:
     """Cells are closed on the right. Edges are compared as floats, so 0.3 lies on one."""
-    nearest = int(confidence * GRID + 0.5)
-    return 3 * max(nearest - (confidence <= nearest / GRID), 0)
+    nearest = np.int32(confidence * GRID + 0.5)
+    return 3 * max(int(nearest) - int(confidence <= nearest / GRID), 0)
+
+
+@kernel
+def _clipped(probability: Any) -> float:
+    zero, one = type(probability)(0), type(probability)(1)
+    above = probability if probability > zero else zero
+    return float(np.float64(above if above < one else one))
+
+
+@kernel
+def _loss(likelihood: float) -> float:
+    return -log(min(max(likelihood, _EPSILON), 1 - _EPSILON))
+
+
+@kernel
+def _add_block(stream: Array, block: Array, size: int) -> None:
+    """`block` has a row each for weights, hits, confidences, log losses and squared errors."""
+    weights, hits, confidences, losses, errors = block[0], block[1], block[2], block[3], block[4]
+    cells = np.empty(size, np.uint32)
+    for i in range(size):  # on its own, so that it runs on vectors
+        cells[i] = _cell(confidences[i])
+    hit_sums, confidence_sums = stream[1:], stream[2:]
+    log_loss = brier = 0.0
+    for i in range(size):
+        cell, weight = cells[i], weights[i]
+        stream[cell] += weight
+        hit_sums[cell] += weight * hits[i]
+        confidence_sums[cell] += weight * confidences[i]
+        log_loss += weight * losses[i]
+        brier += weight * errors[i]
+    stream[_LOG_LOSS] += log_loss
+    stream[_BRIER] += brier
 
 
 @kernel
 def _count_entries(labels: Array, scores: Array, weights: Array, logits: bool, sums: Array) -> None:
+    block = np.empty((5, _BLOCK))
+    kept, hits, confidences, losses, errors = block[0], block[1], block[2], block[3], block[4]
     for column in range(scores.shape[1]):
-        stream = sums[column]
-        log_loss = brier = 0.0
-        for row in range(scores.shape[0]):
-            label, score, weight = (
-                labels[row, column],
-                np.float64(scores[row, column]),
-                weights[row],
-            )
-            if label < 0:
-                continue
-            if logits:
-                tail = math.exp(-abs(score))
-                confidence = (1.0 if score >= 0 else tail) / (1 + tail)
-                loss = math.log1p(tail) + max(score * (1 - 2 * label), 0.0)
-            else:
-                confidence = min(max(score, 0.0), 1.0)
-                likelihood = (1 - label) + (2 * label - 1) * confidence
-                loss = -math.log(min(max(likelihood, _EPSILON), 1 - _EPSILON))
-            log_loss += weight * loss
-            brier += weight * (confidence - label) ** 2
-            cell = _cell(confidence)
-            stream[cell] += weight
-            stream[cell + 1] += weight * label
-            stream[cell + 2] += weight * confidence
-        stream[_LOG_LOSS], stream[_BRIER] = log_loss, brier
+        for start in range(0, len(scores), _BLOCK):
+            size = 0
+            for row in range(np.uint64(start), np.uint64(min(start + _BLOCK, len(scores)))):
+                at, label = np.uint64(size), labels[row, column]
+                kept[at], hits[at], confidences[at] = weights[row], label, scores[row, column]
+                size += label >= 0
+            for i in range(size if logits else 0):
+                logit = confidences[i]
+                tail = exp(-abs(logit))
+                confidences[i] = (1.0 if logit >= 0 else tail) / (1 + tail)
+                losses[i] = log1p(tail) + max(logit * (1 - 2 * hits[i]), 0.0)
+            for i in range(0 if logits else size):
+                confidences[i] = confidence = _clipped(confidences[i])
+                losses[i] = _loss(confidence if hits[i] else 1 - confidence)
+            for i in range(size):
+                errors[i] = (confidences[i] - hits[i]) ** 2
+            _add_block(sums[column], block, size)
 
 
 @kernel
 def _count_rows(
-    labels: Array, scores: Array, top: Array, weights: Array, logits: bool, stream: Array
+    labels: Array, scores: Array, tops: Array, weights: Array, logits: bool, stream: Array
 ) -> None:
-    rows, columns = scores.shape
-    shares = np.empty(columns)
-    for row in range(rows):
-        label, weight, best = labels[row], weights[row], np.float64(scores[row, top[row]])
+    step = min(max(4 * _BLOCK // scores.shape[1], 1), _BLOCK)
+    block, room = np.empty((5, step)), np.empty((step, scores.shape[1]))
+    for start in range(0, len(scores), step):
+        some, size = scores[start : start + step], min(step, len(scores) - start)
+        own, top, shares = labels[start:], tops[start:], room[:size]
         if logits:
-            others = 0.0
-            for column in range(columns):
-                shares[column] = math.exp(scores[row, column] - best)
-                others += shares[column] * (column != top[row])
-            scale = 1 / (1 + others)
-            loss = math.log1p(others) + (best - scores[row, label])
+            _softmax(some, own, top, shares, block[3])
+            _squared_errors(shares, own, block[4])
         else:
-            for column in range(columns):
-                shares[column] = min(max(np.float64(scores[row, column]), 0.0), 1.0)
-            scale = 1.0
-            loss = -math.log(min(max(shares[label], _EPSILON), 1 - _EPSILON))
-        brier = 0.0
-        for column in range(columns):
-            brier += (shares[column] * scale - (column == label)) ** 2
-        confidence = shares[top[row]] * scale
-        cell = _cell(confidence)
-        stream[cell] += weight
-        stream[cell + 1] += weight * (top[row] == label)
-        stream[cell + 2] += weight * confidence
-        stream[_LOG_LOSS] += weight * loss
-        stream[_BRIER] += weight * brier
+            _squared_errors(some, own, block[4])
+        for row in range(size):
+            block[0, row], block[1, row] = weights[start + row], top[row] == own[row]
+            block[2, row] = shares[row, top[row]] if logits else _clipped(some[row, top[row]])
+            if not logits:
+                block[3, row] = _loss(np.float64(some[row, own[row]]))
+        _add_block(stream, block, size)
+
+
+@summing_kernel
+def _softmax(logits: Array, labels: Array, tops: Array, shares: Array, losses: Array) -> None:
+    """Write each row's probabilities, and the log loss of its label."""
+    for row in range(len(logits)):
+        best = np.float64(logits[row, tops[row]])
+        for column in range(logits.shape[1]):
+            shares[row, column] = logits[row, column] - best
+        losses[row] = -shares[row, labels[row]]
+    exponentiate(shares.reshape(shares.size))
+    for row in range(len(logits)):
+        others = shares[row, tops[row]] = 0.0
+        for column in range(logits.shape[1]):
+            others += shares[row, column]
+        shares[row, tops[row]] = 1.0
+        for column in range(logits.shape[1]):
+            shares[row, column] /= 1 + others
+        losses[row] += math.log1p(others)
+
+
+@summing_kernel
+def _squared_errors(shares: Array, labels: Array, errors: Array) -> None:
+    for row in range(len(shares)):
+        total, label = 0.0, np.int32(labels[row])
+        for column in range(shares.shape[1]):
+            share = _clipped(shares[row, column])
+            total += (share - (np.int32(column) == label)) ** 2
+        errors[row] = total

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
 
-from classtally.kernels import Array, kernel
+from classtally.kernels import Array, kernel, parallel_map
 
 # The rows of a table of bins.
 LOW, HIGH, NEGATIVES, POSITIVES = range(4)
@@ -18,6 +18,7 @@ NO_LIMIT = 1 << 62
 
 _MAGNITUDE = (1 << 63) - 1
 _HALF_RANGE = 1 << 62
+_STRETCH = 1 << 17
 
 
 class Bins(NamedTuple):
@@ -40,8 +41,8 @@ def add_scores(
     """Add sorted scores, each side with its weights. `folded` is for probabilities."""
     if not negatives[0].size and not positives[0].size:
         return bins if bins.table.shape[1] <= limit else merge(bins, NO_BINS, folded, limit)
-    low_side, shift = _bin_scores(*negatives, NEGATIVES, folded, bins.shift, limit)
-    high_side, shift = _bin_scores(*positives, POSITIVES, folded, shift, limit)
+    low_side, shift = _bin_side(*negatives, NEGATIVES, folded, bins.shift, limit)
+    high_side, shift = _bin_side(*positives, POSITIVES, folded, shift, limit)
     added = Bins(*_merge_tables(low_side, high_side, folded, shift, limit))
     return merge(bins, added, folded, limit) if bins.table.size else added
 
@@ -54,6 +55,25 @@ def merge(ours: Bins, theirs: Bins, folded: bool, limit: int) -> Bins:
 def restore(table: Array, folded: bool) -> Bins:
     """The bins of a saved table. A shift above 0 was needed, so some bin spans its last bit."""
     return Bins(table, _widest_bin(table, folded))
+
+
+def _bin_side(
+    scores: Array, weights: Array, side: int, folded: bool, shift: int, limit: int
+) -> tuple[Array, int]:
+    """Many scores are binned in stretches that fit the cache. A cell may then have two bins."""
+    if scores.size <= 2 * max(_STRETCH, limit):
+        return _bin_scores(scores, weights, side, folded, shift, limit)
+    # All the scores need at least the shift that some of them do.
+    shift = _find_cells(scores[:: scores.size // (2 * limit)].copy(), folded, shift, limit)[2]
+
+    def bin_stretch(start: int) -> tuple[Array, int]:
+        stretch = slice(start, start + _STRETCH)
+        return _bin_scores(scores[stretch], weights[stretch], side, folded, shift, limit)
+
+    tables, shifts = zip(
+        *parallel_map(bin_stretch, range(0, scores.size, _STRETCH), scores.size), strict=True
+    )
+    return np.concatenate(tables, axis=1), max(shifts)
 
 
 @kernel

@@ -1,6 +1,5 @@
 """Multiclass logits as log-odds, which rank as the softmax does but never saturate into ties."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -8,8 +7,10 @@ import numpy as np
 from classtally.errors import InputError
 from classtally.inputs.arrays import as_scores, for_kernel
 from classtally.kernels import Array, kernel
+from classtally.state.elementary import exp, exponentiate, log
 
 _LARGEST = float(np.finfo(np.float32).max)
+_BLOCK = 1024
 
 
 def log_odds(logits: Any) -> Array:
@@ -27,35 +28,47 @@ def of_checked(logits: Array) -> Array:
     which differ only by a constant or by the order of their other logits tie.
     """
     out = np.empty(logits.shape, np.float32)
-    _log_odds(logits, out)
+    _log_odds(logits, max(_BLOCK // logits.shape[1], 1), out)
     return out
 
 
 @kernel
-def _log_odds(logits: Array, out: Array) -> None:
-    rows, columns = logits.shape
-    shares = np.empty(columns)
-    for row in range(rows):
-        top, best, second = 0, -np.inf, -np.inf
-        for column in range(columns):
-            logit = np.float64(logits[row, column])
-            second = max(second, min(best, logit))
-            top = column if logit > best else top
-            best = max(best, logit)
-        if second == -np.inf:
+def _log_odds(logits: Array, step: int, out: Array) -> None:
+    """`step` rows at a time, with exp and log in flat loops of their own that run on vectors."""
+    columns = logits.shape[1]
+    work, bests, seconds = np.empty((step, columns)), np.empty(step), np.empty(step)
+    for start in range(0, len(logits), step):
+        block, odds = logits[start : start + step], out[start : start + step]
+        flat = work.reshape(work.size)[: block.size]
+        for row in range(len(block)):
+            top, best, second = 0, -np.inf, -np.inf
             for column in range(columns):
-                out[row, column] = np.inf if column == top else -np.inf
-            continue
-        # Measured from the runner-up, the others' sum lies in [1, columns]: it cannot vanish.
-        others = 0.0
-        for column in range(columns):
-            shares[column] = 0.0 if column == top else math.exp(logits[row, column] - second)
-            others += shares[column]
-        scale = math.exp(second - best)
-        for column in range(columns):
-            if column == top or logits[row, column] == best:
-                odds = best - second - math.log(others)
-            else:
-                odds = logits[row, column] - best - math.log(1 + (others - shares[column]) * scale)
-            finite = logits[row, column] > -np.inf
-            out[row, column] = min(max(odds, -_LARGEST), _LARGEST) if finite else -np.inf
+                logit = np.float64(block[row, column])
+                second = max(second, min(best, logit))
+                top = column if logit > best else top
+                best = max(best, logit)
+            bests[row], seconds[row] = best, second
+            # Measured from the runner-up, the others' sum lies in [1, columns]: it cannot vanish.
+            origin = second if second > -np.inf else 0.0
+            for column in range(columns):
+                work[row, column] = block[row, column] - origin
+            work[row, top] = -np.inf
+        exponentiate(flat)
+        for row in range(len(block)):
+            others, best, scale = 0.0, bests[row], exp(seconds[row] - bests[row])
+            for column in range(columns):
+                others += work[row, column]
+            for column in range(columns):
+                rest = 1 + (others - work[row, column]) * scale
+                work[row, column] = max(others, 1.0) if block[row, column] == best else rest
+        for i in range(flat.size):
+            flat[i] = log(flat[i])
+        for row in range(len(block)):
+            best, second = bests[row], seconds[row]
+            largest = _LARGEST if second > -np.inf else np.inf
+            for column in range(columns):
+                logit = np.float64(block[row, column])
+                value = logit - (second if logit == best else best) - work[row, column]
+                odds[row, column] = (
+                    min(max(value, -_LARGEST), largest) if logit > -np.inf else logit
+                )

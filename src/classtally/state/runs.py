@@ -32,6 +32,9 @@ class Run(NamedTuple):
         start, stop = self.offsets[index], self.offsets[index + 1]
         return self.scores[start:stop], self.weights[start:stop]
 
+    def all_weights(self) -> Array:
+        return self.weights if self.weights.size else np.ones(self.scores.size)
+
     def dump(self, section: Section) -> None:
         section.put("scores", self.scores)
         section.put("offsets", self.offsets)
@@ -97,7 +100,7 @@ def gather(runs: Sequence[Run]) -> Run:
     """A new, unsorted run that holds all of these."""
     offsets = np.add.reduce([run.offsets for run in runs])
     scores = np.empty(offsets[-1], np.result_type(*{run.scores.dtype for run in runs}))
-    weights = np.ones(scores.size) if any(run.weights.size for run in runs) else NO_WEIGHTS
+    weights = np.empty(scores.size) if any(run.weights.size for run in runs) else NO_WEIGHTS
     ends = offsets.copy()
     jobs = []
     for run in runs:
@@ -110,8 +113,8 @@ def gather(runs: Sequence[Run]) -> Run:
         _copy_segments(
             run.scores.astype(scores.dtype, copy=False), run.offsets, sizes, scores, targets
         )
-        if run.weights.size:
-            _copy_segments(run.weights, run.offsets, sizes, weights, targets)
+        if weights.size:
+            _copy_segments(run.all_weights(), run.offsets, sizes, weights, targets)
 
     parallel_map(copy, jobs, scores.size // 4)
     return Run(scores, offsets, weights, False)
@@ -138,7 +141,7 @@ def _merge_sorted(old: Run, new: Run) -> Run:
     old_parts, new_parts = (
         (
             run.scores.astype(dtype, copy=False),
-            np.ones(run.scores.size) if weighted and not run.weights.size else run.weights,
+            run.all_weights() if weighted else NO_WEIGHTS,
             run.offsets,
         )
         for run in (old, new)

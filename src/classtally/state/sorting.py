@@ -1,20 +1,19 @@
 """Sorting bare values with `np.sort`, which is several times faster than any argsort."""
 
-from itertools import pairwise
-
 import numpy as np
 
-from classtally.kernels import Array, kernel, parallel_map, thread_count
+from classtally.kernels import Array, kernel, parallel_map, thread_count, thread_shares
 
 _MAGNITUDE = (1 << 63) - 1
+# As a float64, a float32 leaves this many low bits unused.
+_SPARE_BITS = 29
 
 
 def sort_segments(values: Array, offsets: Array, weights: Array) -> None:
     """Sort each `values[offsets[i]:offsets[i + 1]]` in place, and its weights with it."""
-    spans = [(start, stop) for start, stop in pairwise(offsets.tolist()) if stop - start > 1]
+    spans = _mend_monotone(values, offsets, weights).tolist()
     if not weights.size:
-        pieces = _split_for_threads([values[start:stop] for start, stop in spans], values.size)
-        parallel_map(np.ndarray.sort, pieces, values.size)
+        _sort_all([values[start:stop] for start, stop in spans])
         return
 
     sides = [(values[start:stop], weights[start:stop]) for start, stop in spans]
@@ -24,10 +23,14 @@ def sort_segments(values: Array, offsets: Array, weights: Array) -> None:
 def sort_together(values: Array, weights: Array) -> None:
     """Sort values in place, and their weights, if there are any, with them."""
     if not weights.size:
-        values.sort()
+        _sort_all([values])
         return
-    order = sort_order(values)
-    values[:], weights[:] = values.take(order), weights.take(order)
+    order, unsorted = sort_order(values), (values.copy(), weights.copy())
+    parallel_map(
+        lambda share: _take_both(order[share], *unsorted, values[share], weights[share]),
+        thread_shares(order.size, order.size),
+        order.size,
+    )
 
 
 def sort_order(values: Array) -> Array:
@@ -35,7 +38,10 @@ def sort_order(values: Array) -> Array:
     index_bits = values.size.bit_length()
     order = np.empty(values.size, np.int64)
     _pack(values, index_bits, order)
-    order.sort()
+    _sort_all([order])
+    if values.itemsize == 4 and index_bits <= _SPARE_BITS:
+        order &= (1 << index_bits) - 1
+        return order
     clashes = np.empty(values.size + 1, np.int64)
     found = _unpack(values, index_bits, order, clashes)
     for start, stop in clashes[:found].reshape(-1, 2).tolist():
@@ -44,10 +50,15 @@ def sort_order(values: Array) -> Array:
     return order
 
 
+def _sort_all(arrays: list[Array]) -> None:
+    total = sum(map(len, arrays))
+    parallel_map(np.ndarray.sort, _split_for_threads(arrays, total), total)
+
+
 def _split_for_threads(pieces: list[Array], total: int) -> list[Array]:
     """Partition pieces that would keep one thread busy long after the others; largest first."""
     threads = thread_count(total)
-    if threads == 1 or not pieces:
+    if threads == 1:
         return pieces
     pieces.sort(key=len, reverse=True)
     while len(pieces[0]) > 1.3 * total / threads:
@@ -57,6 +68,52 @@ def _split_for_threads(pieces: list[Array], total: int) -> list[Array]:
         pieces[:1] = largest[:middle], largest[middle:]
         pieces.sort(key=len, reverse=True)
     return pieces
+
+
+@kernel
+def _mend_monotone(values: Array, offsets: Array, weights: Array) -> Array:
+    """Reverse the segments that descend. Gives the start and stop of those that need a sort."""
+    spans = np.empty((offsets.size - 1, 2), np.int64)
+    found = 0
+    for segment in range(offsets.size - 1):
+        start, stop = offsets[segment], offsets[segment + 1]
+        rises, falls = _directions(values[start:stop])
+        if rises and falls:
+            spans[found, 0], spans[found, 1] = start, stop
+            found += 1
+        elif falls:
+            _reverse(values[start:stop])
+            _reverse(weights[start:stop])
+    return spans[:found]
+
+
+@kernel
+def _directions(values: Array) -> tuple[bool, bool]:
+    rises = falls = False
+    for start in range(0, values.size, 256):
+        block = values[start : start + 257]
+        for i in range(block.size - 1):  # No early exit, so that it runs on vectors.
+            rises |= block[i] < block[i + 1]
+            falls |= block[i] > block[i + 1]
+        if rises and falls:
+            break
+    return rises, falls
+
+
+@kernel
+def _reverse(values: Array) -> None:
+    for i in range(values.size // 2):
+        opposite = np.uint64(values.size - 1 - i)
+        values[i], values[opposite] = values[opposite], values[i]
+
+
+@kernel
+def _take_both(
+    order: Array, first: Array, second: Array, first_out: Array, second_out: Array
+) -> None:
+    for i in range(order.size):
+        at = np.uint64(order[i])
+        first_out[i], second_out[i] = first[at], second[at]
 
 
 @kernel

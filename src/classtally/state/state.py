@@ -19,7 +19,7 @@ from classtally.state.sums import Sums
 # Their size is fixed, so that sums do not depend on the number of cores.
 PIECE_SCORES = 1 << 18
 PIECE_ROWS = 64
-_PIECE_PREDICTIONS = 1 << 20
+_PIECE_COUNTED = 1 << 20  # if only counts are kept
 _PIECES_AT_ONCE = 16
 
 
@@ -109,10 +109,8 @@ class State:
     def added(self, batch: Batch) -> "State":
         """This state and the rows of a batch. It keeps no reference to the batch's scores."""
         rows, settings = len(batch.labels), self.settings
-        if batch.scores is None:
-            width, size = batch.labels.size // max(rows, 1), _PIECE_PREDICTIONS
-        else:
-            width, size = settings.columns, PIECE_SCORES
+        width = batch.labels.size // max(rows, 1) if batch.scores is None else settings.columns
+        size = _PIECE_COUNTED if batch.scores is None or settings.bins == "off" else PIECE_SCORES
         count = min(max(round(rows * width / size), 1), max(rows // PIECE_ROWS, 1), rows)
         pieces = [
             batch.take(slice(rows * i // count, rows * (i + 1) // count)) for i in range(count)

@@ -61,7 +61,7 @@ class Ledger(Guard, Generic[_State]):
             if self._books[2] is not tray:  # A signal handler read this tally just now.
                 return tray.filled == self._emptied_at
             if tray.filled + rows > self._room:  # Another such batch would not fit.
-                self.current()
+                self._empty(tray)
             return True
 
     def record(self, batch: Batch, given: tuple[Any, Any] | None = None) -> None:
@@ -125,6 +125,12 @@ class Ledger(Guard, Generic[_State]):
 
     def _open_books(self, state: _State) -> None:
         self._books, self._waiting_rows, self._room = _Books(state, []), 0, self._room_of(state)
+
+    def _empty(self, tray: Tray) -> None:
+        """Fill the same memory again if it is still the right size, as fresh pages are slow."""
+        self.current()
+        if self._room == tray.room:
+            self._books = self._books._replace(tray=tray.emptied())
 
     def _restate(self, state: _State) -> None:
         """Change the state, and let what waits wait on."""
