@@ -1,11 +1,12 @@
 """How hot loops are compiled, and spread over threads."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, partial
+from queue import SimpleQueue
 from typing import Any, TypeVar, cast
 
 import numba
@@ -66,32 +67,57 @@ def parallel_map(
     if count < 2 or work < _WORK_PER_ITEM * len(items):
         return [function(item) for item in items]
     outcomes: list[Any] = [None] * len(items)
+    errors: list[BaseException] = []
     queue = iter(range(len(items)))
 
     def drain() -> None:
         for index in queue:
             outcomes[index] = function(items[index])
 
+    def assist(turn: threading.Lock) -> None:
+        if turn.acquire(blocking=False):
+            try:
+                drain()
+            except BaseException as error:
+                errors.append(error)
+            turn.release()
+
     # The caller works too, and waits only for helpers that have begun, so a busy pool cannot
     # hold it up.
-    helpers = []
-    with suppress(RuntimeError):  # The interpreter is exiting, or is out of threads.
-        for _ in range(count - 1):
-            helpers.append(_pool().submit(drain))
+    turns = [threading.Lock() for _ in range(count - 1)]
+    _pool().run([partial(assist, turn) for turn in turns])
     try:
         drain()
     finally:
         deque(queue, maxlen=0)  # After a failure, helpers start nothing more.
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()
+    for turn in turns:
+        turn.acquire()
+    if errors:
+        raise errors[0]
     return outcomes
 
 
-@cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_MAX_THREADS - 1, "classtally")
+class _Pool:
+    """Not a ThreadPoolExecutor, whose locks would hang a signal handler that saves a tally."""
 
+    def __init__(self) -> None:
+        self._jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._threads = 0
+
+    def run(self, jobs: list[Callable[[], None]]) -> None:
+        with suppress(RuntimeError):  # The interpreter is exiting, or is out of threads.
+            while self._threads < len(jobs):
+                threading.Thread(target=self._serve, name="classtally", daemon=True).start()
+                self._threads += 1
+        for job in jobs[: self._threads]:
+            self._jobs.put(job)
+
+    def _serve(self) -> None:
+        while True:
+            self._jobs.get()()
+
+
+_pool = cache(_Pool)
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)  # Its threads stay with the parent.

@@ -144,6 +144,14 @@ def test_rows_with_no_slice_are_a_slice():
     assert (values["slice//recall"], values["slice/a/recall"]) == (1, 0.5)
 
 
+@pytest.mark.parametrize("key", ["New York", "New " + "York" * 20])
+def test_keys_that_look_alike_are_one_slice(key):
+    spellings = [key, key.replace(" ", "\u00a0"), f"{key}\0\0", f" {key}"]
+    rows = "".join(f"1,{at / 4},{spelling}\n" for at, spelling in enumerate(spellings))
+    write("rows.csv", f"y,p,g\n{rows}")
+    assert metrics("score rows.csv --labels y --scores p --by g")[f"slice/{key}/recall"] == 0.5
+
+
 def test_slices_are_binned_once_there_are_too_many_scores(rows, monkeypatch):
     frame, name = rows
     monkeypatch.setattr("classtally.cli.scoring.AUTO_EXACT_SCORES", 3000)

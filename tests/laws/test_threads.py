@@ -119,11 +119,15 @@ def test_a_child_forked_during_an_update_does_not_hang():
 
 
 @forks
-def test_a_signal_handler_may_save_in_the_middle_of_updates(small_limits):
-    tally, saved = ct.Binary(), []
-    labels, scores = np.array([0, 1]), np.array([0.2, 0.8])
-    for _ in range(200):  # compile everything first
-        tally.update(labels, scores)
+@pytest.mark.parametrize("more", [{}, {"by": np.array([4, 4])}])
+def test_a_signal_handler_may_save_in_the_middle_of_updates(small_limits, more):
+    tally, saved = ct.Sliced(ct.Binary(bins="exact")) if more else ct.Binary(), []
+    small = {"labels": np.array([0, 1]), "scores": np.array([0.2, 0.8])} | more
+    listed = {name: array.tolist() for name, array in small.items()}
+    large = {name: np.tile(array, 250) for name, array in small.items()}
+    batches = [small, small, listed] * 16 + [large, small]
+    for batch in batches * 4:  # compile everything first
+        tally.update(**batch)
         ct.from_bytes(tally.to_bytes())
     tally.reset()
 
@@ -134,12 +138,13 @@ def test_a_signal_handler_may_save_in_the_middle_of_updates(small_limits):
     before = signal.signal(signal.SIGALRM, save)
     signal.setitimer(signal.ITIMER_REAL, 2e-4)
     try:
-        for step in range(5000):
-            tally.update(labels if step % 3 else labels.tolist(), scores)
+        for batch in batches * 100:
+            tally.update(**batch)
     finally:
         signal.signal(signal.SIGALRM, signal.SIG_IGN)
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, before)
-    assert tally.compute().confusion_matrix().tolist() == [[5000, 0], [0, 5000]]
+    report = tally.compute()[4] if more else tally.compute()
+    assert report.confusion_matrix().tolist() == [[29_900, 0], [0, 29_900]]
     assert saved
     assert all(ct.from_bytes(data).count % 2 == 0 for data in saved)

@@ -1,4 +1,5 @@
 import datetime
+import itertools
 
 import numpy as np
 import pandas as pd
@@ -117,3 +118,54 @@ def test_the_template_gives_settings_only():
     tally = sliced(tally=template)
     assert (tally.count, template.count, tally.settings.bins) == (4, 1, 4096)
     assert tally.rebin(16) == sliced(tally=ct.Binary(bins=16))
+
+
+@pytest.mark.usefixtures("small_limits")
+@pytest.mark.parametrize("tally", [ct.Binary(bins=16), ct.Multiclass(3), ct.Multilabel(3)])
+def test_arrays_of_known_keys_go_where_a_list_of_them_would(tally):
+    rng = np.random.default_rng(0)
+    pools = [
+        np.array([0, 1, 255], np.uint8),
+        np.array([0, 1, -1], np.int8),
+        np.array([1, 257, 2**40]),
+        np.array([1, 257], ">i4"),
+        np.array([False, True]),
+        np.array(["1", "e"]),
+        np.array(["e", "eu", "eu-west"]),
+        np.array(["e", "e\0", "é"], object),
+    ]
+    for first, second in itertools.product(pools, repeat=2):
+        ours, listed = ct.Sliced(tally), ct.Sliced(tally)
+        for pool in (first, second, first) * 3:
+            for _ in range(4):
+                scores = rng.random((9, tally.settings.columns))
+                labels = rng.integers(0, 2, (9, 3) if tally.kind == "multilabel" else 9)
+                by = rng.choice(pool, 9)
+                ours.update(labels, scores, by=by)
+                listed.update(labels.tolist(), scores.tolist(), by=by.tolist())
+        assert ours == listed
+
+
+def test_a_run_of_like_batches_is_still_checked():
+    labels, scores, by = np.array(LABELS), np.array(SCORES), np.array([1, 1, 2, 2])
+    tally = ct.Sliced(ct.Binary(), max_slices=2)
+    for _ in range(3):
+        tally.update(labels, scores, by=by)
+    for bad, message in (
+        ((labels, scores, by[:3]), "by has shape"),
+        ((labels, scores, np.tile(by, 2)), "by has shape"),
+        ((labels, scores, by + 1), "max_slices"),
+        ((labels, scores * 2, by), "not a probability"),
+    ):
+        with pytest.raises(ct.InputError, match=message):
+            tally.update(*bad[:2], by=bad[2])
+    assert {key: report.count for key, report in tally.compute().items()} == {1: 6, 2: 6}
+
+
+def test_keys_are_found_anew_after_a_reset():
+    labels, scores, tally = np.array(LABELS), np.array(SCORES), ct.Sliced(ct.Binary())
+    for by in ([1, 2, 2, 2], [2, 1, 1, 1]):
+        tally.reset()
+        for _ in range(3):
+            tally.update(labels, scores, by=np.array(by))
+        assert tally.compute()[by[0]].count == 3

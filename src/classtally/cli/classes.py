@@ -15,11 +15,13 @@ _TRUTHS = {"false": "0", "true": "1"}
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 # As pandas, spreadsheets and np.savetxt write whole numbers.
 _WHOLE_FLOAT = re.compile(rf"({_INTEGER.pattern})[.,](0+)(?:[eE]\+00)?")
+# No-break spaces, and the NULs that pad fixed-width exports.
+_ODD_SPACES = str.maketrans("\u00a0\u2007\u202f\0", "    ")
 
 
 def trimmed(spelling: str) -> str:
-    """Without padding, and with accents stored in one way."""
-    return unicodedata.normalize("NFC", spelling.strip())
+    """Without padding, and with accents and spaces stored in one way."""
+    return unicodedata.normalize("NFC", spelling).translate(_ODD_SPACES).strip()
 
 
 def plain(spelling: str) -> str:

@@ -83,7 +83,9 @@ def _add(tally: Any, chunk: Chunk, options: Namespace, classes: Classes) -> None
         batch["predictions"] = _gather(options.predictions, labels_in)
     if options.by:
         indices, spellings = chunk.texts(options.by[0])
-        batch["by"] = np.array([*map(trimmed, spellings)], object).take(indices)
+        keys = [*map(trimmed, spellings)]
+        # Fixed-width text is much the faster, but one long key would make every row that long.
+        batch["by"] = np.array(keys, str if max(map(len, keys)) <= 32 else object).take(indices)
     with concerning(f"{chunk.path}, --by {options.by[0]}" if options.by else chunk.path):
         try:
             tally.update(**batch)

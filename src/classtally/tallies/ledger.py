@@ -1,6 +1,6 @@
 """The one mutable thing in a tally: its current state, and the small batches waiting to join it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from classtally.inputs.batch import Batch, concatenate_by_form
@@ -75,7 +75,7 @@ class Ledger(Guard, Generic[_State]):
                 Evidence.check_fits(self._settings, self.evidence(), batch)
                 self._admitted = parts
             if 2 * rows > self._room or rows * self._settings.columns > self._most_scores // 4:
-                self._restate(self._books.state.added(batch))
+                self._restate(lambda state: state.added(batch))
                 return
             books = self._books
             if given and books.tray is None and (look := look_of(*given, batch)):
@@ -132,11 +132,12 @@ class Ledger(Guard, Generic[_State]):
         if self._room == tray.room:
             self._books = self._books._replace(tray=tray.emptied())
 
-    def _restate(self, state: _State) -> None:
+    def _restate(self, change: Callable[[_State], _State]) -> None:
         """Change the state, and let what waits wait on."""
-        self._books = self._books._replace(state=state)
-        if not self._books.tray:
-            self._room = self._room_of(state)
+        books = self._books  # read once, as a signal handler may settle them meanwhile
+        self._books = books._replace(state=change(books.state))
+        if not books.tray:
+            self._room = self._room_of(self._books.state)
 
     def _room_of(self, state: _State) -> int:
         wanted = self._scores_worth_waiting_for(state)

@@ -55,7 +55,7 @@ class SliceLedger(Ledger[Slices]):
             found = list(map(self._books.state.positions.get, keys))
             if None in found:
                 self.check(keyed)
-                self._restate(self._books.state.with_keys(keys))
+                self._restate(lambda slices: slices.with_keys(keys))
                 found = list(map(self._books.state.positions.get, keys))
             self.record(replace(batch, slices=np.array(found, np.int32).take(indices)), given)
 
