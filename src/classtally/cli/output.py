@@ -2,13 +2,13 @@
 
 import io
 import json
-import math
 from pathlib import Path
 
 from classtally.cli.errors import CommandError, concerning
 from classtally.cli.states import AnyReport, overall
 from classtally.extras import needs
 from classtally.report import flat
+from classtally.report.flat import for_json
 
 _PICTURE_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 _PANEL_INCHES = 6.4, 5.6
@@ -19,8 +19,7 @@ def as_table(report: AnyReport, whole: bool) -> str:
 
 
 def as_json(report: AnyReport, per_class: bool) -> str:
-    values = report.to_dict(per_class)
-    return json.dumps({key: v if math.isfinite(v) else None for key, v in values.items()})
+    return json.dumps(for_json(report.to_dict(per_class)))
 
 
 def check_plot(path: str | None) -> None:

@@ -7,9 +7,10 @@ from typing import Any
 
 from classtally.errors import InputError
 from classtally.extras import needs
-from classtally.integrations.feeding import AnyTally, TallyKind
+from classtally.integrations.feeding import TallyKind
 from classtally.integrations.partitions import FAN_IN, Columns, Selection, run_job
 from classtally.tallies.base import Mergeable, merge
+from classtally.tallies.window import AnyTally
 
 with needs("dask"):
     import dask.array as da

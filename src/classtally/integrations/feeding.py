@@ -4,11 +4,8 @@ import inspect
 from typing import Any, TypeVar
 
 from classtally.errors import InputError
-from classtally.tallies.sliced import Sliced
-from classtally.tallies.tally import Tally
-from classtally.tallies.window import Window
+from classtally.tallies.window import AnyTally
 
-AnyTally = Tally | Sliced | Window
 TallyKind = TypeVar("TallyKind", bound=AnyTally)
 
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from classtally.errors import InputError
 from classtally.extras import needs
-from classtally.integrations.feeding import AnyTally, check_is_tally, update_arguments
+from classtally.integrations.feeding import check_is_tally, update_arguments
+from classtally.tallies.window import AnyTally
 
 with needs("lightning"):
     import torch.distributed as dist

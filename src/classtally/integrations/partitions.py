@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 from classtally.errors import InputError
-from classtally.integrations.feeding import AnyTally, TallyKind, check_is_tally, update_arguments
+from classtally.integrations.feeding import TallyKind, check_is_tally, update_arguments
+from classtally.tallies.window import AnyTally
 
 # The name of one column, or a list of names.
 Columns = Hashable | list[Any]

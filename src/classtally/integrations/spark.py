@@ -8,10 +8,11 @@ from typing import Any
 
 from classtally.errors import InputError, MergeError
 from classtally.extras import needs
-from classtally.integrations.feeding import AnyTally, TallyKind
+from classtally.integrations.feeding import TallyKind
 from classtally.integrations.partitions import FAN_IN, Columns, Selection, run_job
 from classtally.loading import from_bytes
 from classtally.tallies.base import merge
+from classtally.tallies.window import AnyTally
 
 with needs("spark"):
     import pyarrow as pa

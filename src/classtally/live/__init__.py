@@ -3,8 +3,8 @@
 import os
 from typing import TYPE_CHECKING
 
-from classtally.live.panes import AnyTally
 from classtally.live.publisher import Publisher
+from classtally.tallies.window import AnyTally
 
 if TYPE_CHECKING:
     from classtally.live.server import Dashboard

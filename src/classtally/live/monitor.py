@@ -1,6 +1,5 @@
 """The state of all workers, for the page, the JSON report and Prometheus alike."""
 
-import math
 import threading
 import time
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from classtally.live.panes import span_at
 from classtally.live.snapshots import Snapshot
 from classtally.live.sources import Problem, Source
 from classtally.live.view import Part, View
+from classtally.report.flat import for_json
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,7 @@ class Status(NamedTuple):
         """The answer of /api/report."""
 
         def metrics(view: View) -> dict[str, float | None]:
-            values = view.report.to_dict(per_class).items()
-            return {key: value if math.isfinite(value) else None for key, value in values}
+            return for_json(view.report.to_dict(per_class))
 
         found = self.view.answer(("metrics", per_class), metrics) if self.view else {}
         return self.facts() | {"metrics": found}

@@ -9,10 +9,9 @@ from classtally.settings import MAX_BINS, MIN_BINS, BinsSetting, whole_number
 from classtally.state.state import Evidence
 from classtally.tallies.sliced import Sliced
 from classtally.tallies.tally import Tally
-from classtally.tallies.window import Window
+from classtally.tallies.window import AnyTally, Window
 
 Rows = Tally | Sliced
-AnyTally = Tally | Sliced | Window
 
 _TOTAL_BINS = 1 << 13
 _FEWEST_BINS = 256

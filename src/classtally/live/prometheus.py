@@ -8,7 +8,6 @@ from functools import partial
 from classtally.errors import InputError
 from classtally.extras import needs
 from classtally.live.monitor import Monitor
-from classtally.live.panes import AnyTally
 from classtally.live.sources import open_source
 from classtally.live.trend import per_class, scopes
 from classtally.live.view import View
@@ -17,6 +16,7 @@ from classtally.report.report import Report
 from classtally.report.result import Result
 from classtally.report.wording import TITLES
 from classtally.settings import MAX_CLASSES, whole_number
+from classtally.tallies.window import AnyTally
 
 with needs("dashboard"):
     from prometheus_client.core import GaugeMetricFamily, Metric

@@ -16,8 +16,9 @@ from classtally import codec
 from classtally.errors import InputError
 from classtally.inputs.times import SECOND, read_duration
 from classtally.live import snapshots
-from classtally.live.panes import AnyTally, Shrinker
+from classtally.live.panes import Shrinker
 from classtally.live.snapshots import Run
+from classtally.tallies.window import AnyTally
 
 _log = logging.getLogger("classtally.live")
 

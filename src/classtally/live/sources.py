@@ -10,10 +10,11 @@ from typing import NamedTuple, Protocol
 from classtally import codec
 from classtally.errors import FormatError, InputError, MergeError
 from classtally.live import snapshots
-from classtally.live.panes import AnyTally, Contents, Shrinker, mismatch
+from classtally.live.panes import Contents, Shrinker, mismatch
 from classtally.live.snapshots import Run, Snapshot
 from classtally.settings import real_number
 from classtally.state.state import Evidence
+from classtally.tallies.window import AnyTally
 
 _MOST_SCANS = 8
 

@@ -6,11 +6,11 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
 from classtally.live import trend
-from classtally.live.panes import AnyTally, Rows, joined, mismatch
+from classtally.live.panes import Rows, joined, mismatch
 from classtally.live.trend import History, Moment, Trend
 from classtally.report.report import Report
 from classtally.report.sliced import SlicedReport
-from classtally.tallies.window import Window
+from classtally.tallies.window import AnyTally, Window
 
 _Value = TypeVar("_Value")
 

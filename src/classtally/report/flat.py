@@ -1,5 +1,6 @@
 """A report as one flat dictionary, for loggers."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
@@ -74,6 +75,11 @@ def flatten(report: "Report", per_class: bool) -> dict[str, float]:
             flat.update((f"{metric}/class/{name}", value) for name, value in values)
         flat.update((f"support/class/{name}", float(n)) for name, n in report.support.items())
     return flat
+
+
+def for_json(flat: dict[str, float]) -> dict[str, float | None]:
+    """JSON has no NaN or infinity, so they become null."""
+    return {key: value if math.isfinite(value) else None for key, value in flat.items()}
 
 
 def _put(flat: dict[str, float], key: str, result: Result) -> None:

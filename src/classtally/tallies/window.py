@@ -252,6 +252,9 @@ class Window(Mergeable):
         return f"Window({self._template._describe()}, span={self.span:g}, step={self.step:g})"
 
 
+AnyTally = Tally | Sliced | Window
+
+
 def _by_pane(checked: Any, count: int, numbers: int | Array) -> dict[int, tuple[Any, int]]:
     """Each pane's part of a batch, and its number of rows."""
     if isinstance(numbers, int):
