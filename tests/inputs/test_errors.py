@@ -62,7 +62,7 @@ def assert_refused(tally, good, bad, message):
         ({"labels": pd.Series([0, None, 1], dtype="Int8")}, r"labels\[1\]"),
         ({"labels": pl.Series(["a", None, "c"])}, r"labels\[1\] is None"),
         ({"labels": pa.array(["a", None, "c"])}, r"labels\[1\] is None"),
-        ({"labels": pa.array([0, 1, None])}, r"labels\[2\] is nan"),
+        ({"labels": pa.array([0, 1, None])}, r"labels\[2\] is None"),
         ({"labels": [{0}, {1}, {2}]}, "one label an entry"),
         ({"labels": [[1, 0, 0], [1, 1, 0], [0, 0, 1]]}, r"labels\[1, 0\].*not one-hot"),
         ({"labels": P}, "not one-hot"),

@@ -124,3 +124,17 @@ def test_extreme_logits_lose_nothing():
 def test_a_bin_count_that_does_not_fit_the_grid_is_refused():
     with pytest.raises(ct.InputError, match="use 6 or 8"):
         ct.Binary(calibration=True).compute().calibration_error(7)
+
+
+def test_the_difference_of_two_half_precision_logits_keeps_its_threshold():
+    tally = ct.Binary(score_type="logit")
+    tally.update([0, 1], np.array([[0, 0], [0.0007, 1]], np.float16))
+    best = tally.compute().best_threshold("f1")
+    assert best.f1 == 1
+    assert tally.compute().at_threshold(best.threshold) == best
+
+
+def test_youden_with_weights_far_apart():
+    tally = ct.Binary()
+    tally.update([0, 1, 1, 0], [0.1, 0.6, 0.9, 0.3], weights=[1e-300, 1e250, 1e250, 1e-300])
+    assert tally.compute().best_threshold("youden").threshold == 0.6

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import pytest
 import safetensors
 from support.saved import FIXTURES, examples, headline
@@ -102,3 +103,10 @@ def test_a_killed_save_leaves_a_whole_file(tmp_path):
         process.kill()
     assert process.returncode == -9
     assert ct.load(path).count in (40, 10**6)
+
+
+def test_top_k_with_no_row_near_the_top():
+    tally = ct.Multiclass(1000, top_k=5)
+    for _ in range(2):
+        tally.update([0], [np.linspace(0, 1, 1000)])
+        assert ct.from_bytes(tally.to_bytes()).compute().top_k_accuracy(5) == 0

@@ -76,7 +76,7 @@ def test_many_keys_and_one_key_a_sample():
         (["a", None, "b", "c"], r"by\[1\] is None"),
         (np.array([1, 2, np.nan, 3]), r"by\[2\] is nan"),
         (pa.array(["a", "b", "c", None]), r"by\[3\] is None"),
-        (None, "by is None"),
+        (None, "slices need by="),
         ([datetime.date(2020, 1, 1)] * 4, "turn dates into strings"),
         (np.zeros(4, "datetime64[ns]"), "turn dates into strings"),
         (["a", "b"], r"by has shape \(2,\)"),
@@ -169,3 +169,45 @@ def test_keys_are_found_anew_after_a_reset():
         for _ in range(3):
             tally.update(labels, scores, by=np.array(by))
         assert tally.compute()[by[0]].count == 3
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        lambda values: pd.Series(values, dtype="Int64"),
+        lambda values: pd.Series(values, dtype="int64[pyarrow]"),
+        pl.Series,
+        pa.array,
+        lambda values: pa.chunked_array([values]),
+    ],
+)
+def test_a_masked_null_leaves_integers_whole(column):
+    large = 2**53
+    ids = column([large + 1, large, large, None])
+    tally = ct.Sliced(ct.Binary((large, large + 1)))
+    tally.update(ids, SCORES, by=ids, mask=[1, 1, 1, 0])
+    reports = tally.compute()
+    assert {repr(key): report.count for key, report in reports.items()} == {
+        str(large): 2,
+        str(large + 1): 1,
+    }
+    assert reports.overall.support == {large: 2, large + 1: 1}
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        pd.Timestamp("2020-01-01"),
+        pd.NA,
+        pd.Period("2020-01"),
+        pd.MultiIndex.from_arrays([KEYS, KEYS]),
+        pl.col("region"),
+        None,
+    ],
+    ids=lambda odd: type(odd).__name__,
+)
+def test_what_is_no_column_is_refused(odd):
+    with pytest.raises(ct.InputError, match="by"):
+        sliced(by=odd)
+    with pytest.raises(ct.InputError, match="labels"):
+        ct.Binary(["eu", "us"]).update(odd, SCORES)

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import classtally as ct
+from classtally.tallies.ledger import Ledger
 
 START = 1_700_000_000
 
@@ -121,6 +122,36 @@ def test_max_slices_holds_for_each_pane_and_reading_never_fails():
     with pytest.raises(ct.InputError, match="max_slices=1"):
         tally.update([1, 1], [0.5, 0.5], at=[0, 10], by=["a", "c"])
     assert {key: report.count for key, report in tally.compute(at=10).items()} == {"a": 1, "b": 1}
+
+
+def test_the_limit_on_slices_can_be_raised():
+    tally = window(tally=ct.Sliced(ct.Binary(), max_slices=1))
+    tally.update([1], [0.5], at=0, by="a")
+    roomy = tally.with_max_slices(2)
+    roomy.update([1], [0.5], at=0, by="b")
+    assert list(ct.from_bytes(roomy.to_bytes()).compute(at=0)) == ["a", "b"]
+    assert tally.count == 1
+    with pytest.raises(ct.MergeError, match="max_slices=1"):
+        roomy.with_max_slices(1)
+
+
+@pytest.mark.parametrize("more", [{}, {"by": ["a", "b"]}])
+def test_an_interrupt_between_two_panes_adds_to_neither(more, monkeypatch):
+    tally = window(tally=ct.Sliced(ct.Binary()) if more else None)
+    tally.update([1, 0], [0.5, 0.5], at=[0, 10], **more)
+    record, calls = Ledger.record, []
+
+    def interrupted(*arguments):
+        calls.append(record(*arguments))
+        if len(calls) == 2:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Ledger, "record", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        tally.update([1, 0], [0.5, 0.5], at=[0, 10], **more)
+    assert tally.count == 2
+    tally.update([1, 0], [0.5, 0.5], at=[0, 10], **more)
+    assert tally.count == 4
 
 
 def test_settings_must_fit():

@@ -11,7 +11,7 @@ _REMEDIES = {
     "rebin() the finer one": "pass --bins with the coarser setting",
     "build both with the same settings": "make both with the same options, --classes included",
     "pass what save() wrote": "pass a file that --save, merge or a tally's save() wrote",
-    "raise max_slices": "raise --max-slices",
+    "raise the limit by with_max_slices()": "raise --max-slices",
 }
 
 

@@ -16,6 +16,11 @@ from classtally.settings import Name
 _FLOAT32 = np.dtype(np.float32)
 _FLOAT64 = np.dtype(np.float64)
 _LARGEST_EXACT_INTEGER = 1 << 53
+# What to pass instead, for the arguments that take one value for a whole batch too.
+_SINGLE_VALUES = {
+    "at": "epoch seconds or a datetime, or one of them for each row",
+    "by": "a string, a number or a bool, or one of them for each row; turn dates into strings",
+}
 
 _tensor_types: set[type] = set()
 
@@ -40,7 +45,8 @@ def as_array(name: str, given: Any, classes: Sequence[Name] = ()) -> Array:
             f"{name} cannot be read as an array ({error}); pass one array with rows of equal length"
         ) from error
     if array.ndim == 0 and array.dtype == object and given is not None:
-        raise InputError(f"{name} is a {kind.__name__}; pass a list, an array or a tensor")
+        wanted = _SINGLE_VALUES.get(name, "a list, an array or a tensor")
+        raise InputError(f"{name} is a {kind.__name__}; pass {wanted}")
     columns = getattr(given, "column_names", None) or getattr(given, "columns", None)
     if columns is not None and classes and array.ndim == 2:
         return _match_columns(name, array, list(columns), classes)
@@ -128,13 +134,24 @@ def _convert(given: Any) -> Array:
     if hasattr(getattr(given, "type", None), "value_type") and (rows := _arrow_rows(given)):
         return rows[0]
     # pandas and Polars answer to_numpy() many times faster than np.asarray().
-    is_frame = hasattr(given, "iloc") or hasattr(given, "to_physical")
+    is_frame = hasattr(given, "to_numpy") and (
+        hasattr(given, "iloc") or hasattr(given, "to_physical")
+    )
     array = np.asarray(given.to_numpy() if is_frame else given)
+    if array.dtype.kind == "f" and array.ndim == 1 and _is_integer_column(given):
+        # A null has made floats of them, which would round large ones and rename keys.
+        return np.array(given.to_pylist() if hasattr(given, "to_pylist") else [*given], object)
     if array.dtype.kind == "U" and isinstance(given, list | tuple):
         return np.array(given, object)  # or NaN and -100 among names would become text
     if array.dtype == object and array.ndim == 1 and array.size and np.ndim(array[0]):
         return np.array(array.tolist())  # a column of lists
     return array
+
+
+def _is_integer_column(given: Any) -> bool:
+    """By the name of its type, which pandas, Polars and Arrow spell much alike."""
+    spelled = str(getattr(given, "dtype", getattr(given, "type", "")))
+    return spelled.lower().startswith(("int", "uint"))
 
 
 def _arrow_rows(column: Any) -> list[Array]:

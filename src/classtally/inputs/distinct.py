@@ -22,8 +22,8 @@ def factorize_column(given: Any) -> Factors | None:
     Its own library does this far faster than a detour through Python strings.
     """
     library = type(given).__module__.partition(".")[0]
-    if library == "pandas" and given.ndim == 1 and given.dtype.kind in "OU":
-        values = getattr(given, "array", given)
+    if library == "pandas" and getattr(given, "ndim", 0) == 1 and given.dtype.kind in "OU":
+        values = given if hasattr(given, "levels") else getattr(given, "array", given)
         if hasattr(values, "categories"):
             return values.codes, values.categories.tolist()
         if getattr(values.dtype, "storage", None) == "pyarrow":
@@ -37,7 +37,7 @@ def factorize_column(given: Any) -> Factors | None:
             if indices.null_count:
                 indices = indices.cast("int64").fill_null(-1)
             return indices.to_numpy(), coded.dictionary.to_pylist()
-    elif library == "polars" and hasattr(given, "to_physical"):
+    elif library == "polars" and hasattr(given, "dtype"):
         polars = sys.modules["polars"]
         if given.dtype in (polars.String, polars.Categorical, polars.Enum):
             names = given.unique().drop_nulls().cast(polars.String).to_list()

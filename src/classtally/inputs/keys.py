@@ -46,6 +46,8 @@ class KeyFinder:
 
 def read_keys(by: Any, rows: Rows) -> Factors:
     """For the kept rows: indices into a list of keys, each of which occurs."""
+    if by is None:
+        raise InputError("slices need by=; pass one key for the batch, or one for each row")
     if is_key(by) and (kept := rows.kept_count()):
         return np.zeros(kept, np.int32), [by]
     if factors := factorize_column(by):
@@ -84,9 +86,7 @@ def _plain_key(key: Any) -> Key | None:
 
 
 def _refuse(by: Any, rows: Rows, indices: Array, bad: int) -> None:
-    array = (
-        np.array(by, object) if by is None or isinstance(by, list | tuple) else as_array("by", by)
-    )
+    array = np.array(by, object) if isinstance(by, list | tuple) else as_array("by", by)
     what = rows.describe_spread("by", array, int(np.argmax(indices == bad)))
     raise InputError(
         f"{what}; a key is a string, a finite number or a bool, so fill in nulls, turn dates into "

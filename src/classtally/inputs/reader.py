@@ -86,6 +86,9 @@ class BatchReader:
         top = None
         if given_scores is not None:
             scores, top = self._read_scores(given_scores, rows, ignored)
+            if self._binary and scores.shape[1] == 2:
+                where = partial(rows.describe, "scores", given_scores)
+                scores, precision = positive_class_scores(self._settings, scores, precision, where)
         return Batch(codes, scores, predicted, weights, precision, top), rows
 
     def _flatten(
@@ -176,10 +179,6 @@ class BatchReader:
             raise refuse_score(scores, at, partial(rows.describe, "scores", given))
         if self._softmax:
             check_softmax(scores, partial(rows.describe, "scores", given))
-        elif self._binary and scores.shape[1] == 2:
-            scores = positive_class_scores(
-                self._settings, scores, partial(rows.describe, "scores", given)
-            )
         return scores, None
 
 

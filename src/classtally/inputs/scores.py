@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from classtally.errors import InputError
+from classtally.inputs.batch import Precision
 from classtally.kernels import Array, kernel, parallel_map, thread_shares
 from classtally.settings import Settings
 
@@ -50,10 +51,12 @@ def check_softmax(logits: Array, describe: Describe) -> None:
         )
 
 
-def positive_class_scores(settings: Settings, scores: Array, describe: Describe) -> Array:
-    """Binary's one score a row from a model's two columns."""
+def positive_class_scores(
+    settings: Settings, scores: Array, precision: Precision, describe: Describe
+) -> tuple[Array, Precision]:
+    """Binary's one score a row from a model's two columns, and its precision."""
     if settings.score_type == "probability":
-        return scores[:, 1:].copy()
+        return scores[:, 1:].copy(), precision
     if settings.score_type == "raw":
         raise InputError(
             'scores has two columns, and score_type="raw" does not say how to combine them; pass '
@@ -67,7 +70,7 @@ def positive_class_scores(settings: Settings, scores: Array, describe: Describe)
             f"{describe(at, 1)} like the other logit of its row, so the row has no defined "
             "softmax; fix the row, or drop it with mask="
         )
-    return margins
+    return margins, "float64" if precision == "float64" else "float32"
 
 
 @kernel

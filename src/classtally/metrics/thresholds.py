@@ -103,7 +103,7 @@ class Sweep:
             "recall": lambda: tp.copy(),
             "precision": lambda: tp / (tp + fp),
             "specificity": lambda: -fp,
-            "youden": lambda: tp * _shrunk(all_n, all_n) - fp * _shrunk(all_p, all_n),
+            "youden": lambda: _youden(tp, fp),
         }
         merit, asked = merits[objective](), []
         if min_precision is not None:
@@ -157,9 +157,10 @@ def _as_shares(totals: Array) -> Array:
     return totals
 
 
-def _shrunk(value: float, by: float) -> float:
-    """`value` over a power of two near `by`: exact, so that ties stay ties."""
-    return float(np.ldexp(value, -np.frexp(by)[1]))
+def _youden(tp: Array, fp: Array) -> Array:
+    """In proportion to it. Scaling by powers of two is exact, so that ties stay ties."""
+    tp, fp = (np.ldexp(totals, -np.frexp(totals[-1])[1]) for totals in (tp, fp))
+    return np.asarray(tp * fp[-1] - fp * tp[-1])
 
 
 def _thin(x: Array, y: Array, max_points: int | None) -> Array | slice:

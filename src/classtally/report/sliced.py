@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
-from classtally.errors import UnavailableError
+from classtally.errors import InputError, UnavailableError
 from classtally.inputs.keys import Key
 from classtally.report import flat, render, table
 from classtally.report.reading import Reading
@@ -42,6 +42,8 @@ class SlicedReport(Mapping[Key, Report]):
 
         `metric` is a name such as "recall", "roc_auc/micro" or "f1/class/rare", or a function.
         """
+        if not isinstance(metric, str) and not callable(metric):
+            raise InputError(f'metric is {metric!r}; pass a name such as "recall", or a function')
         read = (
             (lambda report: flat.result_named(report, metric))
             if isinstance(metric, str)

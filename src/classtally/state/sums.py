@@ -62,7 +62,8 @@ class Sums(NamedTuple):
         if self.size <= _CELLS_PER_ENTRY * cells.size + 4096:
             return Sums.of_dense(np.bincount(cells, values, self.size))
         distinct, where = np.unique(cells, return_inverse=True)
-        return Sums(self.size, Entries(distinct, np.bincount(where, values)))
+        totals = np.bincount(where, values).astype(np.float64, copy=False)  # integers, if empty
+        return Sums(self.size, Entries(distinct, totals))
 
     def dense(self) -> Array:
         totals = self.settled().totals

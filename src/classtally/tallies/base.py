@@ -187,6 +187,12 @@ def checking_settings() -> Iterator[None]:
         raise FormatError(f"the saved settings are wrong: {error}") from error
 
 
+def what_is(given: Any) -> str:
+    """For the message when it is not a tally."""
+    is_class = isinstance(given, type)
+    return f"the class {given.__name__} itself (call it)" if is_class else type(given).__name__
+
+
 def check_same(name: str, ours: Any, theirs: Any) -> None:
     if ours != theirs:
         raise MergeError(

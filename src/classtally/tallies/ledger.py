@@ -1,7 +1,8 @@
 """The one mutable thing in a tally: its current state, and the small batches waiting to join it."""
 
+import copy
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 from classtally.inputs.batch import Batch, concatenate_by_form
 from classtally.inputs.tray import Tray, look_of
@@ -94,6 +95,16 @@ class Ledger(Guard, Generic[_State]):
         if waiting := books.waiting or books.batches():
             return Evidence.of(self._settings, waiting[0])
         return books.state.evidence if books.state.count else None
+
+    def forked(self) -> Self:
+        """One with the same rows, for a change that may be given up. What waits still waits."""
+        with self.lock:
+            if self._books.tray:
+                self.current()
+            twin: Self = copy.copy(self)
+            Guard.__init__(twin)
+            twin._books = twin._books._replace(waiting=[*twin._books.waiting])
+            return twin
 
     def absorb(self, others: Sequence[_State]) -> None:
         with self.lock:

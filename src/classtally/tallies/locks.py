@@ -14,15 +14,17 @@ class Guard:
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
-        _guards.add(self)
+        # WeakSet's callback is Python code, which would swallow a KeyboardInterrupt.
+        _guards.add(weakref.ref(self, _guards.discard))
 
 
-_guards: "weakref.WeakSet[Guard]" = weakref.WeakSet()
+_guards: set[weakref.ref[Guard]] = set()
 
 
 def _renew_locks() -> None:
-    for guard in _guards:
-        guard.lock = threading.RLock()
+    for reference in _guards.copy():
+        if guard := reference():
+            guard.lock = threading.RLock()
 
 
 if hasattr(os, "register_at_fork"):

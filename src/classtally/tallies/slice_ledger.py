@@ -54,15 +54,11 @@ class SliceLedger(Ledger[Slices]):
         with self.lock:
             found = list(map(self._books.state.positions.get, keys))
             if None in found:
-                self.check(keyed)
+                Evidence.check_fits(self._settings, self.evidence(), batch)
+                self.check_room(self._books.state.positions.keys() | keys, InputError)
                 self._restate(lambda slices: slices.with_keys(keys))
                 found = list(map(self._books.state.positions.get, keys))
             self.record(replace(batch, slices=np.array(found, np.int32).take(indices)), given)
-
-    def check(self, keyed: KeyedBatch) -> None:
-        """Raise what recording this batch would raise."""
-        Evidence.check_fits(self._settings, self.evidence(), keyed.batch)
-        self.check_room(self._books.state.positions.keys() | keyed.keys, InputError)
 
     def check_room(self, keys: Collection[Key], error: type[ClasstallyError]) -> None:
         if len(keys) > self._max_slices:
@@ -70,7 +66,7 @@ class SliceLedger(Ledger[Slices]):
             raise error(
                 f"this would make {len(keys):,} slices ({new!r} is among the new keys), more than "
                 f"max_slices={self._max_slices:,}; nothing was added, so group rare keys together, "
-                "or raise max_slices"
+                "or raise the limit by with_max_slices()"
             )
 
     def _scores_worth_waiting_for(self, state: Slices) -> int:

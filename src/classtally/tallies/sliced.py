@@ -27,7 +27,7 @@ class Sliced(Mergeable):
     def __init__(self, tally: Tally, *, max_slices: int = 1000) -> None:
         if not isinstance(tally, Tally):
             raise InputError(
-                f"Sliced takes a Binary, Multiclass or Multilabel, not {type(tally).__name__}; for "
+                f"Sliced takes a Binary, Multiclass or Multilabel, not {base.what_is(tally)}; for "
                 "slices over time use Window(Sliced(tally), ...)"
             )
         self._template = as_template(tally)
@@ -85,6 +85,12 @@ class Sliced(Mergeable):
         states = self._states().items()
         return sliced._with({key: state.rebinned(sliced.settings.bins) for key, state in states})
 
+    def with_max_slices(self, max_slices: int) -> Self:
+        """A new one with the same rows and another limit."""
+        sliced = type(self)(self._template, max_slices=max_slices)
+        sliced._absorb([self])
+        return sliced
+
     def copy(self) -> Self:
         return self._with(self._ledger.current().by_key())
 
@@ -103,10 +109,6 @@ class Sliced(Mergeable):
     ) -> tuple[KeyedBatch, Rows]:
         batch, rows = self._template._reader.read(labels, scores, predictions, weights, mask, axis)
         return KeyedBatch(batch, *read_keys(by, rows)), rows
-
-    def _check(self, keyed: KeyedBatch) -> None:
-        """Raise what recording this batch would raise."""
-        self._ledger.check(keyed)
 
     def _record(self, keyed: KeyedBatch) -> None:
         self._ledger.record_keyed(keyed)

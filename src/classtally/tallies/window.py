@@ -1,6 +1,6 @@
 """A tally of the recent past."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any, Self
 
@@ -38,7 +38,7 @@ class Window(Mergeable):
         if not isinstance(tally, Tally | Sliced):
             raise InputError(
                 f"Window takes a Binary, Multiclass, Multilabel or Sliced, not "
-                f"{type(tally).__name__}"
+                f"{base.what_is(tally)}"
             )
         self._template: Any = as_template(tally) if isinstance(tally, Tally) else tally.empty_like()
         self._step = read_duration("step", step)
@@ -119,24 +119,22 @@ class Window(Mergeable):
         has_new = any(number not in panes for number in parts)
         leaving = self._expired([*panes, *parts]) if has_new else set()
         staying = {
-            number: panes[number] if number in panes else self._template.empty_like()
+            number: _forked(panes[number]) if number in panes else self._template.empty_like()
             for number in parts
             if number not in leaving
         }
         batch = checked.batch if isinstance(self._template, Sliced) else checked
         Evidence.check_fits(self.settings, self._evidence(), batch)
-        if isinstance(self._template, Sliced) and len(staying) > 1:
-            for number, pane in staying.items():
-                pane._check(parts[number][0])
         for number, pane in staying.items():
             pane._record(parts[number][0])
         if not has_new:
+            dict.update(panes, staying)  # in one step; the sorted keys stay as they are
             return
-        self._dropped += sum(parts[number][1] for number in leaving & parts.keys())
         if panes and staying.keys() - panes.keys():
-            _, newest = panes.peekitem()
-            newest._settled_copy()  # It will get few more rows, so free its buffers.
-        self._keep({**panes, **staying}, leaving)
+            number, newest = panes.peekitem()
+            staying.get(number, newest)._settled_copy()  # It is nearly done, so free its buffers.
+        dropped = sum(parts[number][1] for number in leaving & parts.keys())
+        self._keep({**panes, **staying}, leaving, dropped)
 
     def compute(self, at: Any = None) -> Any:
         """The report of the span that ends with the pane holding `at`; by default, now."""
@@ -151,11 +149,14 @@ class Window(Mergeable):
 
     def rebin(self, bins: BinsSetting) -> Self:
         """A new, coarser one, equal to one that had these bins from the start."""
-        window = self._over(self._template.rebin(bins))
-        with self._guard.lock:
-            window._dropped, panes = self._dropped, self._snapshot()
-        window._panes.update({n: pane.rebin(window.settings.bins) for n, pane in panes.items()})
-        return window
+        bins = self._over(self._template.rebin(bins)).settings.bins  # "auto" is resolved
+        return self._mapped(lambda rows: rows.rebin(bins))
+
+    def with_max_slices(self, max_slices: int) -> Self:
+        """Of a window over Sliced: a new one with the same rows and another limit."""
+        if not isinstance(self._template, Sliced):
+            raise InputError("this window has no slices; build it as Window(Sliced(tally), ...)")
+        return self._mapped(lambda rows: rows.with_max_slices(max_slices))
 
     def copy(self) -> Self:
         window = self.empty_like()
@@ -170,6 +171,14 @@ class Window(Mergeable):
     def _over(self, template: Tally | Sliced) -> Self:
         return type(self)(template, span=self.span, step=self.step)
 
+    def _mapped(self, change: Callable[[Any], Any]) -> Self:
+        """A new window with its template and each pane changed."""
+        window = self._over(change(self._template))
+        with self._guard.lock:
+            window._dropped, panes = self._dropped, self._snapshot()
+        window._panes.update({number: change(pane) for number, pane in panes.items()})
+        return window
+
     def _snapshot(self, first: int | None = None, last: int | None = None) -> dict[int, Any]:
         """Settled copies of these panes."""
         with self._guard.lock:
@@ -182,8 +191,9 @@ class Window(Mergeable):
         now = read_time(None) // self._step
         return set(retention.expired(sorted({*numbers}), now, self._length, self._step))
 
-    def _keep(self, panes: dict[int, Any], leaving: set[int]) -> None:
-        self._panes = SortedDict({n: pane for n, pane in panes.items() if n not in leaving})
+    def _keep(self, panes: dict[int, Any], leaving: set[int], dropped: int) -> None:
+        kept = SortedDict({n: pane for n, pane in panes.items() if n not in leaving})
+        self._panes, self._dropped = kept, self._dropped + dropped
 
     def _check_settings(self, other: Self) -> None:
         self._template._check_mergeable(other._template)
@@ -199,8 +209,7 @@ class Window(Mergeable):
             panes = dict(self._panes)
             for number in {n for copy in copies for n in copy._panes} - leaving:
                 panes[number] = base.merge(w._panes[number] for w in windows if number in w._panes)
-            self._keep(panes, leaving)
-            self._dropped += sum(copy._dropped for copy in copies)
+            self._keep(panes, leaving, sum(copy._dropped for copy in copies))
 
     def _become(self, other: Self) -> None:
         with self._guard.lock:
@@ -253,6 +262,12 @@ class Window(Mergeable):
 
 
 AnyTally = Tally | Sliced | Window
+
+
+def _forked(pane: Any) -> Any:
+    twin = object.__new__(type(pane))
+    vars(twin).update(vars(pane), _ledger=pane._ledger.forked())
+    return twin
 
 
 def _by_pane(checked: Any, count: int, numbers: int | Array) -> dict[int, tuple[Any, int]]:
