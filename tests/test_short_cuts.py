@@ -67,3 +67,15 @@ def test_exp_and_log_are_good_to_the_last_places():
         (elementary.log1p, np.log1p, [*sizes, 0.0, 1e-300]),
     ):
         np.testing.assert_allclose(list(map(ours, values)), theirs(values), rtol=1e-15)
+
+
+def test_one_crowded_stretch_among_many_tied_scores(small_limits):
+    for start in range(0, 1000, 37):
+        crowd = 0.25 + np.arange(20) / 1e6
+        scores = np.concatenate((np.full(start, 0.1), crowd, np.full(1000 - start, 0.4)))
+        exact, one_by_one = ct.Binary(bins="exact"), ct.Binary(bins=16)
+        exact.update(np.ones(1020), scores)
+        for part in np.split(scores, 102):
+            one_by_one.update(np.ones(10), part)
+            one_by_one.compute()
+        assert exact.rebin(16) == one_by_one

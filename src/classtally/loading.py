@@ -13,6 +13,8 @@ __all__ = ["from_bytes", "load"]
 def load(path: str | os.PathLike[str]) -> Any:
     """The tally that `save()` wrote to this file."""
     try:
-        return from_bytes(codec.read_file(path))
+        tally = from_bytes(codec.read_file(path))
     except FormatError as error:
         raise FormatError(f"{os.fspath(path)}: {error}") from error
+    tally._holds_checkpoint = tally.count > 0
+    return tally

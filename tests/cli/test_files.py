@@ -102,7 +102,7 @@ REFUSED = {
     "list.parquet": (FRAME.assign(score=[[0.5, 0.5]] * 4).to_parquet(), "column 'score' holds"),
     "list.jsonl": ('{"label": 1, "score": [0.5]}', "row 1, column 'score': '[0.5]' is not a"),
     "no-key.jsonl": (JSONL + '{"label": 1}\n', "row 5, column 'score': has no value"),
-    "cut.jsonl": (JSONL[:-5], "Malformed JSON"),
+    "cut.jsonl": (JSONL[:-5], "row 4: malformed JSON"),
 }
 
 

@@ -179,3 +179,56 @@ def test_slices_are_binned_once_there_are_too_many_scores(rows, monkeypatch):
 def test_published_values(name, options, key, value, published):
     values = metrics(f"score '{published / name}.csv' --labels {options}")
     assert values[key] == pytest.approx(value, abs=1e-11)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--labels y --scores dog cat --classes cat dog",
+        "--labels y --scores p_dog p_cat --classes Cat Dog",
+        "--labels is_dog --scores p_dog p_cat --classes cat dog",
+        "--labels is_dog --scores p_true p_false --classes false true",
+        "--labels is_dog --scores p0 p1 --classes 1 0",
+        "--labels is_cat is_dog --scores p_dog p_cat",
+        "--labels is_dog is_cat --scores p_cat p_dog --classes cat dog --threshold .75 .85",
+    ],
+)
+def test_columns_named_after_classes_pair_by_name(options):
+    header = "y,is_cat,is_dog,cat,dog,p_cat,p_dog,p_false,p_true,p1,p0\n"
+    write("rows.csv", f"{header}cat,1,0{',.9,.1' * 4}\ndog,0,1{',.2,.8' * 4}\n")
+    values = metrics(f"score rows.csv {options}")
+    assert values["accuracy"] == values["roc_auc/macro"] == 1
+
+
+def test_0_is_not_the_position_of_a_positive_column():
+    write("rows.csv", "y,p_yes,p_no\n1,.9,.1\n0,.2,.8\n")
+    assert "pass --classes" in refusal("score rows.csv --labels y --scores p_yes p_no")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "keys"),
+    [
+        ("1 2", "2.0 1.0", {"1", "2"}),
+        ("1.0 1.1", "1.10 01", {"1.0", "1.1", "1.10", "01"}),
+        ("True False", "true FALSE", {"True", "False"}),
+    ],
+)
+def test_one_key_that_files_spell_differently(first, second, keys):
+    for name, cells in ("a.csv", first), ("b.csv", second):
+        write(name, "y,p,g\n" + "".join(f"1,0.9,{cell}\n" for cell in cells.split()))
+    assert run("score a.csv b.csv --labels y --scores p --by g --save out").status == 0
+    assert set(ct.load("out").compute()) == keys
+
+
+def test_a_requirement_holds_right_at_its_limit():
+    rows = (f"{c},{c if n < 7 else (c + 1) % 3}\n" for c in range(3) for n in range(10))
+    write("rows.csv", "y,h\n" + "".join(rows))
+    line = "score rows.csv --labels y --predictions h --require"
+    tests = ">=0.7", "<=0.7", "<0.7", ">=0.70000001"
+    assert [run(f"{line} 'recall/macro{test}'").status for test in tests] == [0, 0, 1, 1]
+
+
+def test_a_negative_threshold_with_an_exponent():
+    write("rows.csv", "y,z\n1,-0.0005\n0,-0.002\n")
+    line = "score rows.csv --labels y --scores z --score-type logit --threshold -1e-3"
+    assert metrics(line)["accuracy"] == 1

@@ -37,7 +37,9 @@ class Accumulating:
     def frame(cls, spread):
         return spread(TABLE, 5)
 
-    @pytest.mark.parametrize("scores", [NAMES, NAMES[::-1], "all"], ids=str)
+    @pytest.mark.parametrize(
+        "scores", [NAMES, NAMES[::-1], pd.Index(NAMES), np.array(NAMES), "all"], ids=str
+    )
     def test_a_column_a_class_in_any_order_or_one_of_arrays(self, accumulate, frame, scores):
         assert accumulate(frame, TEMPLATE, labels="name", scores=scores) == WHOLE
 

@@ -140,6 +140,23 @@ def test_each_epoch_starts_afresh_and_is_logged():
     assert {key: float(v) for key, v in run.callback_metrics.items()} == pytest.approx(wanted)
 
 
+def test_a_select_that_does_not_suit_training_is_named():
+    class LossOnly(Lookup):
+        def training_step(self, batch, batch_idx):
+            return self.weight.sum()
+
+    callback = TallyCallback(TEMPLATE, select=lambda outputs, rows: (LABELS[rows], outputs))
+    with pytest.raises(ct.InputError, match="leave 'train' out of stages="):
+        trainer(callback).fit(LossOnly(SCORES.__getitem__), loader(TRAIN), loader(VAL))
+
+
+def test_only_the_last_pass_of_a_stage_is_kept():
+    callback = TallyCallback(TEMPLATE)
+    for loaders in [loader(VAL), loader(OTHER)], loader(VAL):
+        trainer(callback).validate(Lookup(), loaders, verbose=False)
+    assert callback.tallies == {"val": expected(VAL)}
+
+
 def test_sanity_batches_are_neither_kept_nor_logged():
     callback = TallyCallback(TEMPLATE)
     seen = []
@@ -291,6 +308,10 @@ def two_ranks(rank, folder):
     case("reordered", DataLoader(VAL, batch_sampler=Reversed(SequentialSampler(VAL), 4, False)))
     by_parity = Lookup(lambda rows: plain(rows) | {"by": rows % 2})
     case("sliced", loader(VAL, 5), by_parity, template=ct.Sliced(TEMPLATE))
+
+    with pytest.raises(ct.InputError, match="different numbers of training batches"):
+        uneven = loader(VAL, 8, sampler=EvalSampler(VAL))
+        trainer(TallyCallback(TEMPLATE), ranks=2).fit(Lookup(), uneven)
 
     seen["resumed"] = resumed(folder / "resumed", 1, Resumable, ranks=2)
     seen["started over"] = resumed(folder / "started over", 1, DataLoader, ranks=2)

@@ -59,7 +59,7 @@ def test_dense_and_sparse_vectors(spark):
 
 def test_a_null_is_refused_unless_its_row_is_dropped(spark):
     frame = spark.createDataFrame([(1, 0.7, 1), (None, None, 0)], "y int, p double, w int")
-    with pytest.raises(ct.InputError, match=r"labels\[\d\] is nan"):
+    with pytest.raises(ct.InputError, match=r"labels\[\d\] is None"):
         accumulate(frame, ct.Binary(), labels="y", scores="p")
     total = accumulate(frame, ct.Binary(), labels="y", scores="p", weights="w")
     assert total == filled(ct.Binary(), [1], [0.7])

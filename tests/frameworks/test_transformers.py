@@ -180,6 +180,22 @@ def test_an_interrupted_evaluation_leaves_nothing_behind(tmp_path):
     assert_as_one_by_one("sequence", *evaluated(trainer))
 
 
+@pytest.mark.parametrize("mode", MODES)
+def test_the_auxiliary_loss_of_a_mixture_of_experts_is_passed_over(tmp_path, mode):
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1}
+    heads = {"num_attention_heads": 2, "num_key_value_heads": 2}
+    config = hf.MixtralConfig(vocab_size=VOCABULARY, output_router_logits=True, **sizes, **heads)
+    _, tally = evaluated(trainer_for("causal", mode, tmp_path, hf.MixtralForCausalLM(config)))
+    assert tally.compute().support == one_by_one("causal").compute().support
+
+
+def test_shifting_when_the_tokens_are_the_last_axis():
+    labels = np.arange(10).reshape(2, 5) % 3
+    logits = np.eye(3)[(labels + 1) % 3].transpose(0, 2, 1)
+    metrics = compute_metrics(TEMPLATES["token"], shift=True, class_axis=1)
+    assert metrics(hf.EvalPrediction(logits, labels))["accuracy"] == 1
+
+
 def test_class_axis_and_per_class():
     logits = np.random.default_rng(0).normal(size=(2, 3, 4, 4))
     labels = np.arange(32).reshape(2, 4, 4) % 3

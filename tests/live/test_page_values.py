@@ -67,3 +67,9 @@ def test_the_history_of_a_total_stays_bounded_and_keeps_its_start():
     assert trend.MOST_MOMENTS / 2 <= len(times) <= trend.MOST_MOMENTS + 1
     assert (times[0], times[-1]) == (0, 19_998)
     assert np.diff(times).max() < 20_000 / 30
+
+
+def test_weights_beyond_float32():
+    tally = ct.Multiclass(CLASSES)
+    tally.update(*rows(50), weights=np.full(50, 1e40))
+    assert len(page_of(tally)["classes"]) == 3

@@ -140,6 +140,29 @@ def test_an_exception_passes_through_and_marks_the_worker(tmp_path, dashboard):
     assert (worker["status"], worker["stale"], worker["count"]) == ("failed", True, 10)
 
 
+@pytest.mark.parametrize(("code", "status"), [(1, "failed"), (0, "finished"), (None, "finished")])
+def test_an_exit_status_marks_the_worker(tmp_path, dashboard, code, status):
+    with pytest.raises(SystemExit), ct.Publisher(filled(10), tmp_path, name="a"):
+        raise SystemExit(code)
+    assert report(dashboard)["workers"][0]["status"] == status
+
+
+def test_a_saved_file_merged_in_late_is_not_counted_twice(tmp_path, dashboard, caplog):
+    filled(10).save(checkpoint := tmp_path / "checkpoint.bin")
+    publish(filled(10), tmp_path, "a")
+    tally = ct.Multiclass(CLASSES)
+    with ct.Publisher(tally, tmp_path, name="a"):
+        tally.merge(ct.load(checkpoint))
+        checkpoint.unlink()
+    assert report(dashboard)["count"] == 10
+    assert "replace=True" in caplog.text
+
+
+def test_a_folder_in_the_home_directory(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert publish(filled(1), "~/snapshots", "a").parent == tmp_path / "snapshots"
+
+
 def test_any_name_gives_a_plain_file_in_the_folder(tmp_path, dashboard):
     names = [*AWKWARD_NAMES, "..", ".hidden", "x" * 500, "a/b", "a-b", "\udc80", np.int64(7)]
     paths = [publish(filled(1), tmp_path, name) for name in names]

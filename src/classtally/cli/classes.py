@@ -15,6 +15,9 @@ _TRUTHS = {"false": "0", "true": "1"}
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 # As pandas, spreadsheets and np.savetxt write whole numbers.
 _WHOLE_FLOAT = re.compile(rf"({_INTEGER.pattern})[.,](0+)(?:[eE]\+00)?")
+# Beside columns p_yes and p_no, in that order, a label of 0 does not mean the first.
+_POSITIVE = re.compile(r"(?i)(?<![a-z])(true|yes|pos|positive)(?![a-z])")
+_NEGATIVE = re.compile(r"(?i)(?<![a-z])(false|no|neg|negative)(?![a-z])")
 # No-break spaces, and the NULs that pad fixed-width exports.
 _ODD_SPACES = str.maketrans("\u00a0\u2007\u202f\0", "    ")
 
@@ -44,6 +47,18 @@ def as_names(spellings: Iterable[str]) -> list[Name]:
     return [*map(int, texts)] if all(map(_INTEGER.fullmatch, texts)) else [*texts]
 
 
+class Keys:
+    """The keys of --by. Files spell one value as 1 or 1.0, true or True: the first one stands."""
+
+    def __init__(self) -> None:
+        self._spellings: dict[str, str] = {}
+
+    def key(self, spelling: str) -> str:
+        value = plain(spelling)
+        value = value.lower() if value.lower() in _TRUTHS else value
+        return self._spellings.setdefault(value, trimmed(spelling))
+
+
 class Classes:
     """The classes that a column may hold."""
 
@@ -53,7 +68,9 @@ class Classes:
         self.array = np.array(names)
         self.remedy = remedy  # what to say of any other label
         texts = [str(name) for name in names]
-        self.positions_are_clear = all(map(_allows_position, texts, range(len(texts))))
+        self.positions_are_clear = all(map(_allows_position, texts, range(len(texts)))) and not (
+            len(texts) == 2 and _POSITIVE.search(texts[0]) and _NEGATIVE.search(texts[1])
+        )
         self._exact = {text: position for position, text in enumerate(texts)}
         self._loose: dict[str, int] = {}
         for position, key in enumerate(map(loose, texts)):

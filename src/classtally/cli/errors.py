@@ -11,7 +11,10 @@ _REMEDIES = {
     "rebin() the finer one": "pass --bins with the coarser setting",
     "build both with the same settings": "make both with the same options, --classes included",
     "pass what save() wrote": "pass a file that --save, merge or a tally's save() wrote",
-    "raise the limit by with_max_slices()": "raise --max-slices",
+    "raise the limit by with_max_slices()": "score with a larger --max-slices",
+    "set --threshold on the tally, pass --predictions, or use at_threshold()": (
+        "score with --threshold or --predictions"
+    ),
 }
 
 

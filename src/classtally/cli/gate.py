@@ -33,6 +33,10 @@ class Requirement:
         with concerning(f"--require {self._text!r}"):
             found = _find(report, self._key)
             low, high = _bounds(*found) if found else (math.nan, math.nan)
+        # The mean of three recalls of 0.7 comes out a rounding below 0.7.
+        low, high = (
+            self._limit if math.isclose(b, self._limit, rel_tol=1e-13) else b for b in (low, high)
+        )
         holds = [self._compare(bound, self._limit) for bound in (low, high)]
         if all(holds):
             return None

@@ -27,6 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             # The table, the JSON and the requirements all show the bounds themselves.
             warnings.simplefilter("ignore", PrecisionWarning)
+            warnings.showwarning = lambda message, *_, **__: terminal.say(str(message))
             return run[options.command](options)
     except KeyboardInterrupt:
         return INTERRUPTED

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from classtally.cli import task, terminal
-from classtally.cli.classes import UNKNOWN, Classes, trimmed
+from classtally.cli.classes import UNKNOWN, Classes, Keys
 from classtally.cli.errors import CommandError, concerning
 from classtally.cli.files.engine import Engine
 from classtally.cli.files.formats import Dialect
@@ -41,8 +41,9 @@ def score_files(options: Namespace) -> Tally | Sliced:
         survey.close()
         if options.by:
             tally = Sliced(tally, max_slices=options.max_slices)
+        keys = Keys()
         for chunk in _chunks(tables, show):
-            _add(tally, chunk, options, classes)
+            _add(tally, chunk, options, classes, keys)
             if coarsens and tally.count * tally.settings.columns > AUTO_EXACT_SCORES:
                 tally, coarsens = tally.rebin(TEMPLATE_BINS), False
     scored: Tally | Sliced = tally
@@ -70,7 +71,7 @@ def _sightings(
                     yield task.Sighting(spellings[at], chunk.path, column)
 
 
-def _add(tally: Any, chunk: Chunk, options: Namespace, classes: Classes) -> None:
+def _add(tally: Any, chunk: Chunk, options: Namespace, classes: Classes, keys: Keys) -> None:
     weights = None if options.weights is None else chunk.numbers(options.weights)
 
     def labels_in(column: str) -> Array:
@@ -83,9 +84,9 @@ def _add(tally: Any, chunk: Chunk, options: Namespace, classes: Classes) -> None
         batch["predictions"] = _gather(options.predictions, labels_in)
     if options.by:
         indices, spellings = chunk.texts(options.by[0])
-        keys = [*map(trimmed, spellings)]
+        names = [*map(keys.key, spellings)]
         # Fixed-width text is much the faster, but one long key would make every row that long.
-        batch["by"] = np.array(keys, str if max(map(len, keys)) <= 32 else object).take(indices)
+        batch["by"] = np.array(names, str if max(map(len, names)) <= 32 else object).take(indices)
     with concerning(f"{chunk.path}, --by {options.by[0]}" if options.by else chunk.path):
         try:
             tally.update(**batch)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from classtally.cli.classes import UNKNOWN, Classes, as_names, loose, plain
 from classtally.cli.errors import CommandError
+from classtally.cli.pairing import pair_by_name
 from classtally.report.wording import some_names
 from classtally.settings import BinsSetting
 from classtally.tallies.tally import Tally
@@ -30,13 +31,14 @@ def choose(
     options: Namespace, bins: BinsSetting, sightings: Iterator[Sighting]
 ) -> tuple[Tally, Classes]:
     """`sightings` reads the files, so it is used only as far as the options leave classes open."""
+    _check_columns(options)
+    pair_by_name(options)
     settings: dict[str, Any] = {"score_type": options.score_type, "bins": bins}
     if options.threshold and not options.scores:
         raise CommandError("--threshold is for --scores; hard predictions have had theirs")
     if options.threshold:
         one = len(options.threshold) == 1
         settings["threshold"] = options.threshold[0] if one else options.threshold
-    _check_columns(options)
 
     if len(options.labels) > 1:
         indicator = Classes((0, 1), "is not 0, 1, true or false, as multilabel columns must be")

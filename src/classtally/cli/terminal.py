@@ -7,6 +7,8 @@ from contextlib import contextmanager
 
 
 def show(text: str) -> None:
+    if sys.stdout is None:  # It was closed, as by >&-.
+        return
     # A console's encoding may lack the letters of a class name.
     encoding = sys.stdout.encoding or "utf-8"
     print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)

@@ -1,7 +1,8 @@
 """A Lightning callback that tallies what the steps return."""
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from classtally.errors import InputError
@@ -15,7 +16,7 @@ with needs("lightning"):
     from lightning.pytorch.utilities import CombinedLoader
 
 from classtally.integrations.padding import Padding
-from classtally.integrations.torch import all_merge
+from classtally.integrations.torch import EvalSampler, all_merge
 
 __all__ = ["TallyCallback"]
 
@@ -107,6 +108,7 @@ class TallyCallback(Callback):
             self._epochs, self._restored = {}, {}
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        _refuse_uneven_training(trainer)
         validation = trainer.fit_loop.epoch_loop.val_loop
         if validation.restarted_mid_evaluation and "val" in self._stages:
             # Lightning would start the loader over, yet run only as many batches as were left.
@@ -206,13 +208,26 @@ class TallyCallback(Callback):
             return
         epoch = self._epochs[stage]
         place = epoch.place_in_loader(index)
-        arguments = self._read(stage, self._select(outputs, batch) if self._select else outputs)
-        epoch.is_fed |= arguments is not None
-        epoch.is_combined = loader is None
-        if arguments and self._drop_padding:
-            arguments = epoch.padding(loader).dropped_from(arguments, place)
-        if arguments:
-            epoch.tallies[loader or 0].update(**arguments)
+        with self._blaming_select(stage):
+            arguments = self._read(stage, self._select(outputs, batch) if self._select else outputs)
+            epoch.is_fed |= arguments is not None
+            epoch.is_combined = loader is None
+            if arguments and self._drop_padding:
+                arguments = epoch.padding(loader).dropped_from(arguments, place)
+            if arguments:
+                epoch.tallies[loader or 0].update(**arguments)
+
+    @contextmanager
+    def _blaming_select(self, stage: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if self._select:
+                error.add_note(
+                    f"select= was given what {_STEPS[stage]} returned; if it is not meant for that "
+                    f"step, leave {stage!r} out of stages="
+                )
+            raise
 
     def _read(self, stage: str, outputs: Any) -> Mapping[str, Any] | None:
         """The arguments of `update` in what a step returned; None if it is not to be counted."""
@@ -239,6 +254,7 @@ class TallyCallback(Callback):
         tallies = [self._merged(tally) for tally in kept]
         if not any(tally.count for tally in tallies):
             warnings.warn(f"{_STEPS[stage]} gave no rows to count; {_REMEDY}", stacklevel=1)
+        self.tallies = {k: old for k, old in self.tallies.items() if k.partition("/")[0] != stage}
         for index, tally in enumerate(tallies):
             suffix = f"/dataloader_idx_{index}" if len(tallies) > 1 else ""
             self.tallies[stage + suffix] = tally
@@ -253,3 +269,17 @@ class TallyCallback(Callback):
                     sync_dist=True,
                     rank_zero_only=True,
                 )
+
+
+def _refuse_uneven_training(trainer: Trainer) -> None:
+    """DDP would wait for ever on a rank that has run out of batches."""
+    loaders = CombinedLoader(trainer.train_dataloader).flattened
+    if not any(isinstance(getattr(each, "sampler", None), EvalSampler) for each in loaders):
+        return
+    batches = trainer.num_training_batches
+    differs = trainer.strategy.broadcast(batches) != batches
+    if trainer.strategy.reduce_boolean_decision(differs, all=False):
+        raise InputError(
+            "EvalSampler gives the ranks different numbers of training batches, on which DDP "
+            "hangs; keep it for validation and test, and train with DistributedSampler"
+        )

@@ -11,8 +11,8 @@ with needs("torch"):
     from torch.utils.data import BatchSampler, DistributedSampler
 
 _REMEDY = (
-    "shard with classtally.integrations.torch.EvalSampler, or count the repeats with "
-    "drop_padding=False"
+    "shard with classtally.integrations.torch.EvalSampler (for training, with drop_last=True in "
+    "DistributedSampler), or count the repeats with drop_padding=False"
 )
 
 

@@ -5,6 +5,8 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, cast
 
+import numpy as np
+
 from classtally.errors import InputError
 from classtally.integrations.feeding import TallyKind, check_is_tally, update_arguments
 from classtally.tallies.window import AnyTally
@@ -29,9 +31,7 @@ class Selection:
         """Refuse, before any work is done, what every partition would refuse."""
         check_is_tally(tally)
         columns = {
-            argument: list(names) if isinstance(names, list | tuple) else names
-            for argument, names in given.items()
-            if names is not None
+            argument: _plain(names) for argument, names in given.items() if names is not None
         }
         known = [name for name in update_arguments(tally) if name != "class_axis"]
         if unknown := columns.keys() - known:
@@ -50,6 +50,8 @@ class Selection:
                         f"{argument}={reprlib.repr(name)} is not the name of a column; choose from "
                         f"{reprlib.repr(available)}"
                     )
+                if available.count(name) > 1:
+                    raise InputError(f"several columns are called {name!r}; rename or drop some")
         return cls(columns)
 
     @property
@@ -87,6 +89,16 @@ def run_job(
             # So many rows were dropped that the whole is exact after all.
     held.merge(job(held.empty_like()))
     return cast(TallyKind, held)
+
+
+def _plain(names: Any) -> Any:
+    """A name, or a list of them, from Python's, NumPy's or pandas' own types."""
+    if isinstance(names, np.generic):
+        return names.item()
+    is_index = hasattr(names, "get_indexer")
+    if isinstance(names, list | tuple | range | np.ndarray) or is_index:
+        return [*map(_plain, names)]
+    return names
 
 
 def _listed(names: Columns) -> list[Any]:

@@ -48,7 +48,11 @@ class TrainerMetrics:
                     f"shift=True needs a label for each token, but labels has shape "
                     f"{tuple(labels.shape)}; leave it out for sequence classification"
                 )
-            labels, outputs = labels[:, 1:], outputs[:, :-1]
+            are_tokens_last = outputs.ndim == 3 and self._class_axis in (1, -2)
+            labels, outputs = (
+                labels[:, 1:],
+                outputs[..., :-1] if are_tokens_last else outputs[:, :-1],
+            )
         is_tensor = isinstance(outputs, torch.Tensor)
         are_logits = outputs.is_floating_point() if is_tensor else outputs.dtype.kind == "f"
         if not are_logits and labels.shape == outputs.shape and tally.kind != "multilabel":
@@ -100,5 +104,8 @@ def _batches(prediction: EvalPrediction) -> Iterator[tuple[Any, Any]]:
                 f"Trainer gave labels as a {type(labels).__name__}, not one array; name the one "
                 "column to score in TrainingArguments(label_names=[...])"
             )
-        # Hidden states, attentions and caches come after the logits.
-        yield labels, outputs[0] if isinstance(outputs, tuple | list) else outputs
+        if isinstance(outputs, tuple | list):
+            # Auxiliary losses come before the logits; hidden states, attentions and caches after.
+            fitting = (each for each in outputs if getattr(each, "ndim", 0) >= labels.ndim)
+            outputs = next(fitting, outputs[0])
+        yield labels, outputs

@@ -58,7 +58,7 @@ class Publisher:
         if replace is not None and not isinstance(replace, bool):
             raise InputError(f"replace must be True or False, not {replace!r}")
         self._tally, self._replace = tally, replace
-        self._directory = Path(directory).absolute()
+        self._directory = Path(os.path.expanduser(directory)).absolute()
         self._every = read_duration("every", every) / SECOND
         self._run = Run(secrets.token_hex(8), str(name), time.time(), period=self._every)
         self._earlier: list[str] | None = None  # runs of this name; None until the folder is read
@@ -113,7 +113,8 @@ class Publisher:
         return self.start()
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self._finish("failed" if isinstance(error, Exception) else "finished")
+        failed = error.code if isinstance(error, SystemExit) else isinstance(error, Exception)
+        self._finish("failed" if failed else "finished")
 
     def _loop(self) -> None:
         self._remove_abandoned_drafts()

@@ -67,7 +67,7 @@ class DirectorySource:
     """Reads only the files that changed."""
 
     def __init__(self, directory: str | os.PathLike[str]) -> None:
-        self._directory = Path(os.path.abspath(directory))
+        self._directory = Path(os.path.abspath(os.path.expanduser(directory)))
         if not self._directory.is_dir():
             found = "is not a folder" if self._directory.exists() else "does not exist"
             raise InputError(

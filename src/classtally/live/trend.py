@@ -81,7 +81,7 @@ def _glance(report: Report) -> Glance:
         present.size**2 / float((1 / present).sum()) if present.size else 0.0,
         {metric: result.value for metric, result in headline(report).items()},
         values.astype(np.float32),
-        support.astype(np.float32),
+        support.clip(0, np.finfo(np.float32).max).astype(np.float32),
     )
 
 

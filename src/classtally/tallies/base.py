@@ -76,6 +76,7 @@ class Mergeable(ABC):
                     "merging a tally into itself would count its rows twice; use a copy()"
                 )
             self._check_mergeable(other)
+        self._holds_checkpoint |= any(other._holds_checkpoint for other in others)
         self._absorb(others)
 
     def reset(self) -> None:

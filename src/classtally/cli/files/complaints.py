@@ -37,6 +37,9 @@ def _cause(message: str) -> str:
             f"has {amount} cells than the header's {cells[1]}; mend or remove the line, and put "
             "quotes around cells that hold the delimiter"
         )
+    if malformed := re.search(r"Malformed JSON.* in (?:line|record/value) (\d+): ([^.]+)", message):
+        row = int(malformed[1]) - 1  # duckdb counts rows, not lines, and one too many
+        return f"row {row:,}: malformed JSON ({malformed[2]}); mend it, and save the file as UTF-8"
     for sign, cause in _CAUSES.items():
         if re.search(sign, message):
             return cause

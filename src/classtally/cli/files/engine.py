@@ -71,6 +71,7 @@ class Engine(ExitStack):
         """Each query has its own, so that one can run while another streams."""
         with explained(scan.path), self._database.cursor() as connection:
             connection.execute("SET enable_progress_bar = false")
+            connection.execute("SET TimeZone = 'UTC'")  # so that all machines spell times alike
             yield connection
 
 
