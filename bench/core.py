@@ -38,6 +38,7 @@ _FIRST_RESULT = (
 def cases() -> Cases:
     for name, shape, batch, target in _DEFAULTS:
         yield f"{name}, batches of {batch:,}", partial(streamed, shape, batch, target)
+    yield "100 labels as above, against the peer that has all three metrics", all_of_multilabel
     for name, shape, _, _ in _DEFAULTS:
         yield f"{name}, one array", partial(one_array, shape)
     for name, shape, batch, target in _BINNED:
@@ -53,6 +54,12 @@ def cases() -> Cases:
 def streamed(shape, batch, target) -> Row:
     data = probabilities(*shape)
     return race(ours(data, batch), contestants.streaming_peers(data, batch), target)
+
+
+def all_of_multilabel() -> Row:
+    _, shape, batch, target = _DEFAULTS[-1]
+    data = probabilities(*shape)
+    return race(ours(data, batch), {"torchmetrics": contestants.torchmetrics(data, batch)}, target)
 
 
 def one_array(shape) -> Row:

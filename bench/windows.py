@@ -20,6 +20,7 @@ def cases() -> Cases:
         for kind in (
             "window, `at` now",
             "window, a time a row",
+            "window, a time a row, late rows in every batch",
             "100 slices, integer keys",
             "100 slices, string keys",
         ):
@@ -35,6 +36,7 @@ def updates(shape, kind: str) -> Row:
         column = np.array([f"zone-{n:02}" for n in range(100)])[column]
     elif "a row" in kind:
         column = time.time() - np.linspace(60, 0, rows)
+        column -= np.random.default_rng(0).exponential(2, rows) if "late" in kind else 0
     parts = np.split(column, range(_BATCH, rows, _BATCH))
 
     def plain():

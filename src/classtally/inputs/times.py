@@ -53,7 +53,9 @@ def read_steps(at: Any, rows: Rows, step: int) -> int | Array:
         )
     if (steps := _microseconds(first) // step) == _microseconds(last) // step:
         return steps
-    return np.asarray(np.rint(seconds.clip(-FARTHEST, FARTHEST) * SECOND), np.int64) // step
+    if max(-first, last) > FARTHEST:
+        seconds = seconds.clip(-FARTHEST, FARTHEST)
+    return np.asarray(np.rint(seconds * SECOND), np.int64) // step
 
 
 def _microseconds(seconds: float) -> int:

@@ -1,6 +1,5 @@
 """The one mutable thing in a tally: its current state, and the small batches waiting to join it."""
 
-import copy
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
@@ -101,9 +100,10 @@ class Ledger(Guard, Generic[_State]):
         with self.lock:
             if self._books.tray:
                 self.current()
-            twin: Self = copy.copy(self)
+            twin: Self = object.__new__(type(self))
+            vars(twin).update(vars(self))
             Guard.__init__(twin)
-            twin._books = twin._books._replace(waiting=[*twin._books.waiting])
+            twin._books = _Books(twin._books.state, [*twin._books.waiting])
             return twin
 
     def absorb(self, others: Sequence[_State]) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,6 @@ import numpy as np
 from classtally.errors import ClasstallyError, InputError
 from classtally.inputs.batch import Batch
 from classtally.inputs.keys import Key, KeyFinder
-from classtally.kernels import Array
 from classtally.state.slices import Slices
 from classtally.state.state import Evidence
 from classtally.tallies.ledger import Ledger
@@ -19,15 +19,19 @@ WAITING_SCORES_PER_SLICE = 1 << 16
 
 
 class KeyedBatch(NamedTuple):
-    """A checked batch, and each row's key as an index into `keys`."""
+    """A checked batch, whose `slices` are still indices into `keys`. Each key occurs."""
 
     batch: Batch
-    indices: Array
     keys: list[Key]
 
-    def take(self, rows: Array) -> "KeyedBatch":
-        used, indices = np.unique(self.indices.take(rows), return_inverse=True)
-        return KeyedBatch(self.batch.take(rows), indices, [self.keys[at] for at in used.tolist()])
+    def part(self, rows: Batch) -> "KeyedBatch":
+        """Some rows of its batch, with their keys alone."""
+        assert rows.slices is not None
+        occurs = np.bincount(rows.slices) > 0
+        if occurs.all():
+            return KeyedBatch(rows, self.keys[: occurs.size])
+        indices = (occurs.cumsum(dtype=np.int32) - 1).take(rows.slices)
+        return KeyedBatch(replace(rows, slices=indices), [*compress(self.keys, occurs)])
 
 
 class SliceLedger(Ledger[Slices]):
@@ -50,7 +54,8 @@ class SliceLedger(Ledger[Slices]):
             return found is not None and self.offer(labels, scores, found)
 
     def record_keyed(self, keyed: KeyedBatch, given: tuple[Any, Any] | None = None) -> None:
-        batch, indices, keys = keyed
+        batch, keys = keyed
+        assert batch.slices is not None
         with self.lock:
             found = list(map(self._books.state.positions.get, keys))
             if None in found:
@@ -58,7 +63,7 @@ class SliceLedger(Ledger[Slices]):
                 self.check_room(self._books.state.positions.keys() | keys, InputError)
                 self._restate(lambda slices: slices.with_keys(keys))
                 found = list(map(self._books.state.positions.get, keys))
-            self.record(replace(batch, slices=np.array(found, np.int32).take(indices)), given)
+            self.record(replace(batch, slices=np.array(found, np.int32).take(batch.slices)), given)
 
     def check_room(self, keys: Collection[Key], error: type[ClasstallyError]) -> None:
         if len(keys) > self._max_slices:

@@ -108,7 +108,8 @@ class Sliced(Mergeable):
         by: Any,
     ) -> tuple[KeyedBatch, Rows]:
         batch, rows = self._template._reader.read(labels, scores, predictions, weights, mask, axis)
-        return KeyedBatch(batch, *read_keys(by, rows)), rows
+        batch.slices, keys = read_keys(by, rows)
+        return KeyedBatch(batch, keys), rows
 
     def _record(self, keyed: KeyedBatch) -> None:
         self._ledger.record_keyed(keyed)

@@ -10,6 +10,7 @@ from sortedcontainers import SortedDict
 from classtally import codec
 from classtally.codec import Section
 from classtally.errors import InputError
+from classtally.inputs.grouping import split_by
 from classtally.inputs.times import FARTHEST, SECOND, read_duration, read_steps, read_time
 from classtally.kernels import Array
 from classtally.settings import BinsSetting, Name, Settings
@@ -17,6 +18,7 @@ from classtally.state.state import Evidence
 from classtally.tallies import base, retention
 from classtally.tallies.base import Mergeable
 from classtally.tallies.locks import Guard
+from classtally.tallies.slice_ledger import KeyedBatch
 from classtally.tallies.sliced import Sliced
 from classtally.tallies.tally import Tally, as_template
 
@@ -274,6 +276,15 @@ def _by_pane(checked: Any, count: int, numbers: int | Array) -> dict[int, tuple[
     """Each pane's part of a batch, and its number of rows."""
     if isinstance(numbers, int):
         return {numbers: (checked, count)}
-    order = numbers.argsort(kind="stable")
-    parts = np.split(order, np.flatnonzero(np.diff(numbers.take(order))) + 1)
-    return {int(numbers[rows[0]]): (checked.take(rows), rows.size) for rows in parts}
+    first, last = int(numbers.min()), int(numbers.max())
+    if last - first < count:
+        distinct, groups = [*range(first, last + 1)], numbers - first
+    else:
+        values, groups = np.unique(numbers, return_inverse=True)
+        distinct = values.tolist()
+    is_keyed = isinstance(checked, KeyedBatch)
+    parts = split_by(checked.batch if is_keyed else checked, groups.astype(np.int32), len(distinct))
+    return {
+        distinct[group]: (checked.part(rows) if is_keyed else rows, len(rows.labels))
+        for group, rows in parts.items()
+    }
