@@ -21,7 +21,7 @@ _MOST_BINS = 1 << 16
 # The dense table has up to this many cells for each bin that it starts with.
 _CELLS_PER_BIN = 6
 # New bins repay a dense table from this many scores a bin.
-_SEEDED_FROM = 10
+_SEEDED_FROM = 6
 _BLOCK = 512
 _LOWEST_CODE = -(1 << 63) + 1
 
