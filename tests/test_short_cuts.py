@@ -79,3 +79,19 @@ def test_one_crowded_stretch_among_many_tied_scores(small_limits):
             one_by_one.update(np.ones(10), part)
             one_by_one.compute()
         assert exact.rebin(16) == one_by_one
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("classes", [16, 37, 100])
+@pytest.mark.parametrize("odd", [0.0, -0.0, -1e-4, 1.0005])
+def test_the_first_highest_of_many_probabilities_is_predicted(odd, classes, dtype):
+    scores = np.random.default_rng(0).integers(0, 9, (300, classes)).astype(dtype) / 8
+    scores[7], scores[7, [0, 5]], scores[200, 9] = 0, odd, odd
+    tally = ct.Multiclass(classes)
+    for _ in range(3):
+        tally.update(scores.argmax(1), scores)
+    assert tally.compute().accuracy() == 1
+    for bad in (np.nan, -np.nan, -0.5, 1.5, np.inf):
+        scores[299, -1] = bad
+        with pytest.raises(ct.InputError, match=rf"scores\[299, {classes - 1}\]"):
+            tally.update(np.zeros(300, int), scores)

@@ -17,7 +17,7 @@ from classtally.inputs.scores import (
     valid_range,
 )
 from classtally.inputs.shapes import Layout, find_layout
-from classtally.inputs.top import finite_top_columns
+from classtally.inputs.top import checked_top_columns
 from classtally.inputs.vocabulary import Vocabulary
 from classtally.kernels import Array
 from classtally.settings import Settings
@@ -172,8 +172,10 @@ class BatchReader:
         if ignored is not None:
             scores = np.where(ignored, 0, scores)
         scores = for_kernel(scores)
-        if self._softmax and (top := finite_top_columns(scores)) is not None:
-            return scores, top
+        if self._settings.task == "multiclass":
+            top = checked_top_columns(scores, self._settings.score_type)
+            if top is not None:
+                return scores, top
         at = first_outside(scores, self._lowest, self._highest)
         if at >= 0:
             raise refuse_score(scores, at, partial(rows.describe, "scores", given))

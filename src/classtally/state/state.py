@@ -112,6 +112,8 @@ class State:
         width = batch.labels.size // max(rows, 1) if batch.scores is None else settings.columns
         size = _PIECE_COUNTED if batch.scores is None or settings.bins == "off" else PIECE_SCORES
         count = min(max(round(rows * width / size), 1), max(rows // PIECE_ROWS, 1), rows)
+        if 2 < count < _PIECES_AT_ONCE:  # An odd piece would keep all threads but one waiting.
+            count -= count % 2
         pieces = [
             batch.take(slice(rows * i // count, rows * (i + 1) // count)) for i in range(count)
         ]
