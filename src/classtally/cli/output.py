@@ -8,7 +8,6 @@ from classtally.cli.errors import CommandError, concerning
 from classtally.cli.states import AnyReport, overall
 from classtally.extras import needs
 from classtally.report import flat
-from classtally.report.flat import for_json
 
 _PICTURE_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 _PANEL_INCHES = 6.4, 5.6
@@ -19,7 +18,7 @@ def as_table(report: AnyReport, whole: bool) -> str:
 
 
 def as_json(report: AnyReport, per_class: bool) -> str:
-    return json.dumps(for_json(report.to_dict(per_class)))
+    return json.dumps(flat.for_json(report.to_dict(per_class)))
 
 
 def check_plot(path: str | None) -> None:

@@ -31,11 +31,9 @@ class Batch:
         """A batch with each of its arrays changed."""
         return self._of([None if array is None else change(array) for array in self._arrays()])
 
-    def take(self, rows: Array | slice) -> "Batch":
-        """The rows at these positions."""
-        if isinstance(rows, slice):
-            return self.mapped(lambda array: array[rows])
-        return self.mapped(lambda array: array.take(rows, axis=0))
+    def take(self, rows: slice) -> "Batch":
+        """These rows, as views."""
+        return self.mapped(lambda array: array[rows])
 
     def form(self) -> tuple[object, ...]:
         """Batches of one form can be concatenated."""

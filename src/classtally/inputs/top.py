@@ -15,7 +15,7 @@ _WIDE = 48
 
 
 def top_columns(scores: Array) -> Array:
-    if (top := _top_of_unsigned(scores, np.inf)) is not None:
+    if scores.shape[1] >= _VECTOR and (top := _top_of_unsigned(scores, np.inf)) is not None:
         return top
     if scores.shape[1] >= _WIDE:
         return np.asarray(scores.argmax(axis=1))
@@ -26,8 +26,10 @@ def top_columns(scores: Array) -> Array:
 
 def checked_top_columns(scores: Array, score_type: ScoreType) -> Array | None:
     """The top columns, if finding them also shows that the scores are valid; otherwise None."""
+    if scores.shape[1] < _VECTOR:
+        return None
     check = _top_of_logits if score_type == "logit" else partial(_top_of_unsigned, highest=1.0)
-    shares = thread_shares(len(scores), scores.size if scores.shape[1] >= _VECTOR else 0)
+    shares = thread_shares(len(scores), scores.size)
     tops: list[Any] = parallel_map(lambda rows: check(scores[rows]), shares, scores.size)
     return None if any(top is None for top in tops) else np.concatenate(tops)
 
@@ -42,8 +44,6 @@ def _top_of_logits(logits: Array) -> Array | None:
 
 def _top_of_unsigned(scores: Array, highest: float) -> Array | None:
     """If all lie from 0.0 to `highest`. Such floats order as their bits, which compare faster."""
-    if scores.shape[1] < _VECTOR:
-        return None
     top, bits = np.empty(len(scores), np.intp), f"u{scores.itemsize}"
     return (
         top if _top_of_bits(scores.view(bits), scores.dtype.type(highest).view(bits), top) else None

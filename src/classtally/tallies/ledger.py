@@ -17,11 +17,11 @@ MOST_WAITING_SCORES = 1 << 21
 MOST_WAITING_BATCHES = 1024
 
 _State = TypeVar("_State", State, Slices)
-_Any = TypeVar("_Any")
+_Held = TypeVar("_Held")
 
 
-class _Books(NamedTuple, Generic[_Any]):
-    state: _Any
+class _Books(NamedTuple, Generic[_Held]):
+    state: _Held
     waiting: list[Batch]
     tray: Tray | None = None
 
