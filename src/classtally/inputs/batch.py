@@ -29,7 +29,7 @@ class Batch:
 
     def mapped(self, change: Callable[[Array], Array]) -> "Batch":
         """A batch with each of its arrays changed."""
-        return self._of([None if array is None else change(array) for array in self._arrays()])
+        return self._of([None if array is None else change(array) for array in self.arrays()])
 
     def take(self, rows: slice) -> "Batch":
         """These rows, as views."""
@@ -37,9 +37,9 @@ class Batch:
 
     def form(self) -> tuple[object, ...]:
         """Batches of one form can be concatenated."""
-        return self.precision, *[array is None for array in self._arrays()]
+        return self.precision, *[array is None for array in self.arrays()]
 
-    def _arrays(self) -> tuple[Any, ...]:
+    def arrays(self) -> tuple[Any, ...]:
         return self.labels, self.scores, self.predictions, self.weights, self.top, self.slices
 
     def _of(self, arrays: Sequence[Any]) -> "Batch":
@@ -51,7 +51,7 @@ def concatenate(batches: Sequence[Batch]) -> Batch:
     """Join batches of one form, in order."""
     if len(batches) == 1:
         return batches[0]
-    fields = zip(*(batch._arrays() for batch in batches), strict=True)
+    fields = zip(*(batch.arrays() for batch in batches), strict=True)
     return batches[0]._of([None if each[0] is None else np.concatenate(each) for each in fields])
 
 

@@ -1,6 +1,5 @@
 """Parting a batch into groups of rows, by a counting sort."""
 
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -8,30 +7,55 @@ import numpy as np
 from classtally.inputs.batch import Batch
 from classtally.kernels import Array, kernel, parallel_map, thread_shares
 
+# Rows moved at a time, so that their places stay in the cache for each array in turn.
+_BLOCK_ROWS = 1 << 15
+
 
 def split_by(batch: Batch, groups: Array, count: int) -> dict[int, Batch]:
     """The rows of each group that has any, in their order. `groups` is int32, below `count`."""
-    width = 1 if batch.scores is None else batch.scores.shape[1]
-    work = groups.size * width
+    if _is_ascending(groups):
+        ends = groups.searchsorted(np.arange(count, dtype=groups.dtype), "right")
+    else:
+        batch, ends = _sorted(batch, groups, count)
+    spans = enumerate(pairwise([0, *ends.tolist()]))
+    return {group: batch.take(slice(start, stop)) for group, (start, stop) in spans if stop > start}
+
+
+def _sorted(batch: Batch, groups: Array, count: int) -> tuple[Batch, Array]:
+    """The rows in the order of their groups, and where each group ends."""
+    work = groups.size * (1 if batch.scores is None else batch.scores.shape[1])
     shares = thread_shares(groups.size, work)
     sizes = np.array(parallel_map(lambda share: _count(groups[share], count), shares, work))
     ends = sizes.T.cumsum().reshape(count, -1).T
-    jobs = list(zip(shares, ends - sizes, strict=True))
+    moved = batch.mapped(np.empty_like)
+    # A flat array is much the faster.
+    pairs = [
+        (array.ravel(), out.ravel()) if array.size == len(array) else (array, out)
+        for array, out in zip(batch.arrays(), moved.arrays(), strict=True)
+        if array is not None
+    ]
 
-    def move(array: Array, out: Array, job: tuple[slice, Array]) -> None:
-        share, starts = job
-        _scatter(array[share], groups[share], starts.astype(np.uint64), out)
+    def move(share: int) -> None:
+        rows, cursors = shares[share], (ends[share] - sizes[share]).astype(np.uint64)
+        for start in range(rows.start, rows.stop, _BLOCK_ROWS):
+            block = slice(start, min(start + _BLOCK_ROWS, rows.stop))
+            places = _places(groups[block], cursors)
+            for array, out in pairs:
+                _move(array[block], places, out)
 
-    def grouped(array: Array) -> Array:
-        out = np.empty_like(array)
-        # A flat array is much the faster.
-        views = (array.ravel(), out.ravel()) if array.size == len(array) else (array, out)
-        parallel_map(partial(move, *views), jobs, array.size)
-        return out
+    parallel_map(move, range(len(shares)), work)
+    return moved, ends[-1]
 
-    whole = batch.mapped(grouped)
-    spans = enumerate(pairwise([0, *ends[-1].tolist()]))
-    return {group: whole.take(slice(start, stop)) for group, (start, stop) in spans if stop > start}
+
+@kernel
+def _is_ascending(groups: Array) -> bool:
+    for start in range(0, groups.size, 1024):
+        block, falls = groups[start : start + 1025], False
+        for i in range(block.size - 1):  # No early exit, so that it runs on vectors.
+            falls |= block[i] > block[i + 1]
+        if falls:
+            return False
+    return True
 
 
 @kernel
@@ -43,11 +67,19 @@ def _count(groups: Array, count: int) -> Array:
 
 
 @kernel
-def _scatter(array: Array, groups: Array, cursors: Array, out: Array) -> None:
+def _places(groups: Array, cursors: Array) -> Array:
+    places = np.empty(groups.size, np.uint64)
     for row in range(groups.size):
         group = np.uint64(groups[row])
-        at = cursors[group]
+        places[row] = at = cursors[group]
         cursors[group] = at + np.uint64(1)
+    return places
+
+
+@kernel
+def _move(array: Array, places: Array, out: Array) -> None:
+    for row in range(places.size):
+        at = places[row]
         if array.ndim == 1:
             out[at] = array[row]
         else:
