@@ -63,7 +63,7 @@ def parallel_map(
     function: Callable[[_Item], _Outcome], items: Sequence[_Item], work: int
 ) -> list[_Outcome]:
     """Map in order, on several threads if `work` (elements in all) repays them."""
-    count = min(thread_count(work), len(items))
+    count = min(thread_count(work), len(items)) if len(items) > 1 else 1
     if count < 2 or work < _WORK_PER_ITEM * len(items):
         return [function(item) for item in items]
     outcomes: list[Any] = [None] * len(items)

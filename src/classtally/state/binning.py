@@ -12,7 +12,7 @@ import numpy as np
 
 from classtally.kernels import Array, kernel, parallel_map
 from classtally.state import grid
-from classtally.state.grid import HIGH, LOW, NEGATIVES, POSITIVES, Bins, code
+from classtally.state.grid import HIGH, LOW, NEGATIVES, POSITIVES, Bins, Side, code
 from classtally.state.runs import Run
 from classtally.state.sorting import sort_together
 
@@ -21,11 +21,9 @@ _MOST_BINS = 1 << 16
 # The dense table has up to this many cells for each bin that it starts with.
 _CELLS_PER_BIN = 6
 # New bins repay a dense table from this many scores a bin.
-_SEEDED_FROM = 6
+_SEEDED_FROM = 4
 _BLOCK = 512
 _LOWEST_CODE = -(1 << 63) + 1
-
-Side = tuple[Array, Array]  # scores, and their weights if any
 
 
 def absorb(old: Sequence[Bins], runs: Sequence[Run], folded: bool, limit: int) -> tuple[Bins, ...]:
@@ -47,25 +45,21 @@ def absorb(old: Sequence[Bins], runs: Sequence[Run], folded: bool, limit: int) -
     return tuple(reduce(merge, added[i : i + len(runs)]) for i in range(0, len(jobs), len(runs)))
 
 
-def _part(side: Side, start: float, stop: float) -> Side:
-    scores, weights = side
-    share = slice(int(scores.size * start), int(scores.size * stop))
-    return scores[share], weights[share]
-
-
 def _add_unsorted(bins: Bins, negatives: Side, positives: Side, folded: bool, limit: int) -> Bins:
     size = negatives[0].size + positives[0].size
-    if not bins.table.size and size > _SEEDED_FROM * limit and limit <= _MOST_BINS:
-        first = 2 * limit / size  # enough to find where the cells lie
-        seeds = _part(negatives, 0, first), _part(positives, 0, first)
-        bins = _add_unsorted(bins, *seeds, folded, limit)
-        negatives, positives = _part(negatives, first, 1), _part(positives, first, 1)
+    landmarks = bins.table[LOW]  # a score in each cell that is known to be occupied
+    if not landmarks.size and size > _SEEDED_FROM * limit and limit <= _MOST_BINS:
+        share = 2 * limit / size  # enough to find where the cells lie
+        seeds = np.concatenate([s[: int(s.size * share)] for s, _ in (negatives, positives)])
+        seeds.sort()
+        landmarks, shift = _one_a_cell(seeds, folded, limit)
+        bins = Bins(bins.table, shift)
     rest = [
         (np.empty_like(scores), np.empty_like(weights))
         for scores, weights in (negatives, positives)
     ]
-    if 0 < bins.table.shape[1] <= min(size, _MOST_BINS):
-        table, *left = _sift(*bins, folded, negatives, positives, *rest)
+    if 0 < landmarks.size <= min(size, _MOST_BINS):
+        table, *left = _sift(*bins, landmarks, folded, negatives, positives, *rest)
         rest = [(scores[:n], weights[:n]) for (scores, weights), n in zip(rest, left, strict=True)]
         bins = Bins(table, bins.shift)
     else:
@@ -77,9 +71,20 @@ def _add_unsorted(bins: Bins, negatives: Side, positives: Side, folded: bool, li
 
 
 @kernel
+def _one_a_cell(scores: Array, folded: bool, limit: int) -> tuple[Array, int]:
+    """Of sorted scores: the first in each cell, and the shift."""
+    starts, cells, shift = grid.find_cells(scores, folded, np.int64(0), limit)
+    firsts = np.empty(cells)
+    for cell in range(cells):
+        firsts[cell] = scores[starts[cell]]
+    return firsts, shift
+
+
+@kernel
 def _sift(
     table: Array,
     shift: int,
+    landmarks: Array,
     folded: bool,
     negatives: Side,
     positives: Side,
@@ -90,10 +95,10 @@ def _sift(
 
     Keys crowd in two stretches, one of each sign, so the dense table has a window on each.
     """
-    keys = np.empty(table.shape[1], np.int64)
+    keys = np.empty(landmarks.size, np.int64)
     below_zero = 0
     for i in range(keys.size):
-        keys[i] = code(table[LOW, i], folded) >> shift
+        keys[i] = code(landmarks[i], folded) >> shift
         below_zero += keys[i] < 0
     lowest = _LOWEST_CODE >> shift
     first, first_size = _window(keys[:below_zero], lowest, -1)
@@ -107,7 +112,7 @@ def _sift(
         _fill(cells, NEGATIVES, windows, shift, folded, negatives, other_negatives),
         _fill(cells, POSITIVES, windows, shift, folded, positives, other_positives),
     )
-    return _collect(cells, windows, table, keys), left[0], left[1]
+    return _collect(cells, windows, table, keys[: table.shape[1]]), left[0], left[1]
 
 
 @kernel

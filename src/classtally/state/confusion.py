@@ -6,6 +6,7 @@ MAX_MATRIX_CLASSES they keep (hits, misses, false alarms) for each class. Multil
 all rows, of wholly right rows and of rows with no label.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from classtally.settings import MAX_MATRIX_CLASSES, Settings
 from classtally.state.sums import Sums
 
 _SMALL_MATRIX = 1 << 12
+_ONE, _NEVER = np.array([1], np.int8), np.array([2], np.int8)
 
 
 class Counts(NamedTuple):
@@ -50,6 +52,9 @@ def keeps_matrix(settings: Settings) -> bool:
 
 def count(settings: Settings, batch: Batch) -> Sums:
     labels, weights, classes = batch.labels, batch.weights, len(settings.classes)
+    if settings.task == "binary" and weights is None:
+        values, cuts = _votes(settings, batch)
+        return Sums.of_dense(_count_binary(labels, values.ravel(), cuts))
     predicted = _predictions(settings, batch)
     if settings.task == "multilabel":
         return Sums.of_dense(_count_entries(labels, predicted, weights))
@@ -113,14 +118,24 @@ def require_matrix(settings: Settings) -> None:
 def _predictions(settings: Settings, batch: Batch) -> Array:
     if batch.predictions is not None:
         return batch.predictions
-    assert batch.scores is not None
     if settings.task == "multiclass":
         assert batch.top is not None
-        return batch.top.astype(batch.labels.dtype)
-    if settings.threshold is None:  # The labels are still counted, for support and prevalence.
-        return np.zeros_like(batch.labels)
-    reached: Array = batch.scores >= round_to(batch.precision, settings.threshold)
+        return batch.top
+    reached: Array = np.greater_equal(*_votes(settings, batch))
     return reached.view(np.int8).reshape(batch.labels.shape)
+
+
+def _votes(settings: Settings, batch: Batch) -> tuple[Array, Array]:
+    """Values, and the cuts that they must reach for a positive prediction."""
+    if batch.predictions is not None:
+        return batch.predictions, _ONE
+    if settings.threshold is None:  # The labels are still counted, for support and prevalence.
+        return batch.labels, _NEVER
+    assert batch.scores is not None
+    return batch.scores, _rounded(batch.precision, settings.threshold)
+
+
+_rounded = lru_cache(maxsize=16)(round_to)
 
 
 def _with_true_negatives(tp: Array, fp: Array, fn: Array) -> Counts:
@@ -138,11 +153,6 @@ def _with_true_negatives(tp: Array, fp: Array, fn: Array) -> Counts:
 
 
 def _count_matrix(labels: Array, predicted: Array, weights: Array | None, classes: int) -> Array:
-    if classes == 2 and weights is None:
-        positives, alarms = np.count_nonzero(labels), np.count_nonzero(predicted)
-        tp = np.count_nonzero(labels & predicted)
-        return np.array([len(labels) - positives - alarms + tp, alarms - tp, positives - tp, tp])
-
     lanes = 4 if classes**2 <= _SMALL_MATRIX else 1
     cells = np.zeros((classes**2, lanes), np.int64 if weights is None else np.float64)
     _count_pairs(labels, predicted, weights, classes, cells.ravel(), lanes)
@@ -173,6 +183,19 @@ def _add_up_cells(cells: Array, values: Array, totals: Array) -> None:
             else:
                 totals[1, row, predicted] += values[row, i]
                 totals[2, row, label] += values[row, i]
+
+
+@kernel
+def _count_binary(labels: Array, values: Array, cuts: Array) -> Array:
+    positives = alarms = tp = np.int32(0)  # Narrow integers add fastest, and a piece is small.
+    for row in range(labels.size):
+        alarm = values[row] >= cuts[0]
+        positives, alarms = np.int32(positives + labels[row]), np.int32(alarms + alarm)
+        tp = np.int32(tp + (labels[row] & alarm))
+    cells = np.empty(4)
+    cells[0], cells[1] = labels.size - positives - alarms + tp, alarms - tp
+    cells[2], cells[3] = positives - tp, tp
+    return cells
 
 
 @kernel

@@ -20,6 +20,8 @@ _MAGNITUDE = (1 << 63) - 1
 _HALF_RANGE = 1 << 62
 _STRETCH = 1 << 17
 
+Side = tuple[Array, Array]  # scores, and their weights if any
+
 
 class Bins(NamedTuple):
     """One histogram: each bin's lowest and highest score and its two weights, ascending."""
@@ -31,20 +33,15 @@ class Bins(NamedTuple):
 NO_BINS = Bins(np.empty((4, 0)), 0)
 
 
-def add_scores(
-    bins: Bins,
-    negatives: tuple[Array, Array],
-    positives: tuple[Array, Array],
-    folded: bool,
-    limit: int,
-) -> Bins:
-    """Add sorted scores, each side with its weights. `folded` is for probabilities."""
-    if not negatives[0].size and not positives[0].size:
-        return bins if bins.table.shape[1] <= limit else merge(bins, NO_BINS, folded, limit)
-    low_side, shift = _bin_side(*negatives, NEGATIVES, folded, bins.shift, limit)
-    high_side, shift = _bin_side(*positives, POSITIVES, folded, shift, limit)
-    added = Bins(*_merge_tables(low_side, high_side, folded, shift, limit))
-    return merge(bins, added, folded, limit) if bins.table.size else added
+def add_scores(bins: Bins, negatives: Side, positives: Side, folded: bool, limit: int) -> Bins:
+    """Add sorted scores. `folded` is for probabilities."""
+    if max(negatives[0].size, positives[0].size) <= 2 * max(_STRETCH, limit):
+        return Bins(*_add_sides(*bins, negatives, positives, folded, limit))
+    for side, (scores, weights) in ((NEGATIVES, negatives), (POSITIVES, positives)):
+        if scores.size:
+            added = _bin_stretches(scores, weights, side, folded, bins.shift, limit)
+            bins = merge(bins, added, folded, limit)
+    return bins
 
 
 def merge(ours: Bins, theirs: Bins, folded: bool, limit: int) -> Bins:
@@ -57,14 +54,12 @@ def restore(table: Array, folded: bool) -> Bins:
     return Bins(table, _widest_bin(table, folded))
 
 
-def _bin_side(
+def _bin_stretches(
     scores: Array, weights: Array, side: int, folded: bool, shift: int, limit: int
-) -> tuple[Array, int]:
+) -> Bins:
     """Many scores are binned in stretches that fit the cache. A cell may then have two bins."""
-    if scores.size <= 2 * max(_STRETCH, limit):
-        return _bin_scores(scores, weights, side, folded, shift, limit)
     # All the scores need at least the shift that some of them do.
-    shift = _find_cells(scores[:: scores.size // (2 * limit)].copy(), folded, shift, limit)[2]
+    shift = find_cells(scores[:: scores.size // (2 * limit) or 1].copy(), folded, shift, limit)[2]
 
     def bin_stretch(start: int) -> tuple[Array, int]:
         stretch = slice(start, start + _STRETCH)
@@ -73,7 +68,7 @@ def _bin_side(
     tables, shifts = zip(
         *parallel_map(bin_stretch, range(0, scores.size, _STRETCH), scores.size), strict=True
     )
-    return np.concatenate(tables, axis=1), max(shifts)
+    return Bins(np.concatenate(tables, axis=1), max(shifts))
 
 
 @kernel
@@ -100,7 +95,7 @@ def _widest_bin(table: Array, folded: bool) -> int:
 
 
 @kernel
-def _find_cells(scores: Array, folded: bool, shift: int, limit: int) -> tuple[Array, int, int]:
+def find_cells(scores: Array, folded: bool, shift: int, limit: int) -> tuple[Array, int, int]:
     """Where each cell starts among sorted scores, the number of cells, and the shift used."""
     size = scores.size
     changes = np.empty(size, np.uint64)  # the bits in which a code differs from the next
@@ -127,10 +122,20 @@ def _find_cells(scores: Array, folded: bool, shift: int, limit: int) -> tuple[Ar
 
 
 @kernel
+def _add_sides(
+    table: Array, shift: int, negatives: Side, positives: Side, folded: bool, limit: int
+) -> tuple[Array, int]:
+    low_side, shift = _bin_scores(*negatives, np.int64(NEGATIVES), folded, shift, limit)
+    high_side, shift = _bin_scores(*positives, np.int64(POSITIVES), folded, shift, limit)
+    added, shift = _merge_tables(low_side, high_side, folded, shift, limit)
+    return _merge_tables(table, added, folded, shift, limit) if table.size else (added, shift)
+
+
+@kernel
 def _bin_scores(
     scores: Array, weights: Array, side: int, folded: bool, shift: int, limit: int
 ) -> tuple[Array, int]:
-    starts, cells, shift = _find_cells(scores, folded, shift, limit)
+    starts, cells, shift = find_cells(scores, folded, shift, limit)
     table = np.zeros((4, cells))
     for cell in range(cells):
         start, stop = starts[cell], starts[cell + 1]
@@ -147,7 +152,7 @@ def _merge_tables(
     ours: Array, theirs: Array, folded: bool, shift: int, limit: int
 ) -> tuple[Array, int]:
     both = _interleave(ours, theirs) if theirs.size else ours
-    starts, cells, shift = _find_cells(both[LOW], folded, shift, limit)
+    starts, cells, shift = find_cells(both[LOW], folded, shift, limit)
     if cells == both.shape[1]:
         return both, shift
     table = np.zeros((4, cells))

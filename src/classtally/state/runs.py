@@ -60,20 +60,10 @@ def offsets_of(sizes: Array | Sequence[int]) -> Array:
 
 def split(labels: Array, scores: Array, weights: Array | None) -> Run:
     """One histogram a column of `scores`. A lone column belongs to class 1."""
-    rows, columns = scores.shape
-    if labels.ndim == 2:
-        positives, negatives = np.zeros((2, columns), np.int64)
-        _count_sides(labels, negatives, positives)
-    elif columns == 1:
-        positives = np.array([np.count_nonzero(labels)])
-        negatives = rows - positives
-    else:
-        positives = np.bincount(labels, minlength=columns)
-        negatives = rows - positives
-    offsets = offsets_of(np.array((negatives, positives)).T.ravel())
-    out = np.empty(offsets[-1], scores.dtype)
-    out_weights = NO_WEIGHTS if weights is None else np.empty(out.size)
-    _scatter(labels, scores, weights, offsets.astype(np.uint64), out, out_weights)
+    size = np.count_nonzero(labels >= 0) if labels.ndim == 2 else scores.size
+    out, offsets = np.empty(size, scores.dtype), np.zeros(2 * scores.shape[1] + 1, np.int64)
+    out_weights = NO_WEIGHTS if weights is None else np.empty(size)
+    _scatter(labels, scores, weights, offsets, out, out_weights)
     return Run(out, offsets, out_weights, False)
 
 
@@ -155,11 +145,26 @@ def _merge_sorted(old: Run, new: Run) -> Run:
 
 
 @kernel
-def _count_sides(labels: Array, negatives: Array, positives: Array) -> None:
-    for row in range(labels.shape[0]):
-        for column in range(labels.shape[1]):
-            negatives[column] += labels[row, column] == 0
-            positives[column] += labels[row, column] == 1
+def _count_sides(labels: Array, columns: int) -> tuple[Array, Array]:
+    """Each column's negatives and positives."""
+    negatives, positives = np.zeros(columns, np.int64), np.zeros(columns, np.int64)
+    if labels.ndim == 2:
+        for row in range(len(labels)):
+            for column in range(columns):
+                negatives[column] += labels[row, column] == 0
+                positives[column] += labels[row, column] == 1
+    else:
+        if columns == 1:
+            total = 0
+            for row in range(len(labels)):
+                total += labels[row]
+            positives[0] = total
+        else:
+            for row in range(len(labels)):
+                positives[np.uint64(labels[row])] += 1
+        for column in range(columns):
+            negatives[column] = len(labels) - positives[column]
+    return negatives, positives
 
 
 @kernel
@@ -167,11 +172,16 @@ def _scatter(
     labels: Array,
     scores: Array,
     weights: Array | None,
-    cursors: Array,
+    offsets: Array,
     out: Array,
     out_weights: Array,
 ) -> None:
     rows, columns = scores.shape
+    negatives, positives = _count_sides(labels, columns)
+    cursors = np.empty(2 * columns, np.uint64)
+    for at in range(2 * columns):
+        cursors[at] = offsets[at]
+        offsets[at + 1] = offsets[at] + (positives if at & 1 else negatives)[at >> 1]
     zero = scores.dtype.type(0)
     block = rows if columns == 1 else _BLOCK_ROWS
     for start in range(0, rows, block):
