@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import classtally as ct
-from classtally.tallies.ledger import Ledger
+from classtally.state.state import State
 
 START = 1_700_000_000
 
@@ -135,23 +135,26 @@ def test_the_limit_on_slices_can_be_raised():
         roomy.with_max_slices(1)
 
 
+@pytest.mark.parametrize("at", [[0, 10], [10, 30]], ids=["open panes", "a new pane"])
 @pytest.mark.parametrize("more", [{}, {"by": ["a", "b"]}])
-def test_an_interrupt_between_two_panes_adds_to_neither(more, monkeypatch):
+def test_an_interrupt_between_two_panes_adds_to_neither(more, at, small_limits, monkeypatch):
     tally = window(tally=ct.Sliced(ct.Binary()) if more else None)
     tally.update([1, 0], [0.5, 0.5], at=[0, 10], **more)
-    record, calls = Ledger.record, []
+    before, added, calls = tally.copy(), State.added, []
+    many = {name: each * 300 for name, each in ({"labels": [1, 0], "at": at} | more).items()}
 
     def interrupted(*arguments):
-        calls.append(record(*arguments))
+        calls.append(added(*arguments))
         if len(calls) == 2:
             raise KeyboardInterrupt
+        return calls[-1]
 
-    monkeypatch.setattr(Ledger, "record", interrupted)
+    monkeypatch.setattr(State, "added", interrupted)
     with pytest.raises(KeyboardInterrupt):
-        tally.update([1, 0], [0.5, 0.5], at=[0, 10], **more)
-    assert tally.count == 2
-    tally.update([1, 0], [0.5, 0.5], at=[0, 10], **more)
-    assert tally.count == 4
+        tally.update(scores=[0.5] * 600, **many)
+    assert tally == before
+    tally.update(scores=[0.5] * 600, **many)
+    assert tally.count == (602 if at[0] == 0 else 601)
 
 
 def test_settings_must_fit():

@@ -26,6 +26,7 @@ class Batch:
     precision: Precision  # of the scores as they were given; thresholds are rounded to it
     top: Array | None = None  # each row's highest column, if checking the scores found it
     slices: Array | None = None  # each row's position among the slices of a Sliced
+    panes: Array | None = None  # ... and among the panes of a Window
 
     def mapped(self, change: Callable[[Array], Array]) -> "Batch":
         """A batch with each of its arrays changed."""
@@ -40,11 +41,12 @@ class Batch:
         return self.precision, *[array is None for array in self.arrays()]
 
     def arrays(self) -> tuple[Any, ...]:
-        return self.labels, self.scores, self.predictions, self.weights, self.top, self.slices
+        rows = self.labels, self.scores, self.predictions, self.weights
+        return *rows, self.top, self.slices, self.panes
 
     def _of(self, arrays: Sequence[Any]) -> "Batch":
-        labels, scores, predictions, weights, top, slices = arrays
-        return Batch(labels, scores, predictions, weights, self.precision, top, slices)
+        labels, scores, predictions, weights, top, slices, panes = arrays
+        return Batch(labels, scores, predictions, weights, self.precision, top, slices, panes)
 
 
 def concatenate(batches: Sequence[Batch]) -> Batch:

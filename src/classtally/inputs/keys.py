@@ -1,14 +1,15 @@
 """The `by` argument: which slice each row belongs to."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from classtally.errors import InputError
 from classtally.inputs.arrays import as_array, is_tensor
-from classtally.inputs.distinct import Factors, Lookup, factorize_array, factorize_column
+from classtally.inputs.distinct import Factors, factorize_array, factorize_column
+from classtally.inputs.hashing import Table
 from classtally.inputs.rows import Rows
 from classtally.kernels import Array
 
@@ -16,32 +17,41 @@ Key = str | int | bool | float
 
 
 class KeyFinder:
-    """Finds the entries of plain arrays among known keys. It only ever declines."""
+    """Finds one key, or the entries of a plain array, among known keys. It only ever declines."""
 
-    def __init__(self, keys: Collection[Key]) -> None:
-        self.keys = keys
-        self._lookups: dict[np.dtype[Any], Lookup | None] = {}
+    def __init__(self) -> None:
+        self._known: tuple[Mapping[Key, int], dict[np.dtype[Any], Table | None]] = {}, {}
 
-    def find(self, by: Any) -> Array | None:
-        if is_tensor(by):
+    def find(self, by: Any, positions: Mapping[Key, int]) -> int | Array | None:
+        """`positions` must be in their own order, and never change."""
+        if type(by) is not np.ndarray:
+            if not is_tensor(by):
+                return positions.get(by) if is_key(by) else None
             by = as_array("by", by)
-        if type(by) is not np.ndarray or by.ndim != 1 or not by.size:
+        if by.ndim != 1 or not by.size:
             return None
-        if by.dtype not in self._lookups:
-            self._lookups[by.dtype] = self._lookup(by.dtype)
-        lookup = self._lookups[by.dtype]
-        return lookup.find(by) if lookup else None
+        if self._known[0] is not positions:
+            self._known = positions, {}
+        tables = self._known[1]
+        if (dtype := by.dtype) not in tables:
+            tables[dtype] = _table(list(positions), dtype)
+        return table.number(by) if (table := tables[dtype]) else None
 
-    def _lookup(self, dtype: np.dtype[Any]) -> Lookup | None:
-        """None unless that type can hold every key unchanged."""
-        keys = list(self.keys)
-        if dtype.kind not in "biuU" or not dtype.itemsize:
-            return None
-        try:
-            values = np.array(keys, dtype)
-        except (ValueError, OverflowError):
-            return None
-        return Lookup(values) if values.tolist() == keys else None
+
+def _table(keys: list[Key], dtype: np.dtype[Any]) -> Table | None:
+    """A full table of these keys, if that type can hold every one unchanged."""
+    if dtype.kind not in "biuU" or not dtype.itemsize:
+        return None
+    try:
+        values = np.array(keys, dtype)
+    except (ValueError, OverflowError):
+        return None
+    if values.tolist() != keys:
+        return None
+    # So sparse that a search seldom takes a second, mispredicted step.
+    table = Table(values, len(keys), slots_per_entry=16)
+    table.number(values)
+    return table
 
 
 def read_keys(by: Any, rows: Rows) -> Factors:

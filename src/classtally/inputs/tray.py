@@ -2,6 +2,7 @@
 
 import copy
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,9 @@ from classtally.kernels import Array, kernel
 from classtally.settings import Settings
 
 _ndarray = np.ndarray
+
+# Of a batch among slices or panes, if the tray is for them: one for all rows, or one a row.
+Positions = int | Array | None
 
 
 class Look(NamedTuple):
@@ -34,12 +38,14 @@ class Tray:
     """
 
     def __init__(self, settings: Settings, like: Batch, look: Look, rows: int) -> None:
-        assert like.scores is not None
         self._look: tuple[Any, ...] = tuple(look)
-        self._precision = like.precision
         self._is_narrow = look.score_dtype.itemsize < 4
-        self._labels = np.empty((rows, *like.labels.shape[1:]), like.labels.dtype)
-        self._scores = np.empty((rows, settings.columns), like.scores.dtype)
+        # Its top columns are not kept, as later batches bring none.
+        first = replace(like, top=None)
+        self._held = first.mapped(lambda array: np.empty((rows, *array.shape[1:]), array.dtype))
+        for held, array in zip(self._held.arrays(), first.arrays(), strict=True):
+            if array is not None:
+                held[: len(array)] = array
         multiclass = settings.task == "multiclass"
         softmax = multiclass and settings.score_type == "logit"
         # One array, since each argument of a kernel costs as much as a hundred rows.
@@ -47,13 +53,8 @@ class Tray:
             (len(settings.classes) if multiclass else 2, *valid_range(settings), softmax)
         )
         self.room, self.filled = rows, len(like.labels)
-        self._labels[: self.filled], self._scores[: self.filled] = like.labels, like.scores
-        self._slices = None
-        if like.slices is not None:
-            self._slices = np.empty(rows, like.slices.dtype)
-            self._slices[: self.filled] = like.slices
 
-    def offer(self, labels: Any, scores: Any, slices: Array | None = None) -> int:
+    def offer(self, labels: Any, scores: Any, slices: Positions, panes: Positions) -> int:
         """Take the batch if it has the tray's look, fits, and is valid with nothing dropped.
 
         Gives the number of rows taken.
@@ -77,18 +78,18 @@ class Tray:
             return 0
         if not (labels.flags.carray and scores.flags.carray):
             labels, scores = for_kernel(labels), for_kernel(scores)
-        rows = _store(labels, scores, self._labels, self._scores, self.filled, self._limits)
-        if self._slices is not None:
-            if slices is None or len(slices) != rows:
-                return 0
-            self._slices[self.filled : self.filled + rows] = slices
+        held, start = self._held, self.filled
+        rows = _store(labels, scores, held.labels, held.scores, start, self._limits)
+        if slices is not None and not _place(slices, held.slices, start, rows):
+            return 0
+        if panes is not None and not _place(panes, held.panes, start, rows):
+            return 0
         self.filled += rows
         return rows
 
     def contents(self) -> Batch:
         """The rows taken, as views."""
-        whole = Batch(self._labels, self._scores, None, None, self._precision, slices=self._slices)
-        return whole.take(slice(self.filled))
+        return self._held.take(slice(self.filled))
 
     def emptied(self) -> "Tray":
         """A tray that takes over this one's memory."""
@@ -120,9 +121,16 @@ def look_of(labels: Any, scores: Any, batch: Batch) -> Look | None:
     return Look(type(labels), type(scores), labels.dtype, scores.dtype, *map(len, shapes))
 
 
+def _place(positions: int | Array, held: Any, start: int, rows: int) -> bool:
+    if isinstance(positions, int) or len(positions) == rows:
+        held[start : start + rows] = positions
+        return True
+    return False
+
+
 @kernel
 def _store(
-    labels: Array, scores: Array, held_labels: Array, held_scores: Array, start: int, limits: Array
+    labels: Array, scores: Array, held_labels: Array, held_scores: Any, start: int, limits: Array
 ) -> int:
     rows = len(labels)
     codes, kept = held_labels[start : start + rows], held_scores[start : start + rows]

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from classtally.errors import InputError, MergeError
-from classtally.inputs.times import SECOND
+from classtally.inputs.times import step_of
 from classtally.settings import MAX_BINS, MIN_BINS, BinsSetting, whole_number
+from classtally.state.groups import Panes
 from classtally.state.state import Evidence
 from classtally.tallies.sliced import Sliced
 from classtally.tallies.tally import Tally
@@ -40,10 +41,7 @@ class Contents(NamedTuple):
     def whole(self) -> AnyTally:
         if not isinstance(self.shape, Window):
             return self.panes[0].rows if self.panes else self.shape
-        window = self.shape.empty_like()
-        window._panes.update({number: pane.rows for number, pane in self.panes.items()})
-        window._dropped = self.dropped
-        return window
+        return self.shape._holding({n: pane.rows for n, pane in self.panes.items()}, self.dropped)
 
 
 class Shrinker:
@@ -63,37 +61,30 @@ class Shrinker:
         self._panes: dict[int, Pane] = {}
 
     def take(self) -> Contents:
-        tally = self._tally
-        if isinstance(tally, Window):
-            with tally._guard.lock:  # A batch may span panes.
-                (marks, changed), dropped = self._changes(), tally.dropped
-        else:
-            (marks, changed), dropped = self._changes(), 0
+        rewrites, ledger, like = self._tally._rewrites, self._tally._ledger, _pane_like(self._tally)
+        # Settling would sort every exact score of a plain tally, which a few bins do not need.
+        held: Any = ledger.settled() if isinstance(like, Sliced) else ledger.current()
+        states = held.by_key() if isinstance(held, Panes) else {0: held}
+        marks = {number: (rewrites, state.count) for number, state in states.items() if state.count}
         self._stamp += 1
-        panes = {number: self._panes[number] for number in marks.keys() - changed.keys()}
-        panes |= {n: Pane(self._stamp, self._shrunk(rows)) for n, rows in changed.items()}
-        self._marks, self._panes = marks, panes
-        return Contents(self._shape, {n: p for n, p in panes.items() if p.rows.count}, dropped)
-
-    def _changes(self) -> tuple[dict[int, tuple[int, int]], dict[int, Rows]]:
-        rewrites, panes = self._tally._rewrites, panes_of(self._tally)
-        marks = {number: (rewrites, rows.count) for number, rows in panes.items()}
-        return marks, {
-            number: rows._settled_copy() if isinstance(rows, Sliced) else rows.copy()
-            for number, rows in panes.items()
-            if marks[number] != self._marks.get(number)
+        panes = {
+            number: self._panes[number]
+            if mark == self._marks.get(number)
+            else Pane(self._stamp, self._shrunk(like, states[number]))
+            for number, mark in marks.items()
         }
+        self._marks, self._panes = marks, panes
+        return Contents(self._shape, panes, held.dropped if isinstance(held, Panes) else 0)
 
-    def _shrunk(self, rows: Rows) -> Rows:
-        if isinstance(rows, Sliced):
-            return rows.rebin(self._bins)
-        # rebin() would first sort every exact score, which a few bins do not need.
-        return rows._with(rows._ledger.current().rebinned(self._bins))
+    def _shrunk(self, like: Rows, state: Any) -> Rows:
+        if isinstance(like, Sliced):
+            return like._with(state).rebin(self._bins)
+        return like._with(state.rebinned(self._bins))
 
 
 def panes_of(tally: AnyTally) -> dict[int, Rows]:
     if isinstance(tally, Window):
-        return dict(tally._panes)
+        return tally._tallies(tally._ledger.current())
     return {0: tally} if tally.count else {}
 
 
@@ -110,7 +101,7 @@ def span_at(shape: AnyTally | None, now: float) -> range:
     """The numbers of the panes that a report covers."""
     if not isinstance(shape, Window):
         return range(1)
-    last = round(now * SECOND) // shape._step
+    last = step_of(now, shape._step)
     return range(last - shape._length + 1, last + 1)
 
 

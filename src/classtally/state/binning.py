@@ -52,7 +52,7 @@ def _add_unsorted(bins: Bins, negatives: Side, positives: Side, folded: bool, li
         share = 2 * limit / size  # enough to find where the cells lie
         seeds = np.concatenate([s[: int(s.size * share)] for s, _ in (negatives, positives)])
         seeds.sort()
-        landmarks, shift = _one_a_cell(seeds, folded, limit)
+        landmarks, shift = _one_a_cell(seeds, folded, bins.shift, limit)
         bins = Bins(bins.table, shift)
     rest = [
         (np.empty_like(scores), np.empty_like(weights))
@@ -71,9 +71,9 @@ def _add_unsorted(bins: Bins, negatives: Side, positives: Side, folded: bool, li
 
 
 @kernel
-def _one_a_cell(scores: Array, folded: bool, limit: int) -> tuple[Array, int]:
+def _one_a_cell(scores: Array, folded: bool, shift: int, limit: int) -> tuple[Array, int]:
     """Of sorted scores: the first in each cell, and the shift."""
-    starts, cells, shift = grid.find_cells(scores, folded, np.int64(0), limit)
+    starts, cells, shift = grid.find_cells(scores, folded, shift, limit)
     firsts = np.empty(cells)
     for cell in range(cells):
         firsts[cell] = scores[starts[cell]]

@@ -125,8 +125,8 @@ def find_cells(scores: Array, folded: bool, shift: int, limit: int) -> tuple[Arr
 def _add_sides(
     table: Array, shift: int, negatives: Side, positives: Side, folded: bool, limit: int
 ) -> tuple[Array, int]:
-    low_side, shift = _bin_scores(*negatives, np.int64(NEGATIVES), folded, shift, limit)
-    high_side, shift = _bin_scores(*positives, np.int64(POSITIVES), folded, shift, limit)
+    low_side, shift = _bin_scores(*negatives, NEGATIVES, folded, shift, limit)
+    high_side, shift = _bin_scores(*positives, POSITIVES, folded, shift, limit)
     added, shift = _merge_tables(low_side, high_side, folded, shift, limit)
     return _merge_tables(table, added, folded, shift, limit) if table.size else (added, shift)
 

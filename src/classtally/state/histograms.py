@@ -36,6 +36,11 @@ class Histograms:
     def nbytes(self) -> int:
         return sum(run.nbytes for run in self.runs) + sum(bins.table.nbytes for bins in self.bins)
 
+    @property
+    def unsettled(self) -> int:
+        is_one_sorted_run = self.limit is None and len(self.runs) == 1 and self.runs[0].is_sorted
+        return 0 if is_one_sorted_run else self.run_size
+
     def holding(self, run: Run) -> "Histograms":
         """Histograms like these that hold only `run`."""
         return Histograms(self.count, self.folded, self.limit, (run,), run.scores.size)

@@ -106,6 +106,12 @@ class State:
     def nbytes(self) -> int:
         return sum(part.nbytes for part in self.parts.values())
 
+    @property
+    def unsettled(self) -> int:
+        """How many entries wait for `settled`."""
+        loose = sum(sums.loose_size for sums in self.sums.values())
+        return loose + sum(histograms.unsettled for histograms in self.histograms.values())
+
     def added(self, batch: Batch) -> "State":
         """This state and the rows of a batch. It keeps no reference to the batch's scores."""
         rows, settings = len(batch.labels), self.settings

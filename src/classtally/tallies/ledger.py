@@ -1,12 +1,11 @@
 """The one mutable thing in a tally: its current state, and the small batches waiting to join it."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from classtally.inputs.batch import Batch, concatenate_by_form
-from classtally.inputs.tray import Tray, look_of
-from classtally.kernels import Array
-from classtally.state.slices import Slices
+from classtally.inputs.tray import Positions, Tray, look_of
+from classtally.state.groups import Panes, Slices
 from classtally.state.state import PIECE_ROWS, Evidence, State
 from classtally.tallies.locks import Guard
 
@@ -16,8 +15,11 @@ FEWEST_WAITING_SCORES = 1 << 19
 MOST_WAITING_SCORES = 1 << 21
 MOST_WAITING_BATCHES = 1024
 
-_State = TypeVar("_State", State, Slices)
+_State = TypeVar("_State", State, Slices, Panes)
 _Held = TypeVar("_Held")
+
+# The labels and scores that a batch was read from, if they may suit a tray.
+Given = tuple[Any, Any] | None
 
 
 class _Books(NamedTuple, Generic[_Held]):
@@ -32,18 +34,17 @@ class _Books(NamedTuple, Generic[_Held]):
 class Ledger(Guard, Generic[_State]):
     """Every change is one assignment or append, so an interrupt never leaves half a batch."""
 
-    _SCALE: ClassVar[int] = 1  # of the two upper limits
-
     _books: _Books[_State]
     _room: int  # the rows that may wait
     _waiting_rows: int
     _emptied_at: int  # the rows in the last tray when it was emptied
 
-    def __init__(self, state: _State) -> None:
+    def __init__(self, state: _State, scale: int = 1) -> None:
+        """`scale` raises the two upper limits."""
         super().__init__()
         self._settings = state.settings
-        self._most_scores = self._SCALE * MOST_WAITING_SCORES
-        self._most_batches = self._SCALE * MOST_WAITING_BATCHES
+        self._most_scores = scale * MOST_WAITING_SCORES
+        self._most_batches = scale * MOST_WAITING_BATCHES
         self.replace(state)
 
     def replace(self, state: _State) -> None:
@@ -52,11 +53,13 @@ class Ledger(Guard, Generic[_State]):
             self._emptied_at = 0
             self._open_books(state)
 
-    def offer(self, labels: Any, scores: Any, slices: Array | None = None) -> bool:
+    def offer(
+        self, labels: Any, scores: Any, slices: Positions = None, panes: Positions = None
+    ) -> bool:
         """Try the short way in."""
         with self.lock:
             tray = self._books[2]
-            if tray is None or not (rows := tray.offer(labels, scores, slices)):
+            if tray is None or not (rows := tray.offer(labels, scores, slices, panes)):
                 return False
             if self._books[2] is not tray:  # A signal handler read this tally just now.
                 return tray.filled == self._emptied_at
@@ -64,16 +67,13 @@ class Ledger(Guard, Generic[_State]):
                 self._empty(tray)
             return True
 
-    def record(self, batch: Batch, given: tuple[Any, Any] | None = None) -> None:
-        """Add a checked batch. `given` is its labels and scores, if they may suit a tray."""
+    def record(self, batch: Batch, given: Given) -> None:
+        """Add a checked batch."""
         rows = len(batch.labels)
         if not rows:
             return
         with self.lock:
-            parts = batch.scores is None, batch.predictions is None
-            if parts != self._admitted:
-                Evidence.check_fits(self._settings, self.evidence(), batch)
-                self._admitted = parts
+            self._admit(batch)
             if 2 * rows > self._room or rows * self._settings.columns > self._most_scores // 4:
                 self._restate(lambda state: state.added(batch))
                 return
@@ -94,17 +94,6 @@ class Ledger(Guard, Generic[_State]):
         if waiting := books.waiting or books.batches():
             return Evidence.of(self._settings, waiting[0])
         return books.state.evidence if books.state.count else None
-
-    def forked(self) -> Self:
-        """One with the same rows, for a change that may be given up. What waits still waits."""
-        with self.lock:
-            if self._books.tray:
-                self.current()
-            twin: Self = object.__new__(type(self))
-            vars(twin).update(vars(self))
-            Guard.__init__(twin)
-            twin._books = _Books(twin._books.state, [*twin._books.waiting])
-            return twin
 
     def absorb(self, others: Sequence[_State]) -> None:
         with self.lock:
@@ -133,6 +122,13 @@ class Ledger(Guard, Generic[_State]):
             state = self.current().settled()
             self._open_books(state)
             return state
+
+    def _admit(self, batch: Batch) -> None:
+        """Raise InputError if a batch cannot join the rows held."""
+        parts = batch.scores is None, batch.predictions is None
+        if parts != self._admitted:
+            Evidence.check_fits(self._settings, self.evidence(), batch)
+            self._admitted = parts
 
     def _open_books(self, state: _State) -> None:
         self._books, self._waiting_rows, self._room = _Books(state, []), 0, self._room_of(state)

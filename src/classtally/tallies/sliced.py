@@ -1,21 +1,20 @@
 """A tally for each region, model or any other key."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
 from classtally import codec
 from classtally.codec import Section
-from classtally.errors import InputError, MergeError
+from classtally.errors import InputError
 from classtally.inputs.keys import Key, is_key, read_keys
-from classtally.inputs.rows import Rows
 from classtally.report.sliced import SlicedReport
 from classtally.settings import BinsSetting, Name, Settings, whole_number
 from classtally.state import saved
-from classtally.state.slices import Slices
+from classtally.state.groups import Slices
 from classtally.state.state import Evidence, State
 from classtally.tallies import base
 from classtally.tallies.base import Mergeable
-from classtally.tallies.slice_ledger import KeyedBatch, SliceLedger
+from classtally.tallies.slice_ledger import SliceLedger
 from classtally.tallies.tally import Tally, as_template
 
 
@@ -32,8 +31,8 @@ class Sliced(Mergeable):
             )
         self._template = as_template(tally)
         self._max_slices = whole_number("max_slices", max_slices, 1, 1 << 24)
-        self._empty = State.empty(self.settings)
-        self._ledger = SliceLedger(Slices.of(self._empty, {}), self._max_slices)
+        self._empty = Slices(State.empty(self.settings), {}, ())
+        self._ledger = SliceLedger(self._empty, self._max_slices)
 
     @property
     def settings(self) -> Settings:
@@ -54,7 +53,7 @@ class Sliced(Mergeable):
 
     @property
     def nbytes(self) -> int:
-        return sum(state.nbytes for state in self._states().values())
+        return self._ledger.settled().nbytes
 
     def update(
         self,
@@ -71,19 +70,21 @@ class Sliced(Mergeable):
         plain = predictions is None and weights is None and mask is None and class_axis is None
         if plain and self._ledger.offer_keyed(labels, scores, by):
             return
-        keyed, _ = self._read(labels, scores, predictions, weights, mask, class_axis, by)
-        suits_tray = plain and self._template._reader.numbers_are_positions
-        self._ledger.record_keyed(keyed, (labels, scores) if suits_tray else None)
+        reader = self._template._reader
+        batch, rows = reader.read(labels, scores, predictions, weights, mask, class_axis)
+        batch.slices, keys = read_keys(by, rows)
+        suits_tray = plain and reader.numbers_are_positions
+        self._ledger.record_keyed(batch, keys, (labels, scores) if suits_tray else None)
 
     def compute(self) -> SlicedReport:
         """A mapping from each key to its report, with `.overall` and `.worst(metric)`."""
-        return SlicedReport(self._empty, self._states())
+        return SlicedReport(self._empty.empty, self._states())
 
     def rebin(self, bins: BinsSetting) -> Self:
         """A new, coarser one, equal to one that had these bins from the start."""
         sliced = type(self)(self._template.rebin(bins), max_slices=self._max_slices)
-        states = self._states().items()
-        return sliced._with({key: state.rebinned(sliced.settings.bins) for key, state in states})
+        states = {key: s.rebinned(sliced.settings.bins) for key, s in self._states().items()}
+        return sliced._with(sliced._empty.holding(states))
 
     def with_max_slices(self, max_slices: int) -> Self:
         """A new one with the same rows and another limit."""
@@ -92,35 +93,20 @@ class Sliced(Mergeable):
         return sliced
 
     def copy(self) -> Self:
-        return self._with(self._ledger.current().by_key())
+        return self._with(self._ledger.current())
 
     def empty_like(self) -> Self:
-        return type(self)(self._template, max_slices=self._max_slices)
-
-    def _read(
-        self,
-        labels: Any,
-        scores: Any,
-        predictions: Any,
-        weights: Any,
-        mask: Any,
-        axis: Any,
-        by: Any,
-    ) -> tuple[KeyedBatch, Rows]:
-        batch, rows = self._template._reader.read(labels, scores, predictions, weights, mask, axis)
-        batch.slices, keys = read_keys(by, rows)
-        return KeyedBatch(batch, keys), rows
-
-    def _record(self, keyed: KeyedBatch) -> None:
-        self._ledger.record_keyed(keyed)
+        return self._with(self._empty)
 
     def _states(self) -> dict[Key, State]:
         """Of all rows so far: settled, and in the order of the keys."""
         return self._ledger.settled().by_key()
 
-    def _with(self, states: Mapping[Key, State]) -> Self:
-        sliced = self.empty_like()
-        sliced._ledger.replace(Slices.of(self._empty, states))
+    def _with(self, slices: Slices) -> Self:
+        """One with these settings that holds `slices`."""
+        sliced = object.__new__(type(self))
+        sliced._template, sliced._max_slices = self._template, self._max_slices
+        sliced._empty, sliced._ledger = self._empty, SliceLedger(slices, self._max_slices)
         return sliced
 
     def _evidence(self) -> Evidence | None:
@@ -131,19 +117,7 @@ class Sliced(Mergeable):
         base.check_same("max_slices", self._max_slices, other._max_slices)
 
     def _absorb(self, others: Sequence[Self]) -> None:
-        theirs = [other._ledger.current() for other in others]
-        with self._ledger.lock:
-            slices = self._ledger.current().merged(theirs)
-            self._ledger.check_room(slices.positions, MergeError)
-            self._ledger.replace(slices)
-
-    def _report_of(self, others: Sequence[Self]) -> SlicedReport:
-        """The report of several, which together may have more than `max_slices`."""
-        slices = Slices.of(self._empty, {}).merged([other._ledger.current() for other in others])
-        return SlicedReport(self._empty, slices.settled().by_key())
-
-    def _settled_copy(self) -> Self:
-        return self._with(self._states())
+        self._ledger.absorb([other._ledger.current() for other in others])
 
     def _become(self, other: Self) -> None:
         self._ledger.replace(other._ledger.current())
@@ -177,7 +151,7 @@ class Sliced(Mergeable):
         ]
         alike = all(state.count and state.evidence == states[0].evidence for state in states)
         codec.require(alike, "a slice is empty, or unlike the others")
-        return self._with(dict(zip(keys, states, strict=True)))
+        return self._with(self._empty.holding(dict(zip(keys, states, strict=True))))
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Sliced):

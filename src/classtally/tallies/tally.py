@@ -6,10 +6,7 @@ from typing import Any, Self
 
 from classtally import codec
 from classtally.codec import Section
-from classtally.errors import InputError
-from classtally.inputs.batch import Batch
 from classtally.inputs.reader import BatchReader
-from classtally.inputs.rows import Rows
 from classtally.report.reading import Reading
 from classtally.report.report import Report
 from classtally.settings import BinsSetting, Name, Settings, make_settings
@@ -103,34 +100,8 @@ class Tally(Mergeable):
     def _become(self, other: Self) -> None:
         self._ledger.replace(other._ledger.current())
 
-    def _read(
-        self,
-        labels: Any,
-        scores: Any,
-        predictions: Any,
-        weights: Any,
-        mask: Any,
-        axis: Any,
-        by: Any,
-    ) -> tuple[Batch, Rows]:
-        """The first half of `update`, for a window, which picks the tally for the second."""
-        if by is not None:
-            raise InputError("by= needs slices; build the window as Window(Sliced(tally), ...)")
-        return self._reader.read(labels, scores, predictions, weights, mask, axis)
-
-    def _record(self, batch: Batch) -> None:
-        self._ledger.record(batch)
-
     def _evidence(self) -> Evidence | None:
         return self._ledger.evidence()
-
-    def _settled_copy(self) -> Self:
-        return self._with(self._ledger.settled())
-
-    def _report_of(self, others: Sequence[Self]) -> Report:
-        merged = self.empty_like()
-        merged._absorb(others)
-        return merged.compute()
 
     def _dump(self, section: Section) -> dict[str, Any]:
         return {"settings": self._settings.arguments(), "state": self._dump_rows(section)}

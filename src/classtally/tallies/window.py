@@ -1,24 +1,22 @@
 """A tally of the recent past."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any, Self
 
-import numpy as np
 from sortedcontainers import SortedDict
 
 from classtally import codec
 from classtally.codec import Section
 from classtally.errors import InputError
-from classtally.inputs.grouping import split_by
-from classtally.inputs.times import FARTHEST, SECOND, read_duration, read_steps, read_time
-from classtally.kernels import Array
+from classtally.inputs.keys import read_keys
+from classtally.inputs.times import FARTHEST, SECOND, read_duration, read_steps, step_of
 from classtally.settings import BinsSetting, Name, Settings
-from classtally.state.state import Evidence
-from classtally.tallies import base, retention
+from classtally.state.groups import Panes
+from classtally.tallies import base
 from classtally.tallies.base import Mergeable
-from classtally.tallies.locks import Guard
-from classtally.tallies.slice_ledger import KeyedBatch
+from classtally.tallies.pane_ledger import PaneLedger
 from classtally.tallies.sliced import Sliced
 from classtally.tallies.tally import Tally, as_template
 
@@ -50,9 +48,10 @@ class Window(Mergeable):
                 f"span must be a whole number of steps, from 1 to {MAX_PANES:,}; span={span!r} and "
                 f"step={step!r} are not"
             )
-        self._guard = Guard()
-        self._panes: SortedDict[int, Any] = SortedDict()  # by the number of steps since the epoch
-        self._dropped = 0
+        self._plain: Tally = getattr(self._template, "_template", self._template)
+        self._empty = Panes(self._template._ledger.current(), SortedDict(), ())
+        max_slices = tally.max_slices if isinstance(tally, Sliced) else None
+        self._ledger = PaneLedger(self._empty, self._length, self._step, max_slices)
 
     @property
     def settings(self) -> Settings:
@@ -74,18 +73,16 @@ class Window(Mergeable):
     @property
     def dropped(self) -> int:
         """The number of rows that came too late to keep."""
-        return self._dropped
+        return self._ledger.dropped
 
     @property
     def count(self) -> int:
         """The number of rows in all panes held. `compute().count` is those in the span."""
-        with self._guard.lock:
-            return sum(pane.count for pane in self._panes.values())
+        return self._ledger.count()
 
     @property
     def nbytes(self) -> int:
-        with self._guard.lock:
-            return sum(pane.nbytes for pane in self._panes.values())
+        return self._ledger.settled().nbytes
 
     def update(
         self,
@@ -103,50 +100,28 @@ class Window(Mergeable):
 
         `by` is for a window over Sliced.
         """
-        checked, rows = self._template._read(
-            labels, scores, predictions, weights, mask, class_axis, by
-        )
-        if not (kept := rows.kept_count()):
+        plain = predictions is None and weights is None and mask is None and class_axis is None
+        if plain and self._ledger.offer_timed(labels, scores, at, by):
             return
-        steps = read_steps(at, rows, self._step)
-        with self._guard.lock:
-            if isinstance(steps, int) and steps in self._panes:
-                self._panes[steps]._record(checked)
-            else:
-                self._record(checked, _by_pane(checked, kept, steps))
-
-    def _record(self, checked: Any, parts: dict[int, tuple[Any, int]]) -> None:
-        """Add all the parts of a batch, or none, opening and closing panes as they need."""
-        panes = self._panes
-        has_new = any(number not in panes for number in parts)
-        leaving = self._expired([*panes, *parts]) if has_new else set()
-        staying = {
-            number: _forked(panes[number]) if number in panes else self._template.empty_like()
-            for number in parts
-            if number not in leaving
-        }
-        batch = checked.batch if isinstance(self._template, Sliced) else checked
-        Evidence.check_fits(self.settings, self._evidence(), batch)
-        for number, pane in staying.items():
-            pane._record(parts[number][0])
-        if not has_new:
-            dict.update(panes, staying)  # in one step; the sorted keys stay as they are
-            return
-        if panes and staying.keys() - panes.keys():
-            number, newest = panes.peekitem()
-            staying.get(number, newest)._settled_copy()  # It is nearly done, so free its buffers.
-        dropped = sum(parts[number][1] for number in leaving & parts.keys())
-        self._keep({**panes, **staying}, leaving, dropped)
+        is_sliced, reader = self._template is not self._plain, self._plain._reader
+        if by is not None and not is_sliced:
+            raise InputError("by= needs slices; build the window as Window(Sliced(tally), ...)")
+        batch, rows = reader.read(labels, scores, predictions, weights, mask, class_axis)
+        batch.slices, keys = read_keys(by, rows) if is_sliced else (None, [])
+        if rows.kept_count():
+            batch.panes, numbers = read_steps(at, rows, self._step)
+            given = (labels, scores) if plain and reader.numbers_are_positions else None
+            self._ledger.record_timed(batch, numbers, keys, given)
 
     def compute(self, at: Any = None) -> Any:
         """The report of the span that ends with the pane holding `at`; by default, now."""
-        last = read_time(at) // self._step
-        panes = self._snapshot(last - self._length + 1, last)
-        return self._template._report_of(list(panes.values()))
+        last = step_of(at, self._step)
+        panes = self._ledger.settled().between(last - self._length + 1, last)
+        return self._template._with(self._empty.empty.merged(panes)).compute()
 
     def history(self) -> dict[float, Any]:
         """Each pane's report by its start in epoch seconds, oldest first. Idle steps have none."""
-        panes = self._snapshot().items()
+        panes = self._tallies(self._ledger.settled()).items()
         return {number * self._step / SECOND: pane.compute() for number, pane in panes}
 
     def rebin(self, bins: BinsSetting) -> Self:
@@ -162,9 +137,7 @@ class Window(Mergeable):
 
     def copy(self) -> Self:
         window = self.empty_like()
-        with self._guard.lock:
-            window._dropped = self._dropped
-            window._panes.update({number: pane.copy() for number, pane in self._panes.items()})
+        window._become(self)
         return window
 
     def empty_like(self) -> Self:
@@ -175,27 +148,20 @@ class Window(Mergeable):
 
     def _mapped(self, change: Callable[[Any], Any]) -> Self:
         """A new window with its template and each pane changed."""
-        window = self._over(change(self._template))
-        with self._guard.lock:
-            window._dropped, panes = self._dropped, self._snapshot()
-        window._panes.update({number: change(pane) for number, pane in panes.items()})
+        panes = self._ledger.settled()
+        changed = {number: change(pane) for number, pane in self._tallies(panes).items()}
+        return self._over(change(self._template))._holding(changed, panes.dropped)
+
+    def _tallies(self, panes: Panes) -> dict[int, Any]:
+        """Each pane as a tally like the template, by its number."""
+        return {number: self._template._with(pane) for number, pane in panes.by_key().items()}
+
+    def _holding(self, tallies: Mapping[int, Any], dropped: int) -> Self:
+        """A window like this one that holds only these panes."""
+        window = self.empty_like()
+        panes = self._empty.holding({n: pane._ledger.current() for n, pane in tallies.items()})
+        window._ledger.replace(replace(panes, dropped=dropped))
         return window
-
-    def _snapshot(self, first: int | None = None, last: int | None = None) -> dict[int, Any]:
-        """Settled copies of these panes."""
-        with self._guard.lock:
-            return {n: self._panes[n]._settled_copy() for n in self._panes.irange(first, last)}
-
-    def _evidence(self) -> Evidence | None:
-        return self._panes.peekitem()[1]._evidence() if self._panes else None
-
-    def _expired(self, numbers: Sequence[int]) -> set[int]:
-        now = read_time(None) // self._step
-        return set(retention.expired(sorted({*numbers}), now, self._length, self._step))
-
-    def _keep(self, panes: dict[int, Any], leaving: set[int], dropped: int) -> None:
-        kept = SortedDict({n: pane for n, pane in panes.items() if n not in leaving})
-        self._panes, self._dropped = kept, self._dropped + dropped
 
     def _check_settings(self, other: Self) -> None:
         self._template._check_mergeable(other._template)
@@ -203,28 +169,19 @@ class Window(Mergeable):
         base.check_same("step", self.step, other.step)
 
     def _absorb(self, others: Sequence[Self]) -> None:
-        copies = [other.copy() for other in others]
-        with self._guard.lock:
-            windows = [self, *copies]
-            Evidence.check_alike(window._evidence() for window in windows)
-            leaving = self._expired([number for window in windows for number in window._panes])
-            panes = dict(self._panes)
-            for number in {n for copy in copies for n in copy._panes} - leaving:
-                panes[number] = base.merge(w._panes[number] for w in windows if number in w._panes)
-            self._keep(panes, leaving, sum(copy._dropped for copy in copies))
+        self._ledger.absorb([other._ledger.current() for other in others])
 
     def _become(self, other: Self) -> None:
-        with self._guard.lock:
-            self._panes, self._dropped = other._panes, other._dropped
+        self._ledger.replace(other._ledger.current())
 
     def _dump(self, section: Section) -> dict[str, Any]:
-        with self._guard.lock:
-            dropped, panes = self._dropped, self._snapshot()
+        held = self._ledger.settled()
+        panes = self._tallies(held)
         return {
             "template": base.dump(self._template, section / "template"),
             "span": self.span,
             "step": self.step,
-            "dropped": dropped,
+            "dropped": held.dropped,
             "numbers": list(panes),
             "panes": [pane._dump_rows(section / "panes" / n) for n, pane in panes.items()],
         }
@@ -242,19 +199,24 @@ class Window(Mergeable):
         codec.require(
             in_range and len(set(numbers)) == len(numbers) == len(panes), "panes are wrong"
         )
-        window._dropped = codec.field(fields, "dropped", int)
-        codec.require(window._dropped >= 0, "the count of dropped rows is negative")
-        for number, pane in zip(numbers, panes, strict=True):
-            window._panes[number] = template._with_rows(pane, section / "panes" / number)
-        kinds = {pane._evidence() for pane in window._panes.values()}
+        dropped = codec.field(fields, "dropped", int)
+        codec.require(dropped >= 0, "the count of dropped rows is negative")
+        tallies = {
+            number: template._with_rows(pane, section / "panes" / number)
+            for number, pane in zip(numbers, panes, strict=True)
+        }
+        kinds = {pane._evidence() for pane in tallies.values()}
         codec.require(len(kinds) < 2 and None not in kinds, "a pane is empty, or unlike the others")
-        return window
+        return window._holding(tallies, dropped)
 
     def __eq__(self, other: object) -> bool:
         """Whether both hold the same rows. `dropped` depends on their order, and is left out."""
         if not isinstance(other, Window):
             return NotImplemented
-        ours, theirs = ((w._template, w._step, w._length, w._snapshot()) for w in (self, other))
+        ours, theirs = (
+            (w._template, w._step, w._length, w._tallies(w._ledger.settled()))
+            for w in (self, other)
+        )
         return ours == theirs
 
     __hash__ = None  # type: ignore[assignment]
@@ -264,27 +226,3 @@ class Window(Mergeable):
 
 
 AnyTally = Tally | Sliced | Window
-
-
-def _forked(pane: Any) -> Any:
-    twin = object.__new__(type(pane))
-    vars(twin).update(vars(pane), _ledger=pane._ledger.forked())
-    return twin
-
-
-def _by_pane(checked: Any, count: int, numbers: int | Array) -> dict[int, tuple[Any, int]]:
-    """Each pane's part of a batch, and its number of rows."""
-    if isinstance(numbers, int):
-        return {numbers: (checked, count)}
-    first, last = int(numbers.min()), int(numbers.max())
-    if last - first < count:
-        distinct, groups = [*range(first, last + 1)], numbers - first
-    else:
-        values, groups = np.unique(numbers, return_inverse=True)
-        distinct = values.tolist()
-    is_keyed = isinstance(checked, KeyedBatch)
-    parts = split_by(checked.batch if is_keyed else checked, groups.astype(np.int32), len(distinct))
-    return {
-        distinct[group]: (checked.part(rows) if is_keyed else rows, len(rows.labels))
-        for group, rows in parts.items()
-    }

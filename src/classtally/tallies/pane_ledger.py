@@ -1,0 +1,149 @@
+"""The ledger of a Window, which also opens and closes panes and gives each row its own."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from classtally.errors import InputError, MergeError
+from classtally.inputs.batch import Batch
+from classtally.inputs.distinct import factorize_array, spread
+from classtally.inputs.keys import Key, KeyFinder
+from classtally.inputs.times import find_steps, step_of
+from classtally.state.groups import Panes
+from classtally.state.state import Evidence
+from classtally.tallies import retention, slice_ledger
+from classtally.tallies.ledger import Given, Ledger
+
+
+class _Cells(NamedTuple):
+    """The slices of panes that a batch has rows for: each one's pane number, and its key."""
+
+    numbers: list[int]
+    keys: list[Key]
+
+    def positions(self, panes: Panes) -> list[int | None]:
+        """Of each key in its own pane."""
+        known = {n: panes.states[panes.positions[n]].positions for n in {*self.numbers}}
+        return list(map(dict.get, map(known.__getitem__, self.numbers), self.keys))
+
+
+class PaneLedger(Ledger[Panes]):
+    """Rows wait with their pane's position, so none may wait while panes open or close.
+
+    `max_slices` is None unless the panes are sliced.
+    """
+
+    def __init__(self, panes: Panes, length: int, step: int, max_slices: int | None) -> None:
+        self._length, self._step, self._max_slices = length, step, max_slices
+        self._finder = KeyFinder()
+        super().__init__(panes, 1 if max_slices is None else slice_ledger.SCALE)
+
+    @property
+    def dropped(self) -> int:
+        return self._books.state.dropped
+
+    def offer_timed(self, labels: Any, scores: Any, at: Any, by: Any) -> bool:
+        """Try the short way in, which takes a run of open panes, or known keys of one."""
+        with self.lock:
+            panes, _, tray = self._books
+            if tray is None or (steps := find_steps(at, self._step)) is None:
+                return False
+            first, last, offsets = steps
+            position = panes.positions.get(first)
+            if position is None or panes.positions.get(last) != position + last - first:
+                return False
+            if self._max_slices is None:
+                return by is None and self.offer(labels, scores, None, offsets + position)
+            if first != last:
+                return False
+            slices = self._finder.find(by, panes.states[position].positions)
+            return slices is not None and self.offer(labels, scores, slices, offsets + position)
+
+    def record_timed(self, batch: Batch, numbers: list[int], keys: list[Key], given: Given) -> None:
+        """Add a checked batch whose `panes` and `slices` are indices into `numbers` and `keys`."""
+        with self.lock:
+            self._admit(batch)
+            held = self._books.state.positions
+            new = {number for number in numbers if number not in held}
+            leaving = self._expired([*held, *new]) if new else set()
+            kept, cells = _cells(_in_time(batch, numbers, leaving), numbers, keys)
+            dropped = self.dropped + len(batch.labels) - len(kept.labels)
+            if leaving == new:  # No pane opens or closes.
+                self._restate(lambda panes: self._with_room(panes, cells))
+                self.record(_placed(kept, numbers, cells, self._books.state), given)
+                if new:
+                    self._restate(lambda panes: replace(panes, dropped=dropped))
+                return
+            panes = self._with_room(self.current().with_keys(new).without(leaving), cells)
+            panes = panes.added(_placed(kept, numbers, cells, panes))
+            if held and (at := panes.positions.get(held.peekitem()[0])) is not None:
+                # What was the newest is nearly done, so free its buffers.
+                panes = panes.with_states({at: panes.states[at].settled()})
+            self.replace(replace(panes, dropped=dropped))
+
+    def absorb(self, others: Sequence[Panes]) -> None:
+        with self.lock:
+            windows = [self.current(), *others]
+            Evidence.check_alike(panes.evidence for panes in windows if panes.count)
+            leaving = self._expired([number for panes in windows for number in panes.positions])
+            ours, *theirs = (panes.without(leaving) for panes in windows)
+            merged = ours.merged(theirs)
+            if self._max_slices is not None:
+                for slices in merged.states:
+                    slice_ledger.check_room(slices, self._max_slices, MergeError)
+            self.replace(replace(merged, dropped=sum(panes.dropped for panes in windows)))
+
+    def _expired(self, numbers: list[int]) -> set[int]:
+        now = step_of(None, self._step)
+        return set(retention.expired(sorted({*numbers}), now, self._length, self._step))
+
+    def _with_room(self, panes: Panes, cells: _Cells) -> Panes:
+        """The panes, with an empty slice for each new cell."""
+        if self._max_slices is None or None not in (found := cells.positions(panes)):
+            return panes
+        new: dict[int, list[Key]] = {}
+        for number, key, position in zip(*cells, found, strict=True):
+            if position is None:
+                new.setdefault(panes.positions[number], []).append(key)
+        wider = {at: panes.states[at].with_keys(keys) for at, keys in new.items()}
+        for slices in wider.values():
+            slice_ledger.check_room(slices, self._max_slices, InputError)
+        return panes.with_states(wider)
+
+    def _scores_worth_waiting_for(self, state: Panes) -> int:
+        if self._max_slices is None or not state.states:
+            return super()._scores_worth_waiting_for(state)
+        # The newest pane may have only begun.
+        return max(map(slice_ledger.worth_waiting_for, state.states[-2:]))
+
+
+def _in_time(batch: Batch, numbers: list[int], leaving: set[int]) -> Batch:
+    if leaving.isdisjoint(numbers):
+        return batch
+    assert batch.panes is not None
+    rows = np.flatnonzero(spread([number not in leaving for number in numbers], batch.panes))
+    return batch.mapped(lambda array: array.take(rows, axis=0))
+
+
+def _cells(batch: Batch, numbers: list[int], keys: list[Key]) -> tuple[Batch, _Cells]:
+    """The cells that occur, and the batch with indices into them as its `slices`."""
+    if batch.slices is None or batch.panes is None or not batch.slices.size:
+        return batch, _Cells([], [])
+    if len(numbers) == 1:
+        return batch, _Cells(numbers * len(keys), keys)
+    count = len(keys)
+    indices, codes = factorize_array(batch.panes * np.int64(count) + batch.slices)
+    cells = _Cells([numbers[c // count] for c in codes], [keys[c % count] for c in codes])
+    return replace(batch, slices=indices), cells
+
+
+def _placed(batch: Batch, numbers: list[int], cells: _Cells, panes: Panes) -> Batch:
+    """The batch with positions in place of indices."""
+    assert batch.panes is not None
+    positions, slices = panes.positions, batch.slices
+    if slices is not None:
+        slices = spread(cells.positions(panes), slices)
+    found = [positions.get(number, -1) for number in numbers]
+    return replace(batch, slices=slices, panes=spread(found, batch.panes))
