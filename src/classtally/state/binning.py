@@ -21,7 +21,10 @@ _MOST_BINS = 1 << 16
 # The dense table has up to this many cells for each bin that it starts with.
 _CELLS_PER_BIN = 6
 # New bins repay a dense table from this many scores a bin.
-_SEEDED_FROM = 4
+_GUESSED_FROM = 3
+# Their cells are guessed from a sample that fills about this many, and the guess is then checked.
+_SAMPLE_CELLS = 256
+_SAMPLED_PER_BIN = 4
 _BLOCK = 512
 _LOWEST_CODE = -(1 << 63) + 1
 
@@ -46,28 +49,38 @@ def absorb(old: Sequence[Bins], runs: Sequence[Run], folded: bool, limit: int) -
 
 
 def _add_unsorted(bins: Bins, negatives: Side, positives: Side, folded: bool, limit: int) -> Bins:
-    size = negatives[0].size + positives[0].size
-    landmarks = bins.table[LOW]  # a score in each cell that is known to be occupied
-    if not landmarks.size and size > _SEEDED_FROM * limit and limit <= _MOST_BINS:
-        share = 2 * limit / size  # enough to find where the cells lie
-        seeds = np.concatenate([s[: int(s.size * share)] for s, _ in (negatives, positives)])
-        seeds.sort()
-        landmarks, shift = _one_a_cell(seeds, folded, bins.shift, limit)
-        bins = Bins(bins.table, shift)
-    rest = [
-        (np.empty_like(scores), np.empty_like(weights))
-        for scores, weights in (negatives, positives)
-    ]
-    if 0 < landmarks.size <= min(size, _MOST_BINS):
-        table, *left = _sift(*bins, landmarks, folded, negatives, positives, *rest)
-        rest = [(scores[:n], weights[:n]) for (scores, weights), n in zip(rest, left, strict=True)]
-        bins = Bins(table, bins.shift)
-    else:
-        for copies, originals in zip(rest, (negatives, positives), strict=True):
-            copies[0][:], copies[1][:] = originals
-    for scores, weights in rest:
-        sort_together(scores, weights)
-    return grid.add_scores(bins, rest[0], rest[1], folded, limit)
+    size, sides = negatives[0].size + positives[0].size, (negatives, positives)
+    if 0 < bins.table.shape[1] <= min(size, _MOST_BINS):
+        return _add_densely(bins, bins.table[LOW], 1, sides, folded, limit)
+    if not bins.table.size and size > _GUESSED_FROM * limit and limit <= _MOST_BINS:
+        # A sample of one score in 2**k fills about as many cells in 2**k, each 2**k times as wide.
+        k = max(limit // _SAMPLE_CELLS, 1).bit_length() - 1
+        stride = max(size // (_SAMPLED_PER_BIN * limit), 1) << k
+        sample = np.concatenate([scores[::stride] for scores, _ in sides])
+        sample.sort()
+        landmarks, shift = _one_a_cell(sample, folded, k, (limit + limit // 4) >> k)
+        guess = Bins(bins.table, shift - k)
+        table = _add_densely(guess, landmarks, 1 << k, sides, folded, limit).table
+        if grid.is_finest(guess := grid.restore(table, folded), folded, limit):
+            return guess
+    return _add_sorting(bins, [(s.copy(), w.copy()) for s, w in sides], folded, limit)
+
+
+def _add_densely(
+    bins: Bins, landmarks: Array, scale: int, sides: Sequence[Side], folded: bool, limit: int
+) -> Bins:
+    """Each of the ascending `landmarks` lies among about `scale` cells that will be occupied."""
+    rest = [(np.empty_like(scores), np.empty_like(weights)) for scores, weights in sides]
+    table, *left = _sift(*bins, landmarks, scale, folded, *sides, *rest)
+    rest = [(scores[:n], weights[:n]) for (scores, weights), n in zip(rest, left, strict=True)]
+    return _add_sorting(Bins(table, bins.shift), rest, folded, limit)
+
+
+def _add_sorting(bins: Bins, sides: Sequence[Side], folded: bool, limit: int) -> Bins:
+    for scores, weights in sides:
+        if scores.size > 1:
+            sort_together(scores, weights)
+    return grid.add_scores(bins, sides[0], sides[1], folded, limit)
 
 
 @kernel
@@ -85,6 +98,7 @@ def _sift(
     table: Array,
     shift: int,
     landmarks: Array,
+    scale: int,
     folded: bool,
     negatives: Side,
     positives: Side,
@@ -101,8 +115,8 @@ def _sift(
         keys[i] = code(landmarks[i], folded) >> shift
         below_zero += keys[i] < 0
     lowest = _LOWEST_CODE >> shift
-    first, first_size = _window(keys[:below_zero], lowest, -1)
-    second, second_size = _window(keys[below_zero:], 0, -(lowest + 1))
+    first, first_size = _window(keys[:below_zero], scale, lowest, -1)
+    second, second_size = _window(keys[below_zero:], scale, 0, -(lowest + 1))
     windows = first, first_size, second, second_size
     cells = np.empty((first_size + second_size + 1, 4))  # The last stands for all others.
     for at in range(len(cells)):
@@ -116,11 +130,12 @@ def _sift(
 
 
 @kernel
-def _window(keys: Array, lowest: int, highest: int) -> tuple[int, int]:
+def _window(keys: Array, scale: int, lowest: int, highest: int) -> tuple[int, int]:
     """The first key and the size of a window around the middle of these."""
     if not keys.size:
         return 0, 0
-    middle, reach, margin = keys[keys.size // 2], _CELLS_PER_BIN // 2 * keys.size, keys.size // 4
+    bins = scale * keys.size
+    middle, reach, margin = keys[keys.size // 2], _CELLS_PER_BIN // 2 * bins, bins // 4
     down = min(min(middle - keys[0], reach) + margin, middle - lowest)
     up = min(min(keys[-1] - middle, reach) + margin, highest - middle)
     return middle - down, down + up + 1

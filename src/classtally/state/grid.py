@@ -54,6 +54,11 @@ def restore(table: Array, folded: bool) -> Bins:
     return Bins(table, _widest_bin(table, folded))
 
 
+def is_finest(bins: Bins, folded: bool, limit: int) -> bool:
+    """Whether the next finer grid, which halves every cell, would be over the limit."""
+    return not bins.shift or bins.table.shape[1] + _count_straddling(*bins, folded) > limit
+
+
 def _bin_stretches(
     scores: Array, weights: Array, side: int, folded: bool, shift: int, limit: int
 ) -> Bins:
@@ -92,6 +97,15 @@ def _widest_bin(table: Array, folded: bool) -> int:
     for i in range(table.shape[1]):
         changed |= code(table[LOW, i], folded) ^ code(table[HIGH, i], folded)
     return min(_bit_length(np.uint64(changed)), 63)
+
+
+@kernel
+def _count_straddling(table: Array, shift: int, folded: bool) -> int:
+    """How many bins have scores in both halves of their cell."""
+    count = 0
+    for i in range(table.shape[1]):
+        count += (code(table[LOW, i], folded) ^ code(table[HIGH, i], folded)) >> (shift - 1) != 0
+    return count
 
 
 @kernel

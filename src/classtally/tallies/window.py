@@ -40,7 +40,8 @@ class Window(Mergeable):
                 f"Window takes a Binary, Multiclass, Multilabel or Sliced, not "
                 f"{base.what_is(tally)}"
             )
-        self._template: Any = as_template(tally) if isinstance(tally, Tally) else tally.empty_like()
+        self._plain = as_template(tally) if isinstance(tally, Tally) else tally._template
+        self._template: Any = self._plain if isinstance(tally, Tally) else tally.empty_like()
         self._step = read_duration("step", step)
         self._length, rest = divmod(read_duration("span", span), self._step)
         if rest or not 1 <= self._length <= MAX_PANES:
@@ -48,7 +49,6 @@ class Window(Mergeable):
                 f"span must be a whole number of steps, from 1 to {MAX_PANES:,}; span={span!r} and "
                 f"step={step!r} are not"
             )
-        self._plain: Tally = getattr(self._template, "_template", self._template)
         self._empty = Panes(self._template._ledger.current(), SortedDict(), ())
         max_slices = tally.max_slices if isinstance(tally, Sliced) else None
         self._ledger = PaneLedger(self._empty, self._length, self._step, max_slices)
