@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -118,6 +118,8 @@ class State:
         width = batch.labels.size // max(rows, 1) if batch.scores is None else settings.columns
         size = _PIECE_COUNTED if batch.scores is None or settings.bins == "off" else PIECE_SCORES
         count = min(max(round(rows * width / size), 1), max(rows // PIECE_ROWS, 1), rows)
+        if count == 1:
+            return self.merged([_state_of(settings, batch)])
         if 2 < count < _PIECES_AT_ONCE:  # An odd piece would keep all threads but one waiting.
             count -= count % 2
         pieces = [
@@ -136,23 +138,21 @@ class State:
         states = [state for state in (self, *others) if state.count]
         if not states:
             return self
-        first, *rest = states
-        Evidence.check_alike(state.evidence for state in states)
-        count = sum(state.count for state in states)
+        first, rest = states[0], states[1:]
+        count, weighted, overruled = first.count, first.weighted, first.overruled
+        precision, sums = first.precision, first.sums
+        for state in rest:
+            first.evidence._check_same(state.evidence, MergeError)
+            count, precision = count + state.count, _wider(precision, state.precision)
+            weighted, overruled = weighted or state.weighted, overruled or state.overruled
+            sums = {name: ours.merged(state.sums[name]) for name, ours in sums.items()}
         limit = self.settings.bin_limit(count)
-        return State(
-            self.settings,
-            count,
-            first.evidence,
-            any(state.weighted for state in states),
-            any(state.overruled for state in states),
-            reduce(_wider, (state.precision for state in states)),
-            {name: reduce(Sums.merged, (s.sums[name] for s in states)) for name in first.sums},
-            {
-                name: histograms.merged([other.histograms[name] for other in rest], limit)
-                for name, histograms in first.histograms.items()
-            },
-        )
+        histograms = {
+            name: ours.merged([state.histograms[name] for state in rest], limit)
+            for name, ours in first.histograms.items()
+        }
+        flags = weighted, overruled
+        return State(self.settings, count, first.evidence, *flags, precision, sums, histograms)
 
     def settled(self) -> "State":
         """The same state with no work left waiting, as reading and saving need it."""

@@ -31,7 +31,7 @@ class Sums(NamedTuple):
     @classmethod
     def of_dense(cls, values: Array) -> "Sums":
         flat = values.ravel()
-        cells = np.flatnonzero(flat != 0)
+        (cells,) = (flat != 0).nonzero()
         return cls(flat.size, Entries(cells, flat.take(cells).astype(np.float64, copy=False)))
 
     @classmethod
@@ -47,7 +47,8 @@ class Sums(NamedTuple):
         return 16 * (self.totals.cells.size + self.loose_size)
 
     def merged(self, other: "Sums") -> "Sums":
-        small, large = sorted((self, other), key=lambda sums: sums.totals.cells.size)
+        is_small = self.totals.cells.size <= other.totals.cells.size
+        small, large = (self, other) if is_small else (other, self)
         loose = self.loose + other.loose + ((small.totals,) if small.totals.cells.size else ())
         loose_size = self.loose_size + other.loose_size + small.totals.cells.size
         both = Sums(self.size, large.totals, loose, loose_size)
