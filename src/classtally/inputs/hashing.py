@@ -27,9 +27,10 @@ class Table:
         self._heads = np.empty((room, words - 1), np.uint64) if words > 1 else None
         self._count = 0
 
-    def number(self, array: Array) -> Array | None:
+    def number(self, array: Array, out: Array | None = None) -> Array | None:
         """Each entry's number, new ones getting the next; None if one does not fit."""
-        units, numbers = for_kernel(array).view(self._unit), np.empty(array.size, np.int32)
+        units = for_kernel(array).view(self._unit)
+        numbers = np.empty(array.size, np.int32) if out is None else out
         count = _number(units, self._slots, self._tails, self._heads, self._count, numbers)
         if count < 0:
             return None

@@ -11,6 +11,7 @@ from classtally.inputs.arrays import as_array, is_tensor
 from classtally.inputs.distinct import Factors, factorize_array, factorize_column
 from classtally.inputs.hashing import Table
 from classtally.inputs.rows import Rows
+from classtally.inputs.tray import Positions, Tray
 from classtally.kernels import Array
 
 Key = str | int | bool | float
@@ -22,7 +23,7 @@ class KeyFinder:
     def __init__(self) -> None:
         self._known: tuple[Mapping[Key, int], dict[np.dtype[Any], Table | None]] = {}, {}
 
-    def find(self, by: Any, positions: Mapping[Key, int]) -> int | Array | None:
+    def find(self, by: Any, positions: Mapping[Key, int], tray: Tray) -> Positions:
         """`positions` must be in their own order, and never change."""
         if type(by) is not np.ndarray:
             if not is_tensor(by):
@@ -35,7 +36,8 @@ class KeyFinder:
         tables = self._known[1]
         if (dtype := by.dtype) not in tables:
             tables[dtype] = _table(list(positions), dtype)
-        return table.number(by) if (table := tables[dtype]) else None
+        table, out = tables[dtype], tray.next_slices(by.size)
+        return table.number(by, out) if table and out.size == by.size else None
 
 
 def _table(keys: list[Key], dtype: np.dtype[Any]) -> Table | None:

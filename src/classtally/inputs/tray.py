@@ -87,6 +87,11 @@ class Tray:
         self.filled += rows
         return rows
 
+    def next_slices(self, rows: int) -> Array:
+        """Where the next rows' slices go, so that they need no copy. It may be too short."""
+        assert self._held.slices is not None
+        return self._held.slices[self.filled : self.filled + rows]
+
     def contents(self) -> Batch:
         """The rows taken, as views."""
         return self._held.take(slice(self.filled))

@@ -58,7 +58,7 @@ class PaneLedger(Ledger[Panes]):
                 return by is None and self.offer(labels, scores, None, offsets + position)
             if first != last:
                 return False
-            slices = self._finder.find(by, panes.states[position].positions)
+            slices = self._finder.find(by, panes.states[position].positions, tray)
             return slices is not None and self.offer(labels, scores, slices, offsets + position)
 
     def record_timed(self, batch: Batch, numbers: list[int], keys: list[Key], given: Given) -> None:

@@ -29,7 +29,7 @@ class SliceLedger(Ledger[Slices]):
             slices, _, tray = self._books
             if tray is None:
                 return False
-            found = self._finder.find(by, slices.positions)
+            found = self._finder.find(by, slices.positions, tray)
             return found is not None and self.offer(labels, scores, found)
 
     def record_keyed(self, batch: Batch, keys: list[Key], given: Given) -> None:
