@@ -1,5 +1,7 @@
 """Inputs that take a faster way than the rest, against the plain answer."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 import sklearn.metrics as sk
@@ -45,13 +47,19 @@ def test_logits_of_any_width(classes):
     assert report.brier().value == pytest.approx(brier, 1e-12)
 
 
+@pytest.mark.parametrize("classes", [70, 600])
 @pytest.mark.parametrize("column", [0, 31, 69])
 @pytest.mark.parametrize(
     ("value", "others", "message"),
-    [(np.nan, 1, "is nan"), (np.inf, 1, "no defined softmax"), (-np.inf, -np.inf, "no defined")],
+    [
+        (np.nan, 1, "is nan"),
+        (-np.nan, 1, "is nan"),
+        (np.inf, 1, "no defined softmax"),
+        (-np.inf, -np.inf, "no defined"),
+    ],
 )
-def test_wide_logits_are_checked(value, others, message, column):
-    logits, tally = np.zeros((3, 70), np.float32), ct.Multiclass(70, score_type="logit")
+def test_wide_logits_are_checked(value, others, message, column, classes):
+    logits, tally = np.zeros((3, classes), np.float32), ct.Multiclass(classes, score_type="logit")
     logits[1] = others
     logits[1, column] = value
     with pytest.raises(ct.InputError, match=rf"scores\[1, .*{message}"):
@@ -95,3 +103,76 @@ def test_the_first_highest_of_many_probabilities_is_predicted(odd, classes, dtyp
         scores[299, -1] = bad
         with pytest.raises(ct.InputError, match=rf"scores\[299, {classes - 1}\]"):
             tally.update(np.zeros(300, int), scores)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("classes", [6, 16, 37, 600])
+@pytest.mark.parametrize("top_k", [None, 5])
+@pytest.mark.parametrize(
+    ("score_type", "pool"),
+    [
+        ("probability", [0.0, 0.25, 1.0]),
+        ("probability", [-0.0, 0.0, -1e-4, 1.0005]),
+        ("logit", [-np.inf, -2.0, -1e-40, -0.0, 0.0]),
+        ("logit", [-3.0, -2.0, -1.0]),
+        ("raw", [-np.inf, -1.0, 2.0, np.inf]),
+    ],
+)
+def test_top_columns_and_ranks_of_tied_scores(score_type, pool, top_k, classes, dtype):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(0, classes, 200)
+    rare = rng.random((200, classes)) < 4 / classes
+    scores = np.where(rare, rng.choice(pool, rare.shape), pool[0]).astype(dtype)
+    scores[:, 3] = pool[1]
+    tally = ct.Multiclass(classes, score_type=score_type, top_k=top_k, bins="off")
+    for _ in range(3):  # The later ones take the tray.
+        tally.update(labels, scores)
+    tally.update(labels.tolist(), scores)
+    report, own = tally.compute(), scores[np.arange(200), labels, None]
+    expected = sk.confusion_matrix(labels, scores.argmax(1), labels=range(classes))
+    np.testing.assert_array_equal(report.confusion_matrix(), 4 * expected)
+    if top_k:
+        shares = (top_k - (scores > own).sum(1)) / (scores == own).sum(1)
+        assert report.top_k_accuracy().value == pytest.approx(shares.clip(0, 1).mean())
+
+
+def spiky(rng, size):
+    return np.where(rng.random(size) < 0.9, rng.choice([0.1, 0.9], size), rng.random(size))
+
+
+@pytest.mark.parametrize("bins", [16, 700, 4096])
+@pytest.mark.parametrize("per_bin", [3.1, 40])
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda rng, size: rng.random(size),
+        lambda rng, size: np.sort(rng.random(size)),
+        lambda rng, size: np.exp(-30 * rng.random(size)),
+        lambda rng, size: rng.integers(0, 600, size) / 600,
+        lambda rng, size: rng.integers(0, 3000, size) / 3000,
+        lambda rng, size: rng.integers(0, 600, size) / 600 + 1e-9 * rng.integers(0, 5, size),
+        lambda rng, size: np.full(size, 0.3),
+        spiky,
+    ],
+)
+def test_a_guess_at_the_cells_changes_no_bin(draw, per_bin, bins):
+    rng, size = np.random.default_rng(0), int(per_bin * bins)
+    labels, scores = rng.random(size) < 0.3, draw(rng, size)
+    binned, exact = ct.Binary(bins=bins), ct.Binary(bins="exact")
+    for _ in range(2):
+        for tally in (binned, exact):
+            tally.update(labels, scores)
+        assert binned == exact.rebin(bins)
+        scores = rng.random(size) if draw is spiky else scores + 1e-12
+
+
+@pytest.mark.parametrize("width", [1, 2, 3, 7, 8, 9, 16, 17, 70])
+@pytest.mark.parametrize("letter", ["b", "é", "\u0161", "\U0001f600"])  # U+0161 ends in "a"'s byte
+def test_text_keys_that_differ_in_one_letter(letter, width):
+    keys = ["a" * width] + ["a" * at + letter + "a" * (width - at - 1) for at in range(width)]
+    rng, tally, seen = np.random.default_rng(0), ct.Sliced(ct.Binary()), Counter()
+    for pool in [keys[:1]] * 3 + [keys] * 4:
+        by = rng.choice(pool, 300)
+        tally.update(np.ones(300, int), np.ones(300), by=by)
+        seen.update(by.tolist())
+    assert {key: report.count for key, report in tally.compute().items()} == seen

@@ -119,9 +119,19 @@ def test_a_child_forked_during_an_update_does_not_hang():
 
 
 @forks
-@pytest.mark.parametrize("more", [{}, {"by": np.array([4, 4])}])
+@pytest.mark.parametrize(
+    "more",
+    [
+        {},
+        {"by": np.array([4, 4])},
+        {"at": np.array([1.0, 2.0])},
+        {"by": np.array([4, 4]), "at": np.array([2.0, 2.0])},
+    ],
+)
 def test_a_signal_handler_may_save_in_the_middle_of_updates(small_limits, more):
-    tally, saved = ct.Sliced(ct.Binary(bins="exact")) if more else ct.Binary(), []
+    tally, saved = ct.Sliced(ct.Binary(bins="exact")) if "by" in more else ct.Binary(), []
+    if "at" in more:
+        tally = ct.Window(tally, span=3, step=1)
     small = {"labels": np.array([0, 1]), "scores": np.array([0.2, 0.8])} | more
     listed = {name: array.tolist() for name, array in small.items()}
     large = {name: np.tile(array, 250) for name, array in small.items()}
@@ -144,7 +154,8 @@ def test_a_signal_handler_may_save_in_the_middle_of_updates(small_limits, more):
         signal.signal(signal.SIGALRM, signal.SIG_IGN)
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, before)
-    report = tally.compute()[4] if more else tally.compute()
+    report = tally.compute(at=2) if "at" in more else tally.compute()
+    report = report[4] if "by" in more else report
     assert report.confusion_matrix().tolist() == [[29_900, 0], [0, 29_900]]
     assert saved
     assert all(ct.from_bytes(data).count % 2 == 0 for data in saved)

@@ -163,3 +163,64 @@ def test_settings_must_fit():
     with pytest.raises(ct.MergeError, match=r"step differ: 10\.0 and 5\.0"):
         window().merge(ct.Window(ct.Binary(), span=30, step=5))
     assert window(START).rebin(16) == window(START, tally=ct.Binary(bins=16))
+
+
+@pytest.mark.parametrize("limits", ["usual", "small"])
+@pytest.mark.parametrize("sliced", [False, True])
+@pytest.mark.parametrize("lateness", [0, 4, 15, 60])
+def test_runs_of_arrays_land_in_their_panes(lateness, sliced, limits, request):
+    if limits == "small":
+        request.getfixturevalue("small_limits")
+    rng, rows = np.random.default_rng(0), 4000
+    times = START + np.linspace(0, 130, rows) - rng.exponential(lateness, rows)
+    times = np.where(times // 10 % 7 == 3, times - 10, times).round(1)  # Some steps are idle.
+    labels, scores, keys = rng.integers(0, 2, rows), rng.random(rows), rng.geometric(0.4, rows)
+    keys += 100 * (times // 20 % 2).astype(int)
+    template = ct.Sliced(ct.Binary()) if sliced else ct.Binary(bins=4096)
+    tally, newest, dropped = window(tally=template), 0, 0
+    for number, part in enumerate(np.split(np.arange(rows), 200)):
+        if number % 9 == 4:
+            times[part] = times[part[0]]
+        at = times[part[0]] if number % 9 == 4 else times[part]
+        tally.update(labels[part], scores[part], at=at, by=keys[part] if sliced else None)
+        newest = max(newest, times[part].max() // 10)
+        dropped += np.count_nonzero(times[part] // 10 <= newest - 3)
+    assert tally.dropped == dropped
+    assert tally.count == np.count_nonzero(times // 10 > newest - 3)
+    for start, report in tally.history().items():
+        own, alone = times // 10 == start // 10, template.empty_like()
+        alone.update(labels[own], scores[own], **{"by": keys[own]} if sliced else {})
+        np.testing.assert_equal(report.to_dict(), alone.compute().to_dict())
+
+
+@pytest.mark.parametrize(
+    ("bad", "message"),
+    [
+        ({"at": np.array([START, np.nan])}, r"at\[1\] is nan"),
+        ({"at": np.array([np.nan, START])}, r"at\[0\] is nan"),
+        ({"at": np.array([START, -np.inf])}, r"at\[1\] is -inf"),
+        ({"at": np.full(1, START)}, "at has shape"),
+        ({"at": np.full(3, START)}, "at has shape"),
+        ({"at": np.array(["a", "b"])}, "epoch seconds"),
+        ({"by": "eu"}, "needs slices"),
+        ({"scores": np.array([0.5, 2])}, r"scores\[1\]"),
+    ],
+)
+def test_a_run_of_like_batches_is_still_checked(bad, message):
+    tally, good = window(), {"labels": np.array([0, 1]), "scores": np.ones(2), "at": START}
+    for _ in range(3):
+        tally.update(**good)
+    with pytest.raises(ct.InputError, match=message):
+        tally.update(**good | bad)
+    assert tally.compute(at=START).count == tally.count == 6
+
+
+def test_a_merge_keeps_each_pane_within_max_slices():
+    ours, theirs = (window(tally=ct.Sliced(ct.Binary(), max_slices=1)) for _ in range(2))
+    ours.update([1], [0.5], at=0, by="a")
+    theirs.update([1], [0.5], at=10, by="b")
+    ours.merge(theirs)
+    theirs.update([1], [0.5], at=0, by="c")
+    with pytest.raises(ct.MergeError, match="'c' is among the new keys"):
+        ours.merge(theirs)
+    assert ours.count == 2

@@ -25,6 +25,7 @@ class Batch:
     weights: Array | None  # (n,), positive float64
     precision: Precision  # of the scores as they were given; thresholds are rounded to it
     top: Array | None = None  # each row's highest column, if checking the scores found it
+    ranks: Array | None = None  # ... and where its label's column ranks, if the tally keeps that
     slices: Array | None = None  # each row's position among the slices of a Sliced
     panes: Array | None = None  # ... and among the panes of a Window
 
@@ -42,11 +43,11 @@ class Batch:
 
     def arrays(self) -> tuple[Any, ...]:
         rows = self.labels, self.scores, self.predictions, self.weights
-        return *rows, self.top, self.slices, self.panes
+        return *rows, self.top, self.ranks, self.slices, self.panes
 
     def _of(self, arrays: Sequence[Any]) -> "Batch":
-        labels, scores, predictions, weights, top, slices, panes = arrays
-        return Batch(labels, scores, predictions, weights, self.precision, top, slices, panes)
+        labels, scores, predictions, weights, *found = arrays
+        return Batch(labels, scores, predictions, weights, self.precision, *found)
 
 
 def concatenate(batches: Sequence[Batch]) -> Batch:

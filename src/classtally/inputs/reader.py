@@ -17,7 +17,7 @@ from classtally.inputs.scores import (
     valid_range,
 )
 from classtally.inputs.shapes import Layout, find_layout
-from classtally.inputs.top import checked_top_columns
+from classtally.inputs.top import Found, top_if_valid
 from classtally.inputs.vocabulary import Vocabulary
 from classtally.kernels import Array
 from classtally.settings import Settings
@@ -83,13 +83,13 @@ class BatchReader:
                 if ignored is not None:
                     predicted[ignored] = 0
                 self._check_known("predictions", predictions, predicted < 0, rows)
-        top = None
+        found: Found | None = None
         if given_scores is not None:
-            scores, top = self._read_scores(given_scores, rows, ignored)
+            scores, found = self._read_scores(given_scores, codes, rows, ignored)
             if self._binary and scores.shape[1] == 2:
                 where = partial(rows.describe, "scores", given_scores)
                 scores, precision = positive_class_scores(self._settings, scores, precision, where)
-        return Batch(codes, scores, predicted, weights, precision, top), rows
+        return Batch(codes, scores, predicted, weights, precision, *found or ()), rows
 
     def _flatten(
         self, name: str, given: Any, codes: Array, lowest: int, layout: Layout
@@ -163,9 +163,9 @@ class BatchReader:
         raise InputError(f"{what}, {remedy}")
 
     def _read_scores(
-        self, given: Array, rows: Rows, ignored: Array | None
-    ) -> tuple[Array, Array | None]:
-        """The kept scores, and each row's top column if checking them found it."""
+        self, given: Array, codes: Array, rows: Rows, ignored: Array | None
+    ) -> tuple[Array, Found | None]:
+        """The kept scores, and what checking them found."""
         scores = rows.layout.by_class(given)
         if rows.kept is not None:
             scores = rows.select(scores)
@@ -173,9 +173,9 @@ class BatchReader:
             scores = np.where(ignored, 0, scores)
         scores = for_kernel(scores)
         if self._settings.task == "multiclass":
-            top = checked_top_columns(scores, self._settings.score_type)
-            if top is not None:
-                return scores, top
+            found = top_if_valid(self._settings, codes, scores)
+            if found is not None:
+                return scores, found
         at = first_outside(scores, self._lowest, self._highest)
         if at >= 0:
             raise refuse_score(scores, at, partial(rows.describe, "scores", given))

@@ -40,8 +40,8 @@ class Tray:
     def __init__(self, settings: Settings, like: Batch, look: Look, rows: int) -> None:
         self._look: tuple[Any, ...] = tuple(look)
         self._is_narrow = look.score_dtype.itemsize < 4
-        # Its top columns are not kept, as later batches bring none.
-        first = replace(like, top=None)
+        # Later batches bring no top columns or ranks.
+        first = replace(like, top=None, ranks=None)
         self._held = first.mapped(lambda array: np.empty((rows, *array.shape[1:]), array.dtype))
         for held, array in zip(self._held.arrays(), first.arrays(), strict=True):
             if array is not None:

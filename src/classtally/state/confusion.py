@@ -156,7 +156,7 @@ def _count_matrix(labels: Array, predicted: Array, weights: Array | None, classe
     lanes = 4 if classes**2 <= _SMALL_MATRIX else 1
     cells = np.zeros((classes**2, lanes), np.int64 if weights is None else np.float64)
     _count_pairs(labels, predicted, weights, classes, cells.ravel(), lanes)
-    return np.asarray(cells.sum(axis=1))
+    return cells if lanes == 1 else np.asarray(cells.sum(axis=1))
 
 
 def _count_entries(labels: Array, predicted: Array, weights: Array | None) -> Array:

@@ -7,7 +7,6 @@ worked out once, at read time, and not summed in floats.
 import numpy as np
 
 from classtally.inputs.batch import Batch
-from classtally.kernels import Array, kernel
 from classtally.settings import Settings
 from classtally.state.sums import Sums
 
@@ -17,28 +16,14 @@ def cell_count(settings: Settings) -> int:
 
 
 def count(settings: Settings, batch: Batch) -> Sums:
-    scores = batch.scores
-    assert scores is not None
-    cells = np.empty(len(scores), np.int64)
-    _rank(batch.labels, scores, cells)
-    near_top = cells < cell_count(settings)
-    weights = None if batch.weights is None else batch.weights[near_top]
-    return Sums.of_entries(cell_count(settings), cells[near_top], weights)
+    assert batch.ranks is not None
+    size, weights = cell_count(settings), batch.weights
+    near_top = np.flatnonzero(batch.ranks < size)
+    weights = None if weights is None else weights.take(near_top)
+    return Sums.of_entries(size, batch.ranks.take(near_top), weights)
 
 
 def weight_in_top(settings: Settings, sums: Sums, k: int) -> float:
     cells, weights = sums.settled().totals
     above, tied = np.divmod(cells, len(settings.classes))
     return float((weights * np.clip((k - above) / (tied + 1), 0, 1)).sum())
-
-
-@kernel
-def _rank(labels: Array, scores: Array, cells: Array) -> None:
-    rows, columns = scores.shape
-    for row in range(rows):
-        own = scores[row, labels[row]]
-        above = tied = np.int32(0)  # Narrow integers add fastest.
-        for column in range(columns):
-            above = np.int32(above + (scores[row, column] > own))
-            tied = np.int32(tied + (scores[row, column] == own))
-        cells[row] = above * columns + tied - 1

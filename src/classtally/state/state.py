@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from classtally.errors import ClasstallyError, InputError, MergeError
 from classtally.inputs.batch import Batch, Precision
-from classtally.inputs.top import top_columns
+from classtally.inputs.top import with_top
 from classtally.kernels import parallel_map
 from classtally.settings import BinsSetting, Settings
 from classtally.state import calibration, confusion, logits, ranks, runs
@@ -115,8 +115,12 @@ class State:
     def added(self, batch: Batch) -> "State":
         """This state and the rows of a batch. It keeps no reference to the batch's scores."""
         rows, settings = len(batch.labels), self.settings
-        width = batch.labels.size // max(rows, 1) if batch.scores is None else settings.columns
-        size = _PIECE_COUNTED if batch.scores is None or settings.bins == "off" else PIECE_SCORES
+        only_counts = batch.scores is None or settings.bins == "off"
+        # Once the top columns are found, counting needs the scores no more.
+        is_scanned = only_counts and batch.top is not None and not settings.calibration
+        reads_scores = batch.scores is not None and not is_scanned
+        width = settings.columns if reads_scores else batch.labels.size // max(rows, 1)
+        size = _PIECE_COUNTED if only_counts else PIECE_SCORES
         count = min(max(round(rows * width / size), 1), max(rows // PIECE_ROWS, 1), rows)
         if count == 1:
             return self.merged([_state_of(settings, batch)])
@@ -199,7 +203,7 @@ def _state_of(settings: Settings, batch: Batch) -> State:
     if batch.weights is not None and (batch.weights == 1).all():
         batch = replace(batch, weights=None)
     if settings.task == "multiclass" and batch.scores is not None and batch.top is None:
-        batch = replace(batch, top=top_columns(batch.scores))
+        batch = with_top(settings, batch)
     blank = State.blank(settings, len(batch.labels), Evidence.of(settings, batch))
     counters = {
         "confusion": confusion.count,
