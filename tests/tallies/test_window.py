@@ -1,4 +1,5 @@
 import time
+from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -172,8 +173,8 @@ def test_runs_of_arrays_land_in_their_panes(lateness, sliced, limits, request):
     if limits == "small":
         request.getfixturevalue("small_limits")
     rng, rows = np.random.default_rng(0), 4000
-    times = START + np.linspace(0, 130, rows) - rng.exponential(lateness, rows)
-    times = np.where(times // 10 % 7 == 3, times - 10, times).round(1)  # Some steps are idle.
+    times = START + (np.linspace(0, 130, rows) - rng.exponential(lateness, rows)).round(1)
+    times = np.where(times // 10 % 7 == 3, times - 10, times)  # Some steps are idle.
     labels, scores, keys = rng.integers(0, 2, rows), rng.random(rows), rng.geometric(0.4, rows)
     keys += 100 * (times // 20 % 2).astype(int)
     template = ct.Sliced(ct.Binary()) if sliced else ct.Binary(bins=4096)
@@ -185,6 +186,10 @@ def test_runs_of_arrays_land_in_their_panes(lateness, sliced, limits, request):
         tally.update(labels[part], scores[part], at=at, by=keys[part] if sliced else None)
         newest = max(newest, times[part].max() // 10)
         dropped += np.count_nonzero(times[part] // 10 <= newest - 3)
+        if number % 10 == 9:
+            steps = Counter(times[: part[-1] + 1] // 10)
+            counts = {at // 10: getattr(r, "overall", r).count for at, r in tally.history().items()}
+            assert counts == {step: n for step, n in steps.items() if step > newest - 3}
     assert tally.dropped == dropped
     assert tally.count == np.count_nonzero(times // 10 > newest - 3)
     for start, report in tally.history().items():

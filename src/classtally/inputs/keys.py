@@ -37,7 +37,7 @@ class KeyFinder:
         if (dtype := by.dtype) not in tables:
             tables[dtype] = _table(list(positions), dtype)
         table, out = tables[dtype], tray.next_slices(by.size)
-        return table.number(by, out) if table and out.size == by.size else None
+        return table.number(by, out) if table and out is not None else None
 
 
 def _table(keys: list[Key], dtype: np.dtype[Any]) -> Table | None:

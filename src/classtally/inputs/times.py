@@ -11,6 +11,7 @@ from classtally.errors import InputError
 from classtally.inputs.arrays import as_array, as_numbers, describe, for_kernel
 from classtally.inputs.distinct import Factors, factorize_array
 from classtally.inputs.rows import Rows
+from classtally.inputs.tray import Tray
 from classtally.kernels import Array, kernel
 from classtally.settings import real_number
 
@@ -55,7 +56,7 @@ def read_steps(at: Any, rows: Rows, step: int) -> Factors:
     return np.zeros(rows.kept_count(), np.int32), [one]
 
 
-def find_steps(at: Any, step: int) -> tuple[int, int, int | Array] | None:
+def find_steps(at: Any, step: int, tray: Tray) -> tuple[int, int, int | Array] | None:
     """The first and last step of some times, and each one's distance from the first.
 
     It declines whatever is unusual or wrong, which `read_steps` then reads or explains.
@@ -66,9 +67,8 @@ def find_steps(at: Any, step: int) -> tuple[int, int, int | Array] | None:
         seconds = _seconds(at)
     except InputError:
         return None
-    if seconds.ndim > 1 or not seconds.size:
+    if seconds.ndim > 1 or not seconds.size or (offsets := tray.next_panes(seconds.size)) is None:
         return None
-    offsets = np.empty(seconds.size, np.int32)
     first, last = _offsets(for_kernel(seconds.ravel()), step, offsets)
     return (first, last, offsets if seconds.ndim else 0) if first <= last else None
 

@@ -16,7 +16,8 @@ from classtally.settings import Settings
 
 _ndarray = np.ndarray
 
-# Of a batch among slices or panes, if the tray is for them: one for all rows, or one a row.
+# Of a batch among slices or panes, if the tray is for them: one for all its rows, or the tray's own
+# `next_slices` or `next_panes`, filled in.
 Positions = int | Array | None
 
 
@@ -87,10 +88,12 @@ class Tray:
         self.filled += rows
         return rows
 
-    def next_slices(self, rows: int) -> Array:
-        """Where the next rows' slices go, so that they need no copy. It may be too short."""
-        assert self._held.slices is not None
-        return self._held.slices[self.filled : self.filled + rows]
+    def next_slices(self, rows: int) -> Array | None:
+        """Where the next rows' slices go, so that they can be found in place; if there is room."""
+        return self._next(self._held.slices, rows)
+
+    def next_panes(self, rows: int) -> Array | None:
+        return self._next(self._held.panes, rows)
 
     def contents(self) -> Batch:
         """The rows taken, as views."""
@@ -101,6 +104,10 @@ class Tray:
         tray = copy.copy(self)
         tray.filled = 0
         return tray
+
+    def _next(self, held: Any, rows: int) -> Array | None:
+        stop = self.filled + rows
+        return held[self.filled : stop] if stop <= self.room else None
 
 
 def look_of(labels: Any, scores: Any, batch: Batch) -> Look | None:
@@ -127,10 +134,10 @@ def look_of(labels: Any, scores: Any, batch: Batch) -> Look | None:
 
 
 def _place(positions: int | Array, held: Any, start: int, rows: int) -> bool:
-    if isinstance(positions, int) or len(positions) == rows:
-        held[start : start + rows] = positions
-        return True
-    return False
+    if not isinstance(positions, int):
+        return len(positions) == rows
+    held[start : start + rows] = positions
+    return True
 
 
 @kernel

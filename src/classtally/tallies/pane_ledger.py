@@ -48,18 +48,19 @@ class PaneLedger(Ledger[Panes]):
         """Try the short way in, which takes a run of open panes, or known keys of one."""
         with self.lock:
             panes, _, tray = self._books
-            if tray is None or (steps := find_steps(at, self._step)) is None:
+            if tray is None or (steps := find_steps(at, self._step, tray)) is None:
                 return False
-            first, last, offsets = steps
+            first, last, found = steps
             position = panes.positions.get(first)
             if position is None or panes.positions.get(last) != position + last - first:
                 return False
+            found += position
             if self._max_slices is None:
-                return by is None and self.offer(labels, scores, None, offsets + position)
+                return by is None and self.offer(labels, scores, None, found)
             if first != last:
                 return False
             slices = self._finder.find(by, panes.states[position].positions, tray)
-            return slices is not None and self.offer(labels, scores, slices, offsets + position)
+            return slices is not None and self.offer(labels, scores, slices, found)
 
     def record_timed(self, batch: Batch, numbers: list[int], keys: list[Key], given: Given) -> None:
         """Add a checked batch whose `panes` and `slices` are indices into `numbers` and `keys`."""
