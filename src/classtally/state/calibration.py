@@ -127,11 +127,13 @@ def _count_entries(labels: Array, scores: Array, weights: Array, logits: bool, s
     kept, hits, confidences, losses, errors = block[0], block[1], block[2], block[3], block[4]
     for column in range(scores.shape[1]):
         for start in range(0, len(scores), _BLOCK):
-            size = 0
-            for row in range(np.uint64(start), np.uint64(min(start + _BLOCK, len(scores)))):
-                at, label = np.uint64(size), labels[row, column]
-                kept[at], hits[at], confidences[at] = weights[row], label, scores[row, column]
-                size += label >= 0
+            size, ignored = min(_BLOCK, len(scores) - start), False
+            own, some, shares = labels[start:], scores[start:], weights[start:]
+            for i in range(size):
+                kept[i], hits[i], confidences[i] = shares[i], own[i, column], some[i, column]
+                ignored |= own[i, column] < 0
+            if ignored:
+                size = _drop_ignored(block, size)
             for i in range(size if logits else 0):
                 logit = confidences[i]
                 tail = exp(-abs(logit))
@@ -143,6 +145,17 @@ def _count_entries(labels: Array, scores: Array, weights: Array, logits: bool, s
             for i in range(size):
                 errors[i] = (confidences[i] - hits[i]) ** 2
             _add_block(sums[column], block, size)
+
+
+@kernel
+def _drop_ignored(block: Array, size: int) -> int:
+    kept = 0
+    for i in range(size):
+        is_kept = block[1, i] >= 0
+        for part in range(3):
+            block[part, np.uint64(kept)] = block[part, i]
+        kept += is_kept
+    return kept
 
 
 @kernel
