@@ -17,8 +17,9 @@ def split_by(batch: Batch, groups: Array, count: int) -> dict[int, Batch]:
         ends = groups.searchsorted(np.arange(count, dtype=groups.dtype), "right")
     else:
         batch, ends = _sorted(batch, groups, count)
-    spans = enumerate(pairwise([0, *ends.tolist()]))
-    return {group: batch.take(slice(start, stop)) for group, (start, stop) in spans if stop > start}
+    (occurring,) = np.diff(ends, prepend=0).nonzero()
+    spans = zip(occurring.tolist(), pairwise([0, *ends[occurring].tolist()]), strict=True)
+    return {group: batch.take(slice(*span)) for group, span in spans}
 
 
 def _sorted(batch: Batch, groups: Array, count: int) -> tuple[Batch, Array]:

@@ -75,7 +75,7 @@ def read_keys(by: Any, rows: Rows) -> Factors:
             return indices, keys
         if array.dtype.kind in "mM":  # Some units of time would come out as bare integers.
             keys = [None] * len(keys)
-    plain = [_plain_key(key) for key in keys]
+    plain = [key if type(key) is str else _plain_key(key) for key in keys]
     if None in plain:
         _refuse(by, rows, indices, plain.index(None))
     return indices, plain

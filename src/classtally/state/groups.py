@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import count
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from sortedcontainers import SortedDict
@@ -58,11 +59,6 @@ class _Groups(Generic[_Key, _Held]):
         keys = sorted(self.positions, key=key_order)
         return {key: state for key in keys if (state := self.states[self.positions[key]]).count}
 
-    def with_keys(self, keys: Iterable[_Key]) -> Self:
-        """These groups, and an empty one for each new key."""
-        states = dict(zip(self.positions, self.states, strict=True))
-        return self.holding(states | {key: self.empty for key in keys if key not in states})
-
     def with_states(self, changed: Mapping[int, _Held]) -> Self:
         """These groups, with other states at some positions."""
         states = list(self.states)
@@ -108,6 +104,11 @@ class Slices(_Groups[Key, State]):
 
     _POSITIONS = "slices"
 
+    def with_keys(self, keys: Iterable[Key]) -> Self:
+        """These slices, and an empty one for each new key."""
+        states = dict(zip(self.positions, self.states, strict=True))
+        return self.holding(states | {key: self.empty for key in keys if key not in states})
+
 
 @dataclass(frozen=True)
 class Panes(_Groups[int, Any]):
@@ -120,12 +121,16 @@ class Panes(_Groups[int, Any]):
 
     def holding(self, states: Mapping[int, Any]) -> Self:
         numbers = sorted(states)
-        positions = SortedDict({number: at for at, number in enumerate(numbers)})
+        positions = SortedDict(zip(numbers, count()))
         return replace(self, positions=positions, states=tuple(map(states.__getitem__, numbers)))
 
     def between(self, first: int, last: int) -> list[Any]:
         return [self.states[self.positions[n]] for n in self.positions.irange(first, last)]
 
-    def without(self, numbers: set[int]) -> Self:
-        pairs = zip(self.positions, self.states, strict=True)
-        return self.holding({number: pane for number, pane in pairs if number not in numbers})
+    def turned(self, opening: Iterable[int], closing: set[int]) -> Self:
+        """With some new, empty panes, and without others."""
+        panes = dict.fromkeys(opening, self.empty)
+        panes.update(zip(self.positions, self.states, strict=True))
+        for number in closing:
+            panes.pop(number, None)
+        return self.holding(panes)

@@ -1,5 +1,6 @@
 """The one mutable thing in a tally: its current state, and the small batches waiting to join it."""
 
+import copy
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -107,12 +108,11 @@ class Ledger(Guard, Generic[_State]):
     def current(self) -> _State:
         """The state of all rows so far."""
         with self.lock:
-            state, waiting, tray = self._books
-            for batch in concatenate_by_form(waiting):
-                state = state.added(batch)
+            state, _, tray = books = self._books
             if tray:
                 self._emptied_at = tray.filled
-                state = state.added(tray.contents())
+            for batch in concatenate_by_form(books.batches()):
+                state = state.added(batch)
             self._open_books(state)
             return state
 
@@ -129,6 +129,13 @@ class Ledger(Guard, Generic[_State]):
         if parts != self._admitted:
             Evidence.check_fits(self._settings, self.evidence(), batch)
             self._admitted = parts
+
+    def _record_on(self, state: _State, batch: Batch, given: Given) -> None:
+        """Put a state in place of all rows so far and add a batch to it, as one change."""
+        draft = copy.copy(self)
+        draft._open_books(state)
+        draft.record(batch, given)
+        self._books, self._waiting_rows, self._room = draft._books, draft._waiting_rows, draft._room
 
     def _open_books(self, state: _State) -> None:
         self._books, self._waiting_rows, self._room = _Books(state, []), 0, self._room_of(state)

@@ -69,27 +69,27 @@ class PaneLedger(Ledger[Panes]):
             held = self._books.state.positions
             new = {number for number in numbers if number not in held}
             leaving = self._expired([*held, *new]) if new else set()
-            kept, cells = _cells(_in_time(batch, numbers, leaving), numbers, keys)
+            kept = _in_time(batch, numbers, leaving)
             dropped = self.dropped + len(batch.labels) - len(kept.labels)
-            if leaving == new:  # No pane opens or closes.
-                self._restate(lambda panes: self._with_room(panes, cells))
-                self.record(_placed(kept, numbers, cells, self._books.state), given)
-                if new:
-                    self._restate(lambda panes: replace(panes, dropped=dropped))
+            cells = _index_cells(kept, numbers, keys)
+            if leaving != new:  # Panes open or close.
+                panes = self._with_room(self._turned(new, leaving), cells)
+                _place(kept, numbers, cells, panes)
+                self._record_on(replace(panes, dropped=dropped), kept, given)
                 return
-            panes = self._with_room(self.current().with_keys(new).without(leaving), cells)
-            panes = panes.added(_placed(kept, numbers, cells, panes))
-            if held and (at := panes.positions.get(held.peekitem()[0])) is not None:
-                # What was the newest is nearly done, so free its buffers.
-                panes = panes.with_states({at: panes.states[at].settled()})
-            self.replace(replace(panes, dropped=dropped))
+            if cells.keys:
+                self._restate(lambda panes: self._with_room(panes, cells))
+            _place(kept, numbers, cells, self._books.state)
+            self.record(kept, given)
+            if kept is not batch:
+                self._restate(lambda panes: replace(panes, dropped=dropped))
 
     def absorb(self, others: Sequence[Panes]) -> None:
         with self.lock:
             windows = [self.current(), *others]
             Evidence.check_alike(panes.evidence for panes in windows if panes.count)
             leaving = self._expired([number for panes in windows for number in panes.positions])
-            ours, *theirs = (panes.without(leaving) for panes in windows)
+            ours, *theirs = (panes.turned((), leaving) for panes in windows)
             merged = ours.merged(theirs)
             if self._max_slices is not None:
                 for slices in merged.states:
@@ -99,6 +99,13 @@ class PaneLedger(Ledger[Panes]):
     def _expired(self, numbers: list[int]) -> set[int]:
         now = step_of(None, self._step)
         return set(retention.expired(sorted({*numbers}), now, self._length, self._step))
+
+    def _turned(self, new: set[int], leaving: set[int]) -> Panes:
+        """The panes with all rows so far, after some have opened and others closed."""
+        panes = self.current()
+        if (at := len(panes.states) - 2) >= 0:  # That one is about done, so free its buffers.
+            panes = panes.with_states({at: panes.states[at].settled()})
+        return panes.turned(new, leaving)
 
     def _with_room(self, panes: Panes, cells: _Cells) -> Panes:
         """The panes, with an empty slice for each new cell."""
@@ -128,23 +135,20 @@ def _in_time(batch: Batch, numbers: list[int], leaving: set[int]) -> Batch:
     return batch.mapped(lambda array: array.take(rows, axis=0))
 
 
-def _cells(batch: Batch, numbers: list[int], keys: list[Key]) -> tuple[Batch, _Cells]:
-    """The cells that occur, and the batch with indices into them as its `slices`."""
+def _index_cells(batch: Batch, numbers: list[int], keys: list[Key]) -> _Cells:
+    """The cells that occur. The batch's `slices` become indices into them."""
     if batch.slices is None or batch.panes is None or not batch.slices.size:
-        return batch, _Cells([], [])
-    if len(numbers) == 1:
-        return batch, _Cells(numbers * len(keys), keys)
+        return _Cells([], [])
     count = len(keys)
-    indices, codes = factorize_array(batch.panes * np.int64(count) + batch.slices)
-    cells = _Cells([numbers[c // count] for c in codes], [keys[c % count] for c in codes])
-    return replace(batch, slices=indices), cells
+    if len(numbers) == 1:
+        return _Cells(numbers * count, keys)
+    batch.slices, codes = factorize_array(batch.panes * np.int64(count) + batch.slices)
+    return _Cells([numbers[c // count] for c in codes], [keys[c % count] for c in codes])
 
 
-def _placed(batch: Batch, numbers: list[int], cells: _Cells, panes: Panes) -> Batch:
-    """The batch with positions in place of indices."""
+def _place(batch: Batch, numbers: list[int], cells: _Cells, panes: Panes) -> None:
+    """Turn the batch's indices into positions."""
     assert batch.panes is not None
-    positions, slices = panes.positions, batch.slices
-    if slices is not None:
-        slices = spread(cells.positions(panes), slices)
-    found = [positions.get(number, -1) for number in numbers]
-    return replace(batch, slices=slices, panes=spread(found, batch.panes))
+    batch.panes = spread([panes.positions.get(number, -1) for number in numbers], batch.panes)
+    if batch.slices is not None:
+        batch.slices = spread(cells.positions(panes), batch.slices)

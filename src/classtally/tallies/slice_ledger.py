@@ -1,7 +1,6 @@
 """The ledger of a Sliced, which also gives each key its position."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from classtally.errors import ClasstallyError, InputError, MergeError
@@ -43,7 +42,8 @@ class SliceLedger(Ledger[Slices]):
                     lambda slices: check_room(slices.with_keys(keys), self._max_slices, InputError)
                 )
                 found = list(map(self._books.state.positions.get, keys))
-            self.record(replace(batch, slices=spread(found, batch.slices)), given)
+            batch.slices = spread(found, batch.slices)
+            self.record(batch, given)
 
     def absorb(self, others: Sequence[Slices]) -> None:
         with self.lock:
