@@ -5,10 +5,10 @@ import reprlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, fields
-from functools import cached_property
 from numbers import Integral, Real
 from typing import Any, Literal, get_args
 
+from classtally.caching import cached_property
 from classtally.errors import InputError, MergeError
 
 Name = str | int | bool

@@ -15,6 +15,7 @@ from support.streams import TASKS, assert_same_figures, figures, streams
 
 import classtally as ct
 from classtally import kernels
+from classtally.state import confusion
 
 forks = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
 
@@ -159,3 +160,30 @@ def test_a_signal_handler_may_save_in_the_middle_of_updates(small_limits, more):
     assert report.confusion_matrix().tolist() == [[29_900, 0], [0, 29_900]]
     assert saved
     assert all(ct.from_bytes(data).count % 2 == 0 for data in saved)
+
+
+@forks
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_child_forked_while_a_report_is_read_does_not_hang(monkeypatch):
+    tally, reading, done = ct.Binary(), threading.Event(), threading.Event()
+    tally.update([0, 1], [0.2, 0.8])
+    read = confusion.read
+
+    def slow_once(*arguments):
+        if not reading.is_set():
+            reading.set()
+            done.wait(120)
+        return read(*arguments)
+
+    monkeypatch.setattr(confusion, "read", slow_once)
+    reader = threading.Thread(target=lambda: tally.compute().recall())
+    reader.start()
+    reading.wait(120)
+    process = multiprocessing.get_context("fork").Process(
+        target=lambda: sys.exit(0 if tally.compute().recall() == 1 else 1), daemon=True
+    )
+    process.start()
+    done.set()
+    reader.join()
+    process.join(30)
+    assert process.exitcode == 0

@@ -2,9 +2,10 @@
 
 import threading
 from collections.abc import Callable, Hashable, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
+from classtally.caching import cached_property
 from classtally.live import trend
 from classtally.live.panes import Rows, joined, mismatch
 from classtally.live.trend import History, Moment, Trend

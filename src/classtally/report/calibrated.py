@@ -1,11 +1,11 @@
 """Results that judge the probabilities themselves."""
 
 import math
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from classtally.caching import cached_property
 from classtally.errors import InputError
 from classtally.kernels import Array
 from classtally.metrics import calibration as formulas

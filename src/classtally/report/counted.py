@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from classtally.caching import cached_property
 from classtally.errors import InputError
 from classtally.kernels import Array
 from classtally.metrics import counts as formulas

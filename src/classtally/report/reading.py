@@ -4,11 +4,11 @@ import copy
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
+from classtally.caching import cached_property
 from classtally.errors import InputError, UnavailableError
 from classtally.kernels import Array
 from classtally.metrics.areas import Areas

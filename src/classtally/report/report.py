@@ -1,10 +1,11 @@
 """The report: every metric of one moment of a tally."""
 
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from classtally.caching import cached_property
 from classtally.kernels import Array
 from classtally.metrics import counts as formulas
 from classtally.metrics.calibration import Reliability

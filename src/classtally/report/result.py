@@ -5,11 +5,12 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from classtally.caching import cached_property
 from classtally.errors import InputError, PrecisionWarning, UnavailableError
 from classtally.kernels import Array
 from classtally.metrics.intervals import Interval

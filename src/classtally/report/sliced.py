@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
 from typing import NamedTuple
 
+from classtally.caching import cached_property
 from classtally.errors import InputError, UnavailableError
 from classtally.inputs.keys import Key
 from classtally.report import flat, render, table

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import count
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from sortedcontainers import SortedDict
 
+from classtally.caching import cached_property
 from classtally.inputs.batch import Batch
 from classtally.inputs.grouping import split_by
 from classtally.inputs.keys import Key, key_order
