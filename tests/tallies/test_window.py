@@ -9,6 +9,7 @@ import pytest
 
 import classtally as ct
 from classtally.state.state import State
+from classtally.tallies.ledger import Ledger
 
 START = 1_700_000_000
 
@@ -229,3 +230,23 @@ def test_a_merge_keeps_each_pane_within_max_slices():
     with pytest.raises(ct.MergeError, match="'c' is among the new keys"):
         ours.merge(theirs)
     assert ours.count == 2
+
+
+@pytest.mark.parametrize("in_window", [False, True])
+def test_an_interrupted_update_takes_no_slice_and_drops_no_row(in_window, monkeypatch):
+    tally, times = ct.Sliced(ct.Binary(), max_slices=2), {}
+    if in_window:
+        tally, times = window(tally=tally), {"at": [100, 100, 0]}
+    tally.update([1, 1, 1], [0.5] * 3, by="a", **times)
+    before, record = tally.to_bytes(), Ledger.record
+
+    def interrupted(*arguments):
+        record(*arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Ledger, "record", interrupted)
+        tally.update([1, 1, 1], [0.5] * 3, by="b", **times)
+    assert tally.to_bytes() == before
+    tally.update([1, 1, 1], [0.5] * 3, by="c", **times)
+    assert list(tally.compute(at=100) if in_window else tally.compute()) == ["a", "c"]

@@ -16,12 +16,16 @@ from classtally.kernels import Array
 
 Key = str | int | bool | float
 
+# A call that takes the long way costs about as much as putting this many keys in a table.
+_KEYS_PER_CALL = 64
+
 
 class KeyFinder:
     """Finds one key, or the entries of a plain array, among known keys. It only ever declines."""
 
     def __init__(self) -> None:
         self._known: tuple[Mapping[Key, int], dict[np.dtype[Any], Table | None]] = {}, {}
+        self._spent = 0
 
     def find(self, by: Any, positions: Mapping[Key, int], tray: Tray) -> Positions:
         """`positions` must be in their own order, and never change."""
@@ -32,9 +36,13 @@ class KeyFinder:
         if by.ndim != 1 or not by.size:
             return None
         if self._known[0] is not positions:
-            self._known = positions, {}
+            self._known, self._spent = (positions, {}), 0
         tables = self._known[1]
         if (dtype := by.dtype) not in tables:
+            # The keys may soon change, so build a table only once the long way has cost as much.
+            self._spent += by.size + _KEYS_PER_CALL
+            if self._spent < len(positions):
+                return None
             tables[dtype] = _table(list(positions), dtype)
         table, out = tables[dtype], tray.next_slices(by.size)
         return table.number(by, out) if table and out is not None else None

@@ -85,10 +85,11 @@ class _Groups(Generic[_Key, _Held]):
         )
 
     def settled(self) -> Self:
-        if not self.unsettled:
-            return self
-        sizes = {at: size for at, state in enumerate(self.states) if (size := state.unsettled)}
-        return self._changed(lambda at: self.states[at].settled(), sizes)
+        return self.settled_at(range(len(self.states))) if self.unsettled else self
+
+    def settled_at(self, positions: Iterable[int]) -> Self:
+        sizes = {at: size for at in positions if (size := self.states[at].unsettled)}
+        return self._changed(lambda at: self.states[at].settled(), sizes) if sizes else self
 
     def _changed(self, change: Callable[[int], _Held], sizes: dict[int, int]) -> Self:
         """A large group has all the threads to itself, and the small ones share them."""
@@ -123,9 +124,6 @@ class Panes(_Groups[int, Any]):
         numbers = sorted(states)
         positions = SortedDict(zip(numbers, count()))
         return replace(self, positions=positions, states=tuple(map(states.__getitem__, numbers)))
-
-    def between(self, first: int, last: int) -> list[Any]:
-        return [self.states[self.positions[n]] for n in self.positions.irange(first, last)]
 
     def turned(self, opening: Iterable[int], closing: set[int]) -> Self:
         """With some new, empty panes, and without others."""

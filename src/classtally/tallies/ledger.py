@@ -1,8 +1,9 @@
 """The one mutable thing in a tally: its current state, and the small batches waiting to join it."""
 
 import copy
-from collections.abc import Callable, Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from classtally.inputs.batch import Batch, concatenate_by_form
 from classtally.inputs.tray import Positions, Tray, look_of
@@ -130,11 +131,12 @@ class Ledger(Guard, Generic[_State]):
             Evidence.check_fits(self._settings, self.evidence(), batch)
             self._admitted = parts
 
-    def _record_on(self, state: _State, batch: Batch, given: Given) -> None:
-        """Put a state in place of all rows so far and add a batch to it, as one change."""
-        draft = copy.copy(self)
-        draft._open_books(state)
-        draft.record(batch, given)
+    @contextmanager
+    def _draft(self) -> Iterator[Self]:
+        """A twin to record on, whose changes then become one change here. Hold the lock."""
+        draft: Any = copy.copy(self)
+        draft._books = draft._books._replace(waiting=[*draft._books.waiting])
+        yield draft
         self._books, self._waiting_rows, self._room = draft._books, draft._waiting_rows, draft._room
 
     def _open_books(self, state: _State) -> None:

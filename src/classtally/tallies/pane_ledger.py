@@ -25,6 +25,8 @@ class _Cells(NamedTuple):
 
     def positions(self, panes: Panes) -> list[int | None]:
         """Of each key in its own pane."""
+        if not self.keys:
+            return []
         known = {n: panes.states[panes.positions[n]].positions for n in {*self.numbers}}
         return list(map(dict.get, map(known.__getitem__, self.numbers), self.keys))
 
@@ -54,7 +56,7 @@ class PaneLedger(Ledger[Panes]):
             position = panes.positions.get(first)
             if position is None or panes.positions.get(last) != position + last - first:
                 return False
-            found += position
+            found += position  # An array lies in the tray, and must change in place.
             if self._max_slices is None:
                 return by is None and self.offer(labels, scores, None, found)
             if first != last:
@@ -70,19 +72,27 @@ class PaneLedger(Ledger[Panes]):
             new = {number for number in numbers if number not in held}
             leaving = self._expired([*held, *new]) if new else set()
             kept = _in_time(batch, numbers, leaving)
-            dropped = self.dropped + len(batch.labels) - len(kept.labels)
             cells = _index_cells(kept, numbers, keys)
-            if leaving != new:  # Panes open or close.
-                panes = self._with_room(self._turned(new, leaving), cells)
-                _place(kept, numbers, cells, panes)
-                self._record_on(replace(panes, dropped=dropped), kept, given)
+            if not new and None not in (found := cells.positions(self._books.state)):
+                self._record_placed(kept, numbers, found, given)
                 return
-            if cells.keys:
-                self._restate(lambda panes: self._with_room(panes, cells))
-            _place(kept, numbers, cells, self._books.state)
-            self.record(kept, given)
-            if kept is not batch:
-                self._restate(lambda panes: replace(panes, dropped=dropped))
+            dropped = self.dropped + len(batch.labels) - len(kept.labels)
+            with self._draft() as draft:
+                opening, closing = new - leaving, leaving - new
+                if opening or closing:
+                    draft._turn(opening, closing)
+                draft._restate(
+                    lambda panes: replace(self._with_room(panes, cells), dropped=dropped)
+                )
+                draft._record_placed(kept, numbers, cells.positions(draft._books.state), given)
+
+    def settled_between(self, first: int, last: int) -> list[Any]:
+        """The states of the panes with these numbers, ready to read."""
+        with self.lock:
+            panes = self.current()
+            positions = [panes.positions[number] for number in panes.positions.irange(first, last)]
+            self._open_books(panes := panes.settled_at(positions))
+            return [panes.states[at] for at in positions]
 
     def absorb(self, others: Sequence[Panes]) -> None:
         with self.lock:
@@ -100,12 +110,22 @@ class PaneLedger(Ledger[Panes]):
         now = step_of(None, self._step)
         return set(retention.expired(sorted({*numbers}), now, self._length, self._step))
 
-    def _turned(self, new: set[int], leaving: set[int]) -> Panes:
-        """The panes with all rows so far, after some have opened and others closed."""
+    def _turn(self, opening: set[int], closing: set[int]) -> None:
         panes = self.current()
-        if (at := len(panes.states) - 2) >= 0:  # That one is about done, so free its buffers.
-            panes = panes.with_states({at: panes.states[at].settled()})
-        return panes.turned(new, leaving)
+        if len(panes.states) > 1:  # The one before the newest is about done, so free its buffers.
+            panes = panes.settled_at([len(panes.states) - 2])
+        self._open_books(panes.turned(opening, closing))
+
+    def _record_placed(
+        self, batch: Batch, numbers: list[int], cell_positions: list[Any], given: Given
+    ) -> None:
+        """Record a batch that has indices into pane numbers and cells, not yet positions."""
+        assert batch.panes is not None
+        positions = self._books.state.positions
+        batch.panes = spread([positions.get(number, -1) for number in numbers], batch.panes)
+        if batch.slices is not None:
+            batch.slices = spread(cell_positions, batch.slices)
+        self.record(batch, given)
 
     def _with_room(self, panes: Panes, cells: _Cells) -> Panes:
         """The panes, with an empty slice for each new cell."""
@@ -144,11 +164,3 @@ def _index_cells(batch: Batch, numbers: list[int], keys: list[Key]) -> _Cells:
         return _Cells(numbers * count, keys)
     batch.slices, codes = factorize_array(batch.panes * np.int64(count) + batch.slices)
     return _Cells([numbers[c // count] for c in codes], [keys[c % count] for c in codes])
-
-
-def _place(batch: Batch, numbers: list[int], cells: _Cells, panes: Panes) -> None:
-    """Turn the batch's indices into positions."""
-    assert batch.panes is not None
-    batch.panes = spread([panes.positions.get(number, -1) for number in numbers], batch.panes)
-    if batch.slices is not None:
-        batch.slices = spread(cells.positions(panes), batch.slices)

@@ -36,14 +36,14 @@ class SliceLedger(Ledger[Slices]):
         assert batch.slices is not None
         with self.lock:
             found = list(map(self._books.state.positions.get, keys))
-            if None in found:
-                self._admit(batch)
-                self._restate(
-                    lambda slices: check_room(slices.with_keys(keys), self._max_slices, InputError)
-                )
-                found = list(map(self._books.state.positions.get, keys))
-            batch.slices = spread(found, batch.slices)
-            self.record(batch, given)
+            if None not in found:
+                batch.slices = spread(found, batch.slices)
+                self.record(batch, given)
+                return
+            with self._draft() as draft:
+                draft._restate(lambda slices: slices.with_keys(keys))
+                check_room(draft._books.state, self._max_slices, InputError)
+                draft.record_keyed(batch, keys, given)
 
     def absorb(self, others: Sequence[Slices]) -> None:
         with self.lock:

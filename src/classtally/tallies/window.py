@@ -116,7 +116,7 @@ class Window(Mergeable):
     def compute(self, at: Any = None) -> Any:
         """The report of the span that ends with the pane holding `at`; by default, now."""
         last = step_of(at, self._step)
-        panes = self._ledger.settled().between(last - self._length + 1, last)
+        panes = self._ledger.settled_between(last - self._length + 1, last)
         return self._template._with(self._empty.empty.merged(panes)).compute()
 
     def history(self) -> dict[float, Any]:
