@@ -100,3 +100,15 @@ def test_rebinning_finer_is_refused(have, want):
     tally.update([0, 1], [0.2, 0.9])
     with pytest.raises(ct.InputError, match="bins"):
         tally.rebin(want)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_more_bins_than_a_dense_table_takes(weighted):
+    rng = np.random.default_rng(3)
+    binned, exact = ct.Binary(bins=140_000), ct.Binary(bins="exact")
+    for _ in range(2):
+        labels, scores = rng.random(500_000) < 0.3, rng.random(500_000)
+        weights = rng.integers(1, 4, 500_000) if weighted else None
+        for tally in (binned, exact):
+            tally.update(labels, scores, weights=weights)
+        assert binned == exact.rebin(140_000)

@@ -48,6 +48,11 @@ def absorb(old: Sequence[Bins], runs: Sequence[Run], folded: bool, limit: int) -
     return tuple(reduce(merge, added[i : i + len(runs)]) for i in range(0, len(jobs), len(runs)))
 
 
+def needs_sorting(old: Sequence[Bins], limit: int) -> bool:
+    """Whether none of these can take scores by a dense table."""
+    return limit > _MOST_BINS and not any(0 < bins.table.shape[1] <= _MOST_BINS for bins in old)
+
+
 def _add_unsorted(bins: Bins, negatives: Side, positives: Side, folded: bool, limit: int) -> Bins:
     size, sides = negatives[0].size + positives[0].size, (negatives, positives)
     if 0 < bins.table.shape[1] <= min(size, _MOST_BINS):

@@ -40,7 +40,7 @@ def add_scores(bins: Bins, negatives: Side, positives: Side, folded: bool, limit
     for side, (scores, weights) in ((NEGATIVES, negatives), (POSITIVES, positives)):
         if scores.size:
             added = _bin_stretches(scores, weights, side, folded, bins.shift, limit)
-            bins = merge(bins, added, folded, limit)
+            bins = merge(added, bins, folded, limit)
     return bins
 
 

@@ -71,8 +71,10 @@ class Histograms:
         enough = max(self._worth_a_pass(), _MIN_WAITING // 2)
         large = [run for run in self.runs if run.scores.size >= enough]
         small = [run for run in self.runs if run.scores.size < enough]
-        waiting = [*large, runs.gather(small)] if len(small) > 1 else self.runs
         old = self.bins or (grid.NO_BINS,) * self.count
+        # Sorting them as they are gathered saves a copy.
+        join = runs.sort if binning.needs_sorting(old, self.limit) else runs.gather
+        waiting = [*large, join(small)] if len(small) > 1 else self.runs
         bins = binning.absorb(old, waiting, self.folded, self.limit)
         return Histograms(self.count, self.folded, self.limit, bins=bins)
 
