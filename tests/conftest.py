@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 
 from classtally import kernels
 from classtally import settings as tally_settings
+from classtally.inputs import grouping
 from classtally.metrics import areas
 from classtally.state import grid, histograms, state
 from classtally.tallies import ledger, slice_ledger
@@ -29,6 +30,7 @@ SMALL_LIMITS = {
     state: {"PIECE_SCORES": 200, "PIECE_ROWS": 4, "_PIECE_COUNTED": 50, "_PIECES_AT_ONCE": 2},
     histograms: {"_MIN_WAITING": 64, "_WAITING_PER_BIN": 2, "_MAX_RUNS": 4},
     slice_ledger: {"WAITING_SCORES_PER_SLICE": 40},
+    grouping: {"_BLOCK_ROWS": 30},
     grid: {"_STRETCH": 24},
     areas: {"_PIECE": 16},
     kernels: {"_WORK_PER_THREAD": 128, "_WORK_PER_ITEM": 8},

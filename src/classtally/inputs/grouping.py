@@ -7,8 +7,8 @@ import numpy as np
 from classtally.inputs.batch import Batch
 from classtally.kernels import Array, kernel, parallel_map, thread_shares
 
-# Rows moved at a time, so that their places stay in the cache for each array in turn.
-_BLOCK_ROWS = 1 << 15
+# Rows moved at a time, so that their places need little memory.
+_BLOCK_ROWS = 1 << 17
 
 
 def split_by(batch: Batch, groups: Array, count: int) -> dict[int, Batch]:

@@ -61,11 +61,12 @@ def _split_for_threads(pieces: list[Array], total: int) -> list[Array]:
     if threads == 1:
         return pieces
     pieces.sort(key=len, reverse=True)
-    while len(pieces[0]) > 1.3 * total / threads:
+    share = total // threads
+    while len(pieces[0]) > 1.3 * share:
         largest = pieces[0]
-        middle = len(largest) // 2
-        largest.partition(middle)
-        pieces[:1] = largest[:middle], largest[middle:]
+        cut = max(share, len(largest) // 2)
+        largest.partition(cut)
+        pieces[:1] = largest[:cut], largest[cut:]
         pieces.sort(key=len, reverse=True)
     return pieces
 
