@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import classtally as ct
+from classtally.live.panes import Shrinker
 from live.helpers import AWKWARD_NAMES, CLASSES, backdate, eventually, filled, publish, report, rows
 
 WORKER = """
@@ -236,3 +237,20 @@ def test_totals_never_fall_or_double_when_workers_are_killed(tmp_path, dashboard
     assert total() == sum(ct.load(path).count for path in tmp_path.glob("*.tally"))
     assert totals == sorted(totals)
     assert report(dashboard)["workers"][0]["runs"] == 3
+
+
+@pytest.mark.parametrize("bins", ["auto", "exact", 64])
+@pytest.mark.parametrize("in_window", [False, True])
+def test_each_small_copy_equals_a_rebinning_of_all_rows(bins, in_window, small_limits):
+    rng, tally = np.random.default_rng(0), ct.Multiclass(3, bins=bins, pairwise=True)
+    tally = ct.Window(tally, span=30, step=10) if in_window else tally
+    shrinker = Shrinker(tally, 16)
+    for turn in range(120):
+        rows = rng.integers(1, 12)
+        times = {"at": turn - rng.exponential(5, rows)} if in_window else {}
+        tally.update(rng.integers(0, 3, rows), rng.random((rows, 3)), **times)
+        if turn % 37 == 20:
+            tally.compute()
+        if turn == 80:
+            tally.reset()
+        assert shrinker.take().whole() == tally.copy().rebin(16)

@@ -7,7 +7,7 @@ from classtally.errors import InputError, MergeError
 from classtally.inputs.times import step_of
 from classtally.settings import MAX_BINS, MIN_BINS, BinsSetting, whole_number
 from classtally.state.groups import Panes
-from classtally.state.state import Evidence
+from classtally.state.state import Evidence, State
 from classtally.tallies.sliced import Sliced
 from classtally.tallies.tally import Tally
 from classtally.tallies.window import AnyTally, Window
@@ -59,6 +59,7 @@ class Shrinker:
         self._stamp = 0
         self._marks: dict[int, tuple[int, int]] = {}
         self._panes: dict[int, Pane] = {}
+        self._before: tuple[State, State] | None = None  # so that only new scores are binned
 
     def take(self) -> Contents:
         rewrites, ledger, like = self._tally._rewrites, self._tally._ledger, _pane_like(self._tally)
@@ -74,12 +75,16 @@ class Shrinker:
             for number, mark in marks.items()
         }
         self._marks, self._panes = marks, panes
+        if self._before and all(state is not self._before[0] for state in states.values()):
+            self._before = None  # It would keep scores alive that the tally has let go.
         return Contents(self._shape, panes, held.dropped if isinstance(held, Panes) else 0)
 
     def _shrunk(self, like: Rows, state: Any) -> Rows:
         if isinstance(like, Sliced):
             return like._with(state).rebin(self._bins)
-        return like._with(state.rebinned(self._bins))
+        small = state.rebinned(self._bins, self._before)
+        self._before = state, small
+        return like._with(small)
 
 
 def panes_of(tally: AnyTally) -> dict[int, Rows]:

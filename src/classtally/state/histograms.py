@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from operator import is_
 
 import numpy as np
 
@@ -84,6 +85,14 @@ class Histograms:
         if bins and limit is not None and limit != self.limit:
             bins = self._merge_bins(bins, (grid.NO_BINS,) * self.count, limit)
         return replace(self, limit=limit, bins=bins).settled()
+
+    def reusing(self, earlier: "Histograms", coarse: "Histograms") -> "Histograms":
+        """These, with `coarse` standing in for `earlier` if they only add runs to it."""
+        known = len(earlier.runs)
+        has_grown = len(self.runs) >= known and all(map(is_, self.runs, earlier.runs))
+        if not has_grown or self.bins is not earlier.bins:
+            return self
+        return replace(coarse, runs=self.runs[known:], run_size=self.run_size - earlier.run_size)
 
     def curve(self, index: int) -> Curve:
         """One of the histograms, which must be settled."""

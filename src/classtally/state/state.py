@@ -166,7 +166,8 @@ class State:
             histograms={name: h.settled() for name, h in self.histograms.items()},
         )
 
-    def rebinned(self, bins: BinsSetting) -> "State":
+    def rebinned(self, bins: BinsSetting, before: tuple["State", "State"] | None = None) -> "State":
+        """`before` is an earlier state and its result for the same number of bins, to save work."""
         settings = self.settings.with_bins(bins)
         if not self.count:
             return State.empty(settings)
@@ -181,6 +182,9 @@ class State:
                     f'{have:,}, or "off"'
                 )
         kept = {} if bins == "off" else self.histograms
+        if before and before[0].histograms:
+            earlier, coarse = (state.histograms for state in before)
+            kept = {name: h.reusing(earlier[name], coarse[name]) for name, h in kept.items()}
         return replace(
             self,
             settings=settings,
