@@ -5,6 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from classtally.inputs.batch import Batch
+from classtally.inputs.order import directions
 from classtally.kernels import Array, kernel, parallel_map, thread_shares
 
 # Rows moved at a time, so that their places need little memory.
@@ -13,10 +14,11 @@ _BLOCK_ROWS = 1 << 17
 
 def split_by(batch: Batch, groups: Array, count: int) -> dict[int, Batch]:
     """The rows of each group that has any, in their order. `groups` is int32, below `count`."""
-    if _is_ascending(groups):
-        ends = groups.searchsorted(np.arange(count, dtype=groups.dtype), "right")
-    else:
+    _, falls = directions(groups)
+    if falls:
         batch, ends = _sorted(batch, groups, count)
+    else:
+        ends = groups.searchsorted(np.arange(count, dtype=groups.dtype), "right")
     (occurring,) = np.diff(ends, prepend=0).nonzero()
     spans = zip(occurring.tolist(), pairwise([0, *ends[occurring].tolist()]), strict=True)
     return {group: batch.take(slice(*span)) for group, span in spans}
@@ -46,17 +48,6 @@ def _sorted(batch: Batch, groups: Array, count: int) -> tuple[Batch, Array]:
 
     parallel_map(move, range(len(shares)), work)
     return moved, ends[-1]
-
-
-@kernel
-def _is_ascending(groups: Array) -> bool:
-    for start in range(0, groups.size, 1024):
-        block, falls = groups[start : start + 1025], False
-        for i in range(block.size - 1):  # No early exit, so that it runs on vectors.
-            falls |= block[i] > block[i + 1]
-        if falls:
-            return False
-    return True
 
 
 @kernel

@@ -63,7 +63,8 @@ def _add_unsorted(bins: Bins, negatives: Side, positives: Side, folded: bool, li
         stride = max(size // (_SAMPLED_PER_BIN * limit), 1) << k
         sample = np.concatenate([scores[::stride] for scores, _ in sides])
         sample.sort()
-        landmarks, shift = _one_a_cell(sample, folded, k, (limit + limit // 4) >> k)
+        starts, cells, shift = grid.find_cells(sample, folded, k, (limit + limit // 4) >> k)
+        landmarks = sample.take(starts[:cells]).astype(np.float64)
         guess = Bins(bins.table, shift - k)
         table = _add_densely(guess, landmarks, 1 << k, sides, folded, limit).table
         if grid.is_finest(guess := grid.restore(table, folded), folded, limit):
@@ -86,16 +87,6 @@ def _add_sorting(bins: Bins, sides: Sequence[Side], folded: bool, limit: int) ->
         if scores.size > 1:
             sort_together(scores, weights)
     return grid.add_scores(bins, sides[0], sides[1], folded, limit)
-
-
-@kernel
-def _one_a_cell(scores: Array, folded: bool, shift: int, limit: int) -> tuple[Array, int]:
-    """Of sorted scores: the first in each cell, and the shift."""
-    starts, cells, shift = grid.find_cells(scores, folded, shift, limit)
-    firsts = np.empty(cells)
-    for cell in range(cells):
-        firsts[cell] = scores[starts[cell]]
-    return firsts, shift
 
 
 @kernel

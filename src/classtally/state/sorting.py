@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from classtally.inputs.order import directions
 from classtally.kernels import Array, kernel, parallel_map, thread_count, thread_shares
 
 _MAGNITUDE = (1 << 63) - 1
@@ -78,7 +79,7 @@ def _mend_monotone(values: Array, offsets: Array, weights: Array) -> Array:
     found = 0
     for segment in range(offsets.size - 1):
         start, stop = offsets[segment], offsets[segment + 1]
-        rises, falls = _directions(values[start:stop])
+        rises, falls = directions(values[start:stop])
         if rises and falls:
             spans[found, 0], spans[found, 1] = start, stop
             found += 1
@@ -86,19 +87,6 @@ def _mend_monotone(values: Array, offsets: Array, weights: Array) -> Array:
             _reverse(values[start:stop])
             _reverse(weights[start:stop])
     return spans[:found]
-
-
-@kernel
-def _directions(values: Array) -> tuple[bool, bool]:
-    rises = falls = False
-    for start in range(0, values.size, 256):
-        block = values[start : start + 257]
-        for i in range(block.size - 1):  # No early exit, so that it runs on vectors.
-            rises |= block[i] < block[i + 1]
-            falls |= block[i] > block[i + 1]
-        if rises and falls:
-            break
-    return rises, falls
 
 
 @kernel
