@@ -13,6 +13,8 @@ import numba
 from numba.core.compiler_lock import global_compiler_lock
 from numpy.typing import NDArray
 
+from classtally.kernel_cache import KernelCache
+
 Array = NDArray[Any]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -29,12 +31,10 @@ _WORK_PER_ITEM = 1 << 11
 def kernel(function: _Function, fastmath: set[str] | None = None) -> _Function:
     """Compile on first call. Kernels check no bounds and want contiguous, writable arrays."""
     # Left unset, fastmath would be inherited from whichever caller compiles it first.
-    options = {"nogil": True, "error_model": "numpy", "fastmath": fastmath or False}
-    compiler: Any = partial(numba.njit, function, **options)
-    try:
-        compiled = compiler(cache=True)
-    except RuntimeError:  # No folder is writable, so each process compiles for itself.
-        compiled = compiler()
+    compiled = numba.njit(function, nogil=True, error_model="numpy", fastmath=fastmath or False)
+    if compiled is not function:  # NUMBA_DISABLE_JIT leaves it as it is.
+        with suppress(RuntimeError):  # No folder is writable, so each process compiles for itself.
+            compiled._cache = KernelCache(compiled)
     return cast(_Function, compiled)
 
 
@@ -68,10 +68,14 @@ def parallel_map(
         return [function(item) for item in items]
     outcomes: list[Any] = [None] * len(items)
     errors: list[BaseException] = []
-    queue = iter(range(len(items)))
+    queue = deque(range(len(items)))  # Unlike an iterator, it is safe to share without the GIL.
 
     def drain() -> None:
-        for index in queue:
+        while True:
+            try:
+                index = queue.popleft()
+            except IndexError:
+                return
             outcomes[index] = function(items[index])
 
     def assist(turn: threading.Lock) -> None:
@@ -89,7 +93,7 @@ def parallel_map(
     try:
         drain()
     finally:
-        deque(queue, maxlen=0)  # After a failure, helpers start nothing more.
+        queue.clear()  # After a failure, helpers start nothing more.
     for turn in turns:
         turn.acquire()
     if errors:

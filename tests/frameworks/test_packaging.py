@@ -23,7 +23,8 @@ def repository(tmp_path_factory):
 
 def install(source, folder):
     site = folder / "site"
-    run_python("-m", "pip", "install", "--no-deps", "--target", site, source, folder=folder)
+    options = "--no-deps", "--upgrade", "--target", site
+    run_python("-m", "pip", "install", *options, source, folder=folder)
     return site
 
 
@@ -36,7 +37,7 @@ def check_example(site, **environment):
 def test_a_git_url_installs_and_runs(repository, tmp_path):
     site = install(f"git+{repository.as_uri()}", tmp_path)
     check_example(site, NUMBA_CACHE_DIR="")
-    assert list(site.rglob("*.nbi")), "compiled kernels are cached"
+    assert list(site.rglob("*.kernel")), "compiled kernels are cached"
 
 
 def test_a_wheel_runs_with_nowhere_to_write(repository, tmp_path):
@@ -49,4 +50,28 @@ def test_a_wheel_runs_with_nowhere_to_write(repository, tmp_path):
         shutil.rmtree(cache)
         cache.touch()
     check_example(site, HOME="/dev/null", XDG_CACHE_HOME="/dev/null", NUMBA_CACHE_DIR="")
-    assert not list(site.rglob("*.nbi"))
+    assert not list(site.rglob("*.kernel"))
+
+
+def test_a_wheel_installed_over_an_older_one_runs_no_old_kernel(repository, tmp_path):
+    # The second batch is checked by a kernel that calls the faulty one from another file.
+    code = """
+import numpy as np, classtally as ct
+tally = ct.Binary()
+for score in 0.5, 7.0:
+    try:
+        tally.update(np.array([1]), np.array([score]))
+    except ct.InputError:
+        pass
+print(tally.count)
+"""
+    older = shutil.copytree(repository, tmp_path / "older")
+    scores = older / "src/classtally/inputs/scores.py"
+    scores.write_text(scores.read_text().replace("if not inside:", "if False:"))
+    counts = []
+    for source in older, repository:
+        site = install(source, tmp_path)
+        # pip clears a target folder, but leaves the cache of an ordinary install in place.
+        environment = {"PYTHONPATH": str(site), "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+        counts.append(run_python("-c", code, folder=tmp_path, **environment))
+    assert counts == ["2\n", "1\n"]
