@@ -2,7 +2,25 @@
 
 
 class ClasstallyError(ValueError):
-    """The base of classtally's errors."""
+    """The base of classtally's errors.
+
+    Attributes:
+        argument: the name of the argument at fault, such as "scores".
+        row: the position of the bad entry along the first axis of the array that was passed.
+        column: its position along the second, if that array has two axes.
+
+    Each is None where it does not apply.
+    """
+
+    def __init__(
+        self,
+        *message: object,
+        argument: str | None = None,
+        row: int | None = None,
+        column: int | None = None,
+    ) -> None:
+        super().__init__(*message)
+        self.argument, self.row, self.column = argument, row, column
 
 
 class InputError(ClasstallyError):

@@ -1,5 +1,7 @@
 """Bad input is named, with its place and a remedy, and the tally is unchanged."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -194,3 +196,24 @@ def test_raw_scores_need_a_threshold_for_counts():
 def test_settings(make, message):
     with pytest.raises(ct.InputError, match=message):
         make()
+
+
+@pytest.mark.parametrize(
+    ("bad", "place"),
+    [
+        ({"scores": changed(P, (2, 1), np.nan), "mask": [0, 1, 1]}, ("scores", 2, 1)),
+        ({"labels": [0, 7, 1]}, ("labels", 1, None)),
+        ({"predictions": [0, 1, 7]}, ("predictions", 2, None)),
+        ({"weights": [0, -1, 1]}, ("weights", 1, None)),
+        ({"mask": [1, 1, 0.5]}, ("mask", 2, None)),
+        ({"by": ["x", None, "y"]}, ("by", 1, None)),
+    ],
+)
+def test_errors_carry_their_place_through_pickling(bad, place):
+    with pytest.raises(ct.InputError) as caught:
+        ct.Sliced(ct.Multiclass(["a", "b", "c"])).update(
+            **{"labels": Y, "scores": P, "by": 0} | bad
+        )
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert (error.argument, error.row, error.column) == place
+    assert str(error) == str(caught.value)

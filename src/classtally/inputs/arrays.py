@@ -4,6 +4,7 @@ import math
 import reprlib
 import sys
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,25 @@ _SINGLE_VALUES = {
 }
 
 _tensor_types: set[type] = set()
+
+
+@dataclass
+class Entry:
+    """One entry of an argument. As text it reads "scores[3, 1] is nan"."""
+
+    argument: str
+    index: tuple[int, ...]
+    shown: str
+
+    def __str__(self) -> str:
+        position = f"{list(self.index)}" if self.index else ""
+        return f"{self.argument}{position} is {self.shown}"
+
+    def error(self, rest: str) -> InputError:
+        """An error whose message is this entry and then `rest`."""
+        row = self.index[0] if self.index else None
+        column = self.index[1] if len(self.index) == 2 else None
+        return InputError(f"{self}{rest}", argument=self.argument, row=row, column=column)
 
 
 def as_array(name: str, given: Any, classes: Sequence[Name] = ()) -> Array:
@@ -65,7 +85,7 @@ def as_numbers(name: str, array: Array) -> Array:
     numbers = [_as_number(value) for value in array.ravel().tolist()]
     if None in numbers:
         at = numbers.index(None)
-        raise InputError(f"{describe(name, array, at)}, which is not a number; pass numbers")
+        raise describe(name, array, at).error(", which is not a number; pass numbers")
     return np.array(numbers, np.float64).reshape(array.shape)
 
 
@@ -89,9 +109,8 @@ def as_scores(given: Any, classes: Sequence[Name]) -> tuple[Array, Precision]:
     if dtype.kind in "iu" and dtype.itemsize == 8:
         too_large = (array > _LARGEST_EXACT_INTEGER) | (array < -_LARGEST_EXACT_INTEGER)
         if too_large.any():
-            raise InputError(
-                f"{describe('scores', array, int(too_large.argmax()))}; integers beyond 2**53 "
-                "would tie as floats, so subtract an offset or pass floats"
+            raise describe("scores", array, int(too_large.argmax())).error(
+                "; integers beyond 2**53 would tie as floats, so subtract an offset or pass floats"
             )
     return numbers, "float64"
 
@@ -101,16 +120,15 @@ def for_kernel(array: Array) -> Array:
     return array if array.flags.carray else array.copy()
 
 
-def describe(name: str, array: Array, flat_index: int) -> str:
-    """Say, for a message, what one entry is: "scores[3, 1] is nan"."""
+def describe(name: str, array: Array, flat_index: int) -> Entry:
+    """The entry at a flat position, for an error."""
     index = np.unravel_index(flat_index, array.shape)
     value = array[index]
     if isinstance(value, np.number):
         shown = str(value)
     else:
         shown = reprlib.repr(value.item() if isinstance(value, np.generic) else value)
-    position = f"[{', '.join(map(str, index))}]" if index else ""
-    return f"{name}{position} is {shown}"
+    return Entry(name, tuple(map(int, index)), shown)
 
 
 def _convert(given: Any) -> Array:

@@ -108,7 +108,7 @@ def _plain_key(key: Any) -> Key | None:
 def _refuse(by: Any, rows: Rows, indices: Array, bad: int) -> None:
     array = np.array(by, object) if isinstance(by, list | tuple) else as_array("by", by)
     what = rows.describe_spread("by", array, int(np.argmax(indices == bad)))
-    raise InputError(
-        f"{what}; a key is a string, a finite number or a bool, so fill in nulls, turn dates into "
+    raise what.error(
+        "; a key is a string, a finite number or a bool, so fill in nulls, turn dates into "
         "strings, or drop the row with mask="
     )

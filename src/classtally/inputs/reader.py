@@ -140,8 +140,8 @@ class BatchReader:
             weights = rows.select(weights)
             at = first_outside(weights.reshape(-1, 1), 0.0, MAX_WEIGHT)
             if at >= 0:
-                raise InputError(
-                    f"{rows.describe('weights', given, at)}; weights must be finite and not "
+                raise rows.describe("weights", given, at).error(
+                    "; weights must be finite and not "
                     f"negative (at most {MAX_WEIGHT:g}), so fix it, or make it 0 to drop the row"
                 )
         return rows.select(codes), weights
@@ -160,7 +160,7 @@ class BatchReader:
             remedy = f"{self._vocabulary.remedy()} (scores go in the second argument)"
         else:
             remedy = self._vocabulary.remedy()
-        raise InputError(f"{what}, {remedy}")
+        raise what.error(f", {remedy}")
 
     def _read_scores(
         self, given: Array, codes: Array, rows: Rows, ignored: Array | None
@@ -192,9 +192,8 @@ def _as_mask(mask: Array) -> Array:
     if numbers.dtype.kind == "f":
         unclear |= numbers != np.floor(numbers)
     if unclear.any():
-        raise InputError(
-            f"{describe('mask', mask, int(unclear.argmax()))}; a mask holds True or 1 to keep and "
-            "False or 0 to drop (fractions go in weights=)"
+        raise describe("mask", mask, int(unclear.argmax())).error(
+            "; a mask holds True or 1 to keep and False or 0 to drop (fractions go in weights=)"
         )
     keep: Array = numbers != 0
     return keep

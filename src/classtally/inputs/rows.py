@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from classtally.inputs.arrays import describe
+from classtally.inputs.arrays import Entry, describe
 from classtally.inputs.shapes import Layout
 from classtally.kernels import Array
 
@@ -22,7 +22,7 @@ class Rows:
         """The kept rows of an array that has one entry a row."""
         return flat if self.kept is None else flat.take(self.kept, axis=0)
 
-    def describe(self, name: str, array: Array, row: int, column: int = 0) -> str:
+    def describe(self, name: str, array: Array, row: int, column: int = 0) -> Entry:
         """Say what the caller's `array` holds at this kept row and column."""
         positions = np.arange(array.size).reshape(array.shape)
         if array.shape == self.layout.with_classes(array.size // self.count()):
@@ -44,6 +44,6 @@ class Rows:
             array = array.reshape(-1, *[1] * (len(self.layout.rows) - 1))
         return self.select(self.layout.by_row(name, array))
 
-    def describe_spread(self, name: str, array: Array, row: int) -> str:
+    def describe_spread(self, name: str, array: Array, row: int) -> Entry:
         positions = np.arange(array.size).reshape(array.shape)
         return describe(name, array, self.spread(name, positions)[row])

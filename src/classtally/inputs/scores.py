@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from classtally.errors import InputError
+from classtally.inputs.arrays import Entry
 from classtally.inputs.batch import Precision
 from classtally.kernels import Array, kernel, parallel_map, thread_shares
 from classtally.settings import Settings
@@ -15,7 +16,7 @@ PROBABILITY_RANGE = (-1e-3, 1 + 1e-3)
 _THREADED_SIZE = 1 << 21
 
 # Says what the entry at (row, column) of the kept rows is, in the caller's own positions.
-Describe = Callable[[int, int], str]
+Describe = Callable[[int, int], Entry]
 
 
 def valid_range(settings: Settings) -> tuple[float, float]:
@@ -35,9 +36,9 @@ def first_outside(scores: Array, lowest: float, highest: float) -> int:
 def refuse_score(scores: Array, at: int, describe: Describe) -> InputError:
     what = describe(*divmod(at, scores.shape[1]))
     if np.isnan(scores.flat[at]):
-        return InputError(f"{what}; fix the NaN or null, or drop its row with mask=")
-    return InputError(
-        f'{what}, which is not a probability; set score_type="logit" or "raw" if the scores are '
+        return what.error("; fix the NaN or null, or drop its row with mask=")
+    return what.error(
+        ', which is not a probability; set score_type="logit" or "raw" if the scores are '
         "not probabilities"
     )
 
@@ -45,8 +46,8 @@ def refuse_score(scores: Array, at: int, describe: Describe) -> InputError:
 def check_softmax(logits: Array, describe: Describe) -> None:
     at = find_without_softmax(logits)
     if at >= 0:
-        raise InputError(
-            f"{describe(*divmod(at, logits.shape[1]))}, and the row has no defined softmax: it "
+        raise describe(*divmod(at, logits.shape[1])).error(
+            ", and the row has no defined softmax: it "
             "needs a finite logit and no +inf; fix the row, or drop it with mask="
         )
 
@@ -66,8 +67,8 @@ def positive_class_scores(
         margins: Array = scores[:, 1:] - scores[:, :1]
     at = first_outside(margins, -np.inf, np.inf)
     if at >= 0:
-        raise InputError(
-            f"{describe(at, 1)} like the other logit of its row, so the row has no defined "
+        raise describe(at, 1).error(
+            " like the other logit of its row, so the row has no defined "
             "softmax; fix the row, or drop it with mask="
         )
     return margins, "float64" if precision == "float64" else "float32"
