@@ -16,7 +16,7 @@ import safetensors.numpy
 from classtally.errors import FormatError
 from classtally.kernels import Array
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _KEY = "classtally"
 _OPENING = b'{"__metadata__":{"classtally":'
@@ -64,8 +64,13 @@ def require(holds: object, problem: str) -> None:
         raise FormatError(f"the saved state is inconsistent: {problem}; use another copy")
 
 
-def field(fields: Any, name: str, *kinds: type) -> Any:
-    """One JSON field of saved state, of exactly one of these types."""
+def field(fields: Any, name: str, *kinds: type, default: Any = ...) -> Any:
+    """One JSON field of saved state, of exactly one of these types.
+
+    A field that an earlier version of the format lacked has a `default`.
+    """
+    if default is not ... and isinstance(fields, dict) and name not in fields:
+        return default
     present = isinstance(fields, dict) and name in fields and type(fields[name]) in kinds
     require(present, f"field {name!r} is missing or has the wrong type")
     return fields[name]

@@ -117,6 +117,13 @@ def test_a_fall_a_stale_worker_and_a_damaged_file_are_named(show, tmp_path):
     expect(page.locator("#slices .picked")).to_contain_text("west")
 
 
+def test_rows_ahead_of_the_clock_are_shown(show):
+    window = ct.Window(ct.Multiclass(CLASSES), span=600, step=10)
+    window.update(*rows(7), at=time.time() + 1800)
+    page, _ = show(window)
+    expect(page.locator("#alerts")).to_contain_text("7 rows ahead of the clock")
+
+
 def test_names_stay_text(show, tmp_path):
     for name in AWKWARD_NAMES:
         publish(drifting(AWKWARD_NAMES, AWKWARD_NAMES), tmp_path, name)

@@ -1,3 +1,6 @@
+import time
+
+import numpy as np
 import pytest
 from prometheus_client import CollectorRegistry, generate_latest
 
@@ -30,8 +33,31 @@ def test_a_scrape_reads_the_tally_as_it_is_now():
 def test_of_many_classes_the_worst_have_series():
     tally = filled(2000, classes=20)
     families = {family.name: family for family in Collector(tally, max_classes=3).collect()}
-    recalls = sorted(result.value for result in tally.compute().recall().per_class.values())
-    assert sorted(s.value for s in families["classtally_class_recall"].samples) == recalls[:3]
+    report = tally.compute()
+    worst = sorted(range(20), key=lambda name: report.recall().per_class[name].value)[:3]
+    largest = sorted(range(20), key=lambda name: -report.support[name])[:3]
+    shown = {int(s.labels["class"]) for s in families["classtally_class_recall"].samples}
+    assert shown == {*worst, *largest}
+
+
+@pytest.mark.parametrize("found", [0, 150])
+def test_a_large_bad_class_is_not_hidden_by_a_thousand_small_ones(found):
+    tally, labels = ct.Multiclass(1500), np.array([*range(1499), *[1499] * 500])
+    tally.update(labels, predictions=[*range(1, 1499), 0, *[1499] * found, *[0] * (500 - found)])
+    series = {
+        family.name: {sample.labels.get("class"): sample.value for sample in family.samples}
+        for family in Collector(tally).collect()
+    }
+    recalls, supports = series["classtally_class_recall"], series["classtally_class_support"]
+    assert (recalls["1499"], supports["1499"]) == (found / 500, 500)
+    assert recalls.keys() <= supports.keys()
+
+
+def test_rows_ahead_of_the_clock_have_a_series():
+    window = ct.Window(ct.Multiclass(CLASSES), span=600, step=10)
+    window.update(*rows(7), at=time.time() + 1800)
+    value = registered(Collector(window)).get_sample_value
+    assert (value("classtally_rows"), value("classtally_ahead_rows")) == (0, 7)
 
 
 def test_each_collector_needs_its_own_prefix():

@@ -127,6 +127,15 @@ def test_a_window_empties_with_the_clock_though_no_file_changes(tmp_path, dashbo
     assert ask(f"{dashboard.url}/api/page")["outside"] == 15
 
 
+def test_rows_ahead_of_the_clock_are_counted_apart(tmp_path, dashboard):
+    window = ct.Window(ct.Multiclass(CLASSES), span=600, step=10)
+    window.update(*rows(5))
+    window.update(*rows(7), at=time.time() + 1800)
+    publish(window, tmp_path, "a")
+    answer = report(dashboard)
+    assert (answer["count"], answer["ahead"], answer["dropped"]) == (5, 7, 0)
+
+
 def test_workers_together_may_have_more_slices_than_each_allows(tmp_path, dashboard):
     for key in "abc":
         sliced = ct.Sliced(ct.Multiclass(CLASSES), max_slices=1)

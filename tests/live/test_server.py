@@ -35,6 +35,7 @@ def test_an_empty_folder_is_served(dashboard):
     assert report(dashboard) == {
         "count": 0,
         "dropped": 0,
+        "ahead": 0,
         "metrics": {},
         "workers": [],
         "problems": [],

@@ -146,7 +146,7 @@ def test_changes_behind_a_valid_checksum_are_refused_or_harmless(name):
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
-        ("binary", lambda f, a: f.update(version=2), "upgrade classtally"),
+        ("binary", lambda f, a: f.update(version=codec.FORMAT_VERSION + 1), "upgrade classtally"),
         ("binary", lambda f, a: f["state"].update(count=41), "row count"),
         ("binary", lambda f, a: f["state"].update(precision="float64"), "precision"),
         ("binary", lambda f, a: a["classes/scores"].put(0, 0.99), "out of order"),
@@ -166,6 +166,8 @@ def test_changes_behind_a_valid_checksum_are_refused_or_harmless(name):
         ),
         ("sliced", lambda f, a: f["keys"].__setitem__(0, "eu"), "keys"),
         ("window", lambda f, a: f.update(step=7.0), "whole number of steps"),
+        ("window", lambda f, a: f.update(tz="Nowhere/Town"), "time zone"),
+        ("window", lambda f, a: f.update(gone=[5, 4]), "panes gone"),
     ],
 )
 def test_inconsistent_state_is_named_and_costs_little_memory(name, change, message):

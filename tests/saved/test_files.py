@@ -37,9 +37,9 @@ def test_round_trips(name, tmp_path):
         assert json.loads(file.metadata()["classtally"])["version"] == FORMAT_VERSION
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", sorted(folder.name for folder in FIXTURES.iterdir()))
 def test_files_of_every_version_open_whole(version):
-    folder = FIXTURES / f"v{version}"
+    folder = FIXTURES / version
     expected = json.loads((folder / "expected.json").read_text())
     assert len(expected) >= 10
     for name, values in expected.items():
@@ -47,6 +47,11 @@ def test_files_of_every_version_open_whole(version):
         found = headline(tally)
         assert {key: found[key] for key in values} == pytest.approx(values, abs=1e-12)
         assert ct.merge([tally, tally]).count == 2 * values["count"]
+        built = EXAMPLES[name].copy()
+        built.merge(tally)
+        assert built.count == 2 * values["count"]
+        built.load_state_dict({"classtally": (folder / f"{name}.tally").read_bytes()})
+        assert built == tally
 
 
 def test_a_checkpoint_of_other_settings_is_refused():

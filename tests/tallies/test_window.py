@@ -1,10 +1,14 @@
+import pickle
 import time
 from collections import Counter
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, timezone
+from zoneinfo import ZoneInfo
 
+import dateutil.tz
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 import classtally as ct
@@ -14,8 +18,16 @@ from classtally.tallies.ledger import Ledger
 START = 1_700_000_000
 
 
-def window(*times, tally=None):
-    result = ct.Window(tally or ct.Binary(), span=timedelta(seconds=30), step=10)
+@pytest.fixture
+def host_zone():
+    """Sets this machine's time zone."""
+    with pytest.MonkeyPatch.context() as patch:
+        yield lambda name: patch.setenv("TZ", name) or time.tzset()
+    time.tzset()
+
+
+def window(*times, tally=None, tz=None):
+    result = ct.Window(tally or ct.Binary(), span=timedelta(seconds=30), step=10, tz=tz)
     for at in times:
         result.update([1], [0.9], at=at)
     return result
@@ -47,7 +59,7 @@ def test_late_rows_land_in_their_pane_or_are_counted_as_dropped():
     assert (tally.count, tally.dropped) == (0, 0)
 
 
-@pytest.mark.parametrize("wild", [40, 3600, 10**9, 1e18])
+@pytest.mark.parametrize("wild", [40, 3600, 10**9, 9e10])
 @pytest.mark.parametrize("first", [False, True])
 def test_a_wild_future_time_wipes_nothing(wild, first):
     now = time.time()
@@ -70,7 +82,8 @@ def test_memory_is_bounded_and_the_newest_rows_are_kept(start, stride):
     assert len(tally.history()) <= 25
 
 
-def test_every_kind_of_time():
+def test_every_kind_of_time(host_zone):
+    host_zone("UTC")
     seconds = [START + 0.5, START + 10]
     moments = [datetime.fromtimestamp(at, UTC) for at in seconds]
     local = [datetime.fromtimestamp(at) for at in seconds]
@@ -90,6 +103,175 @@ def test_every_kind_of_time():
         tally.update([1, 1], [0.9, 0.9], at=at)
         assert tally == window(*seconds) == window(*at)
     assert tally.compute(at=moments[0]).count == 1
+
+
+def warmed(at, tz=None):
+    """A window whose next like batch may take the short way in."""
+    tally = window(tz=tz)
+    for _ in range(2):
+        tally.update(np.ones(2, int), np.ones(2), at=at)
+    return tally
+
+
+@pytest.mark.parametrize(
+    ("unit", "per"), [("milliseconds", 10**3), ("microseconds", 10**6), ("nanoseconds", 10**9)]
+)
+def test_finer_units_are_refused_by_name(unit, per):
+    at, tally = START * per, warmed(START)
+    columns = np.full(2, at), np.array([START, at], float), pd.Series([at] * 2), pl.Series([at] * 2)
+    for given in (at, float(at), np.int64(at), [START, at], np.array([at, at], object), *columns):
+        with pytest.raises(ct.InputError, match=unit):
+            tally.update(np.ones(2, int), np.ones(2), at=given)
+    with pytest.raises(ct.InputError, match=unit):
+        tally.compute(at=at)
+    tally.update([1, 1], [0.5, 0.5], at=[START, at], mask=[1, 0])
+    assert tally.compute(at=START).count == tally.count == 5
+
+
+def test_far_datetimes_and_small_numbers_have_one_reading():
+    assert (
+        window(np.datetime64("9999-01-01"), datetime(9999, 1, 1, tzinfo=UTC), tz="UTC").count == 2
+    )
+    assert window(0, 1, np.float32(2)).compute(at=2).count == 3
+
+
+def test_times_too_coarse_for_the_step_are_refused():
+    with pytest.raises(ct.InputError, match="128 s apart"):
+        warmed(START).update(np.ones(2, int), np.ones(2), at=np.full(2, START, np.float32))
+    with pytest.raises(ct.InputError, match="no fixed length"):
+        ct.Window(ct.Binary(), span=np.timedelta64(1, "M"), step=86_400)
+
+
+def zoneless(*texts):
+    column = pd.Series(pd.to_datetime(texts))
+    arrays = column.to_numpy(), pl.Series(column), pa.array(column)
+    return column, *arrays, list(column), np.array([*column.to_numpy()], object)
+
+
+@pytest.mark.parametrize("host", ["America/New_York", "Europe/London"])
+def test_zoneless_times_need_tz_on_a_host_that_is_not_on_utc(host, host_zone):
+    host_zone(host)
+    for at in (*zoneless("2023-11-14 22:13:20", "2023-11-14 22:13:21"), pd.Timestamp.now()):
+        with pytest.raises(ct.InputError, match="tz="):
+            warmed(START).update(np.ones(2, int), np.ones(2), at=at)
+    with pytest.raises(ct.InputError, match="tz="):
+        window().compute(at=pd.Timestamp.now())
+    assert window(datetime.now()).compute().count == 1
+    assert window(pd.Timestamp.now(), tz=host).compute().count == 1
+
+
+@pytest.mark.parametrize("host", ["UTC", "America/New_York"])
+def test_tz_says_what_zoneless_times_mean(host, host_zone):
+    host_zone(host)
+    python = [datetime(2023, 11, 15, 7, 13, 20), datetime(2023, 11, 15, 7, 13, 30)]
+    for at in (*zoneless(*map(str, python)), python):
+        tally = warmed(at, "Asia/Tokyo")
+        assert list(tally.history()) == [START, START + 10]
+    for last in (pl.Series(python).max(), pd.Series(python).max(), np.array(python, "M8[s]").max()):
+        assert tally.compute(at=last).count == 4
+
+
+@pytest.mark.parametrize("tz", [None, "Asia/Tokyo"])
+def test_times_with_a_zone_keep_it(tz, host_zone):
+    host_zone("America/New_York")
+    column = pd.Series(pd.to_datetime([START, START + 10], unit="s", utc=True), name="t")
+    column = column.dt.tz_convert("Europe/Berlin")
+    arrow = pa.array(column)
+    for at in (
+        *(column, list(column), column.to_frame(), column.astype("category"), column.array),
+        *(
+            pl.Series(column),
+            pl.Series(column).to_frame(),
+            pd.Series(arrow, dtype=pd.ArrowDtype(arrow.type)),
+        ),
+        *(arrow, pa.chunked_array([arrow]), arrow.dictionary_encode(), pa.table({"t": arrow})),
+    ):
+        assert list(warmed(at, tz).history()) == [START, START + 10]
+
+
+def test_times_around_a_change_of_the_clocks(monkeypatch):
+    def starts(*times, step=60, **more):
+        tally = ct.Window(ct.Binary(), span=86_400, step=step, tz="Europe/Berlin")
+        at = np.array(times, "M8[s]") if isinstance(times[0], str) else times
+        tally.update([1] * len(times), [0.5] * len(times), at=at, **more)
+        return [f"{datetime.fromtimestamp(start, UTC):%H:%M}" for start in tally.history()]
+
+    skipped, twice = "2023-03-26T02:30", "2023-10-29T02:30"
+    assert starts("2023-03-26T01:59", "2023-03-26T03:00", skipped) == ["00:59", "01:00", "01:30"]
+    assert starts("2023-10-29T01:59", "2023-10-29T03:00") == ["23:59", "02:00"]
+    assert starts(*(datetime(2023, 10, 29, 2, 30, fold=f) for f in (0, 1))) == ["00:30", "01:30"]
+    with pytest.raises(ct.InputError, match=r"at\[1\].*came twice"):
+        starts("2023-10-29T01:59", twice)
+    assert starts("2023-10-29T01:59", twice, mask=[1, 0]) == ["23:59"]
+    assert starts(twice, step=86_400) == ["00:00"]
+    for hour in (0, 1):
+        now = datetime(2023, 10, 29, hour, 31, tzinfo=UTC).timestamp()
+        monkeypatch.setattr(time, "time", lambda now=now: now)
+        assert starts(twice) == [f"0{hour}:30"]
+
+
+@pytest.mark.parametrize(
+    ("tz", "name"),
+    [
+        (ZoneInfo("Asia/Tokyo"), "Asia/Tokyo"),
+        (dateutil.tz.gettz("Asia/Tokyo"), "Asia/Tokyo"),
+        (UTC, "UTC"),
+        (dateutil.tz.UTC, "UTC"),
+        (timezone(-timedelta(hours=3.5), "NST"), "UTC-03:30"),
+    ],
+)
+def test_tz_is_saved_and_compared(tz, name):
+    tally = pickle.loads(pickle.dumps(window(START, tz=tz).rebin(16)))
+    assert tally.tz == name
+    assert tally == window(START, tz=name).rebin(16) != window(START).rebin(16)
+    with pytest.raises(ct.MergeError, match="tz differ"):
+        tally.merge(window().rebin(16))
+
+
+@pytest.mark.parametrize("tz", ["Mars/Olympus", "", "Europe", 2, dateutil.tz.tzstr("EST5EDT")])
+def test_an_unknown_zone_is_refused(tz):
+    with pytest.raises(ct.InputError, match="pass a name"):
+        window(tz=tz)
+
+
+@pytest.mark.parametrize("present", [0, 1])
+def test_rows_ahead_of_the_clock_are_held_or_counted_as_dropped(present):
+    now = time.time()
+    times = [now] * present + [now + 1800 + 10 * step for step in range(50)]
+    for tally in (window(*times), ct.merge(window(at) for at in times)):
+        assert tally.compute().count == present
+        assert tally.ahead == (22 if present else 3)
+        assert tally.ahead + tally.dropped == 50
+
+
+def test_a_span_that_reaches_into_panes_that_are_gone_is_unavailable():
+    tally = ct.Window(ct.Binary(), span=600, step=60)
+    for minute in np.split(START + np.arange(3600), 60):
+        tally.update([1] * 60, [0.5] * 60, at=minute)
+    saved, merged = ct.from_bytes(tally.to_bytes()), ct.merge([tally])
+    for twin in (tally, tally.copy(), tally.rebin(16), saved, merged):
+        with pytest.raises(ct.UnavailableError, match="gone"):
+            twin.compute(at=START + 3300)
+        assert twin.compute(at=START + 3599).count == 560
+        assert twin.compute(at=START - 60).count == twin.compute().count == 0
+    tally.reset()
+    assert tally.compute(at=START + 3300).count == 0
+
+
+def test_late_rows_and_merges_leave_panes_gone_too():
+    for tally in (window(100, 0), ct.merge([window(0), window(100)])):
+        with pytest.raises(ct.UnavailableError):
+            tally.compute(at=29)
+        assert (tally.compute(at=30).count, tally.compute(at=100).count) == (0, 1)
+
+
+def test_the_record_of_panes_gone_stays_small_and_misses_none():
+    times = [50 * step**2 for step in range(200)]
+    tally = ct.from_bytes(window(*times).to_bytes())
+    assert len(tally.to_bytes()) < len(window(times[-1]).to_bytes()) + 1000
+    for at in times[:-1]:
+        with pytest.raises(ct.UnavailableError):
+            tally.compute(at=at)
 
 
 def test_fractional_steps_have_exact_edges():

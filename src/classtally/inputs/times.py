@@ -1,13 +1,17 @@
-"""Times and durations, as whole microseconds, so that the edges of panes are exact."""
+"""Reading times and durations, as whole microseconds, so that the edges of panes are exact."""
 
 import math
+import re
 import time
-from datetime import datetime, timedelta
-from typing import Any
+from collections.abc import Callable
+from datetime import datetime, timedelta, tzinfo
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from classtally.errors import InputError
+from classtally.inputs import zones
 from classtally.inputs.arrays import as_array, as_numbers, describe, for_kernel
 from classtally.inputs.distinct import Factors, factorize_array
 from classtally.inputs.rows import Rows
@@ -19,9 +23,17 @@ SECOND = 1_000_000
 # Seconds from the epoch. Anything further is wild anyway, and would overflow.
 FARTHEST = 4e12
 _FAR_STEPS = 1 << 20
+# As seconds this is in the year 5138, and as milliseconds in 1973.
+_LARGEST_NUMBER = 1e11
+_FINER_UNITS = {"milliseconds": "1e3", "microseconds": "1e6", "nanoseconds": "1e9"}
+
+# Says, for a message, what the time at a flat position is.
+_Describe = Callable[[int], str]
 
 
 def read_duration(name: str, given: Any) -> int:
+    if isinstance(given, np.timedelta64) and np.datetime_data(given.dtype)[0] in "YM":
+        raise InputError(f"{name} is {given}, which has no fixed length; pass days")
     if isinstance(given, timedelta):
         given = given.total_seconds()
     elif isinstance(given, np.timedelta64):
@@ -29,80 +41,147 @@ def read_duration(name: str, given: Any) -> int:
     return round(real_number(f"{name} (seconds, or a timedelta)", given, 1e-3, 1e10) * SECOND)
 
 
-def step_of(at: Any, step: int) -> int:
-    """The whole steps since the epoch at one time; None is now."""
-    if at is None:
-        return time.time_ns() // 1000 // step
-    seconds = _seconds(at)
-    if seconds.size != 1 or not math.isfinite(seconds.item()):
-        raise InputError(f"at must be one time, in epoch seconds or as a datetime, not {at!r}")
-    return int(_steps(seconds.item(), step))
+class Timeline(NamedTuple):
+    """Turns the times that users pass as `at` into whole steps since the epoch."""
 
+    step: int  # in microseconds
+    zone: tzinfo | None  # of the times that have none
 
-def read_steps(at: Any, rows: Rows, step: int) -> Factors:
-    """For the kept rows: indices into a list of steps since the epoch, each of which occurs."""
-    if (one := _one_step(at, step)) is None:
-        given = _seconds(at)
-        seconds = rows.spread("at", given)
+    def now(self) -> int:
+        return time.time_ns() // 1000 // self.step
+
+    def step_of(self, at: Any) -> int:
+        """Of one time; None is now."""
+        if (one := self._plain_step(at)) is not None:
+            return one
+        times, has_zone = _as_times(at)
+        if times.size != 1:
+            raise InputError(f"at must be one time, in epoch seconds or as a datetime, not {at!r}")
+        return self._checked(times.ravel(), has_zone, partial(describe, "at", times))[1]
+
+    def read_steps(self, at: Any, rows: Rows) -> Factors:
+        """For the kept rows: indices into a list of steps, each of which occurs."""
+        if (first := self._plain_step(at)) is None:
+            times, has_zone = _as_times(at)
+            kept = rows.spread("at", times) if times.ndim else times.ravel()
+            which = partial(rows.describe_spread, "at", times)
+            seconds, first, last = self._checked(kept, has_zone, which)
+            if first != last:
+                return factorize_array(_all_steps(for_kernel(seconds), self.step))
+        return np.zeros(rows.kept_count(), np.int32), [first]
+
+    def find_steps(self, at: Any, tray: Tray) -> tuple[int, int, int | Array] | None:
+        """The first and last step of some times, and each one's distance from the first.
+
+        It declines whatever is unusual or wrong, which `read_steps` then reads or explains.
+        """
+        if (one := self._plain_step(at)) is not None:
+            return one, one, 0
+        if type(at) is not np.ndarray or at.dtype != np.float64:
+            try:
+                at, has_zone = _as_times(at)
+                at = self._seconds(at.ravel(), has_zone, str).reshape(at.shape)
+            except InputError:
+                return None
+        if at.ndim > 1 or not at.size or (offsets := tray.next_panes(at.size)) is None:
+            return None
+        first, last = _offsets(for_kernel(at.ravel()), self.step, offsets)
+        return (first, last, offsets if at.ndim else 0) if first <= last else None
+
+    def _plain_step(self, at: Any) -> int | None:
+        """Of now, or of a plain number."""
+        if at is None:
+            return self.now()
+        is_plain = isinstance(at, float | int) and abs(at) < _LARGEST_NUMBER
+        return int(_steps(float(at), self.step)) if is_plain else None
+
+    def _checked(self, times: Array, has_zone: bool, which: _Describe) -> tuple[Array, int, int]:
+        """Flat times as epoch seconds, and their first and last step."""
+        seconds = self._seconds(times, has_zone, which)
         # These two are faster than min() and max(), and like them stop at a NaN.
-        first, last = seconds.item(seconds.argmin()), seconds.item(seconds.argmax())
-        if not (math.isfinite(first) and math.isfinite(last)):
-            raise InputError(
-                f"{rows.describe_spread('at', given, int(np.isfinite(seconds).argmin()))}; give "
-                "each row a time, or drop it with mask="
-            )
-        if (one := int(_steps(first, step))) != _steps(last, step):
-            return factorize_array(_all_steps(for_kernel(seconds), step))
-    return np.zeros(rows.kept_count(), np.int32), [one]
+        ends = int(seconds.argmin()), int(seconds.argmax())
+        for end in ends:
+            if not math.isfinite(size := abs(seconds.item(end))):
+                raise InputError(f"{which(end)}; give each row a time, or drop it with mask=")
+            if size >= _LARGEST_NUMBER and not isinstance(times[end], datetime | np.datetime64):
+                fits = (u for u, per in _FINER_UNITS.items() if size / float(per) < _LARGEST_NUMBER)
+                unit = next(fits, "nanoseconds")
+                raise InputError(
+                    f"{which(end)}, which looks like {unit} since the epoch, and at= takes "
+                    f"seconds; pass at / {_FINER_UNITS[unit]}"
+                )
+        first, last = (int(_steps(seconds.item(end), self.step)) for end in ends)
+        return seconds, first, last
+
+    def _seconds(self, times: Array, has_zone: bool, which: _Describe) -> Array:
+        """Flat times as epoch seconds, and missing ones as NaN."""
+        if times.dtype.kind == "M":
+            since = times.astype("datetime64[us]") - np.datetime64(0, "us")
+            seconds: Array = since / np.timedelta64(1, "s")
+            return seconds if has_zone else self._placed(seconds, which)
+        if times.dtype == object:
+            read = [self._read_object(item) for item in times]
+            seconds = as_numbers("at", np.array([value for value, _ in read], object))
+            if (bare := np.flatnonzero([is_bare for _, is_bare in read])).size:
+                seconds[bare] = self._placed(seconds[bare], lambda at: which(bare[at]))
+            return seconds
+        if times.dtype.kind == "f" and times.dtype.itemsize < 8 and times.size:
+            largest = int(np.abs(times).argmax())
+            if (gap := float(np.spacing(abs(times[largest])))) * SECOND > self.step:
+                raise InputError(
+                    f"{which(largest)}, and as {times.dtype} such times are {gap:g} s apart, more "
+                    "than a step; keep them as float64 or integers from the start"
+                )
+        return as_numbers("at", times)
+
+    def _read_object(self, item: Any) -> tuple[Any, bool]:
+        """Its seconds, and whether they are still a wall clock's, of no known zone."""
+        if not isinstance(item, datetime | np.datetime64):
+            return item, False
+        if item != item:  # NaT
+            return None, False
+        if isinstance(item, np.datetime64):
+            return (item - np.datetime64(0, "us")) / np.timedelta64(1, "s"), True
+        if item.tzinfo is not None or hasattr(item, "to_datetime64"):  # the latter is pandas'
+            return item.timestamp(), item.tzinfo is None
+        # Python's own know their side of a repeated hour, and with no zone they are local.
+        return item.replace(tzinfo=self.zone).timestamp(), False
+
+    def _placed(self, wall: Array, which: _Describe) -> Array:
+        """Epoch seconds, from those that a wall clock in the zone shows."""
+        if self.zone is None:
+            if (time.timezone or time.altzone) and (known := np.isfinite(wall)).any():
+                raise InputError(
+                    f"{which(int(known.argmax()))}, which has no time zone, and this machine is "
+                    "not on UTC, so it could be either; say which zone such times are in, as in "
+                    'Window(..., tz="UTC") or tz="Europe/Berlin"'
+                )
+            return wall
+        early, late = zones.readings(wall, self.zone)
+        # When clocks go back an hour comes twice. Live rows belong to the one that is near now.
+        now, reach = time.time(), (late - early) / 2
+        is_early, is_late = abs(early - now) < reach, abs(late - now) < reach
+        for at in np.flatnonzero((reach > 0) & ~is_early & ~is_late).tolist():
+            if _steps(early[at], self.step) != _steps(late[at], self.step):
+                raise InputError(
+                    f"{which(at)}, which came twice in {self.zone}, as the clocks went back; pass "
+                    "times that carry their zone"
+                )
+        return np.where(is_late, late, early)
 
 
-def find_steps(at: Any, step: int, tray: Tray) -> tuple[int, int, int | Array] | None:
-    """The first and last step of some times, and each one's distance from the first.
-
-    It declines whatever is unusual or wrong, which `read_steps` then reads or explains.
-    """
-    if (one := _one_step(at, step)) is not None:
-        return one, one, 0
-    try:
-        seconds = _seconds(at)
-    except InputError:
-        return None
-    if seconds.ndim > 1 or not seconds.size or (offsets := tray.next_panes(seconds.size)) is None:
-        return None
-    first, last = _offsets(for_kernel(seconds.ravel()), step, offsets)
-    return (first, last, offsets if seconds.ndim else 0) if first <= last else None
-
-
-def _one_step(at: Any, step: int) -> int | None:
-    """Of now, or of a plain number."""
-    if at is None:
-        return step_of(None, step)
-    is_plain = isinstance(at, float | int) and abs(at) < FARTHEST
-    return int(_steps(float(at), step)) if is_plain else None
-
-
-def _seconds(at: Any) -> Array:
-    """A time without a zone is read as its own library reads it: local for Python, else UTC."""
-    if type(at) is np.ndarray and at.dtype == np.float64:
-        return at
-    if getattr(getattr(at, "dtype", None), "tz", None) is not None:  # a pandas column with a zone
-        at = at.to_numpy("datetime64[us]")
-    array = np.array(at, object) if isinstance(at, datetime) else as_array("at", at)
-    if array.dtype.kind == "M":
-        return np.asarray(
-            (array.astype("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s")
-        )
-    if array.dtype == object:
-        array = np.array([_timestamp(item) for item in array.flat], object).reshape(array.shape)
-    elif array.dtype.kind not in "iuf" and array.size:
-        raise InputError(f"{describe('at', array, 0)}; pass epoch seconds or datetimes")
-    return as_numbers("at", array)
-
-
-def _timestamp(item: Any) -> Any:
-    if not isinstance(item, datetime):
-        return item
-    return item.timestamp() if item == item else None  # pandas' NaT differs from itself
+def _as_times(at: Any) -> tuple[Array, bool]:
+    """Numbers, datetime64 or objects; and whether datetime64 came with a zone, and so is UTC."""
+    if getattr(getattr(at, "dtype", None), "tz", None) is not None:  # a pandas column
+        return at.to_numpy("datetime64[us]"), True
+    times = np.array(at, object) if isinstance(at, datetime) else as_array("at", at)
+    if times.dtype.kind not in "iufMO" and times.size:
+        raise InputError(f"{describe('at', times, 0)}; pass epoch seconds or datetimes")
+    if times.dtype.kind != "M" or times is at:
+        return times, False
+    # Polars and Arrow drop the zone on the way to NumPy. It shows in their types, however nested.
+    types = " ".join(str(getattr(at, name, "")) for name in ("dtype", "type", "schema"))
+    return times, bool(re.search(r", tz=|time_zone='", types))
 
 
 @kernel
@@ -126,7 +205,7 @@ def _offsets(seconds: Array, step: int, offsets: Array) -> tuple[int, int]:
     origin, lowest, highest = _steps(seconds[0], step), np.int32(0), np.int32(0)
     for i in range(seconds.size):
         distance = _steps(seconds[i], step) - origin
-        is_near = (abs(distance) < _FAR_STEPS) & (abs(seconds[i]) < FARTHEST)
+        is_near = (abs(distance) < _FAR_STEPS) & (abs(seconds[i]) < _LARGEST_NUMBER)
         offsets[i] = offset = np.int32(distance if is_near else _FAR_STEPS)
         lowest, highest = min(lowest, offset), max(highest, offset)
     if highest == _FAR_STEPS:

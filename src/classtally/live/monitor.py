@@ -26,7 +26,8 @@ class Status(NamedTuple):
     view: View | None  # None until there is a snapshot
     workers: list[Worker]
     problems: list[Problem]
-    dropped: int  # rows that came too late for a window
+    dropped: int  # rows that came too late, or too far ahead, for a window to keep
+    ahead: int  # rows that windows hold in panes that the clock has not reached
     outside: int  # rows that windows hold from before or after their span
 
     def facts(self) -> dict[str, Any]:
@@ -34,6 +35,7 @@ class Status(NamedTuple):
         return {
             "count": sum(worker.count for worker in self.workers),
             "dropped": self.dropped,
+            "ahead": self.ahead,
             "workers": [dict(vars(worker)) for worker in self.workers],
             "problems": [problem._asdict() for problem in self.problems],
         }
@@ -63,7 +65,7 @@ class Monitor:
             snapshots, problems = self._source.gather()
             if not snapshots:
                 self._view = self._seen = None
-                return Status(None, [], problems, 0, 0)
+                return Status(None, [], problems, 0, 0, 0)
             now, shape = time.time(), snapshots[0].contents.shape
             span = span_at(shape, now)
             parts = [part for snapshot in snapshots for part in _parts(snapshot, span, now)]
@@ -71,10 +73,11 @@ class Monitor:
             if seen != self._seen:
                 self._view, self._seen = View(shape, parts, now, self._view), seen
             view = self._view
-        panes = (each for snapshot in snapshots for each in snapshot.contents.panes.items())
+        panes = [each for snapshot in snapshots for each in snapshot.contents.panes.items()]
         outside = sum(pane.rows.count for number, pane in panes if number not in span)
-        dropped = sum(snapshot.contents.dropped for snapshot in snapshots)
-        return Status(view, _workers(snapshots, span, now), problems, dropped, outside)
+        ahead = sum(pane.rows.count for number, pane in panes if number >= span.stop)
+        dropped = sum(snapshot.contents.losses.dropped for snapshot in snapshots)
+        return Status(view, _workers(snapshots, span, now), problems, dropped, ahead, outside)
 
 
 def _parts(snapshot: Snapshot, span: range, now: float) -> list[Part]:

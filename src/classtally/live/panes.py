@@ -4,9 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from classtally.errors import InputError, MergeError
-from classtally.inputs.times import step_of
 from classtally.settings import MAX_BINS, MIN_BINS, BinsSetting, whole_number
-from classtally.state.groups import Panes
+from classtally.state.groups import Losses, Panes
 from classtally.state.state import Evidence, State
 from classtally.tallies.sliced import Sliced
 from classtally.tallies.tally import Tally
@@ -32,7 +31,7 @@ class Contents(NamedTuple):
 
     shape: AnyTally  # an empty tally with these settings
     panes: Mapping[int, Pane]
-    dropped: int
+    losses: Losses
 
     @property
     def evidence(self) -> Evidence | None:
@@ -41,7 +40,7 @@ class Contents(NamedTuple):
     def whole(self) -> AnyTally:
         if not isinstance(self.shape, Window):
             return self.panes[0].rows if self.panes else self.shape
-        return self.shape._holding({n: pane.rows for n, pane in self.panes.items()}, self.dropped)
+        return self.shape._holding({n: pane.rows for n, pane in self.panes.items()}, self.losses)
 
 
 class Shrinker:
@@ -77,7 +76,7 @@ class Shrinker:
         self._marks, self._panes = marks, panes
         if self._before and all(state is not self._before[0] for state in states.values()):
             self._before = None  # It would keep scores alive that the tally has let go.
-        return Contents(self._shape, panes, held.dropped if isinstance(held, Panes) else 0)
+        return Contents(self._shape, panes, held.losses if isinstance(held, Panes) else Losses())
 
     def _shrunk(self, like: Rows, state: Any) -> Rows:
         if isinstance(like, Sliced):
@@ -106,7 +105,7 @@ def span_at(shape: AnyTally | None, now: float) -> range:
     """The numbers of the panes that a report covers."""
     if not isinstance(shape, Window):
         return range(1)
-    last = step_of(now, shape._step)
+    last = shape._timeline.step_of(now)
     return range(last - shape._length + 1, last + 1)
 
 

@@ -26,7 +26,7 @@ class Collector:
     """A tally, or a folder of snapshots, for `prometheus_client.REGISTRY.register()`.
 
     Each name starts with `prefix`. Of more than `max_classes` classes, each metric has series for
-    its worst. `bins` is as in Publisher.
+    that many of its worst and that many of the largest. `bins` is as in Publisher.
     """
 
     def __init__(
@@ -55,7 +55,8 @@ class Collector:
     def collect(self) -> Iterable[Metric]:
         status, gauges = self._monitor.status(), _Gauges(self._prefix)
         gauges.add("rows", "Rows in the report", status.facts()["count"])
-        gauges.add("dropped_rows", "Rows that came too late for the window", status.dropped)
+        gauges.add("dropped_rows", "Rows too late or too early for the window", status.dropped)
+        gauges.add("ahead_rows", "Rows whose time is ahead of the clock", status.ahead)
         gauges.add("snapshot_problems", "Damaged or mismatched snapshots", len(status.problems))
         for worker in status.workers:
             add = partial(gauges.add, worker=worker.name)
@@ -89,9 +90,18 @@ class Collector:
                 add(f"{metric}_high", f"Upper bound on unbinned {title}", result.bounds[1])
         columns = {m: per_class(report, m).figures.values for m in averaged_metrics(report)}
         classes = report._state.settings.classes
-        for metric, values in (columns | {"support": report._reading.support}).items():
+        support, most = report._reading.support, self._max_classes
+        largest = (-support).argsort(kind="stable")
+        # Of equally bad classes, the larger come first.
+        shown = {
+            metric: {*largest[:most], *largest[values[largest].argsort(kind="stable")[:most]]}
+            for metric, values in columns.items()
+        }
+        # Alerts join a metric with its support, so each class that is shown has one.
+        shown["support"] = {*largest[:most]}.union(*shown.values())
+        for metric, values in (columns | {"support": support}).items():
             about = f"{TITLES.get(metric, metric)} of the class"
-            for at in sorted(values.argsort(kind="stable")[: self._max_classes].tolist()):
+            for at in sorted(map(int, shown[metric])):
                 gauges.add(f"class_{metric}", about, values[at], **{"class": str(classes[at])})
 
 

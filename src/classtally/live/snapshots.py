@@ -10,6 +10,7 @@ from classtally.codec import Section
 from classtally.errors import FormatError
 from classtally.kernels import Array
 from classtally.live.panes import Contents, Pane, panes_of
+from classtally.state.groups import Losses
 from classtally.tallies import base
 
 SUFFIX = ".tally"
@@ -77,7 +78,8 @@ def decode(data: bytes, written: float, earlier: Snapshot | None) -> Snapshot:
         if kept:
             (section / "panes").discard()
     panes = {n: Pane(codec.field(stamps, str(n), int), rows) for n, rows in panes_of(tally).items()}
-    contents = Contents(tally.empty_like(), panes | kept, getattr(tally, "dropped", 0))
+    losses = tally._ledger.losses if tally.kind == "window" else Losses()
+    contents = Contents(tally.empty_like(), panes | kept, losses)
     return Snapshot(run, contents, written)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 from sortedcontainers import SortedDict
 
@@ -111,6 +111,13 @@ class Slices(_Groups[Key, State]):
         return self.holding(states | {key: self.empty for key in keys if key not in states})
 
 
+class Losses(NamedTuple):
+    """What a window was given and does not hold."""
+
+    dropped: int = 0  # rows that came too late, or too far ahead, to keep
+    gone: tuple[tuple[int, int], ...] = ()  # the first and last of each stretch of panes let go
+
+
 @dataclass(frozen=True)
 class Panes(_Groups[int, Any]):
     """Keys are steps since the epoch, and positions ascend with them. Each is a State or Slices."""
@@ -118,7 +125,7 @@ class Panes(_Groups[int, Any]):
     _POSITIONS = "panes"
 
     positions: "SortedDict[int, int]"
-    dropped: int = 0  # rows that came too late
+    losses: Losses = Losses()  # noqa: RUF009 (it is immutable)
 
     def holding(self, states: Mapping[int, Any]) -> Self:
         numbers = sorted(states)

@@ -10,8 +10,8 @@ from classtally.errors import InputError, MergeError
 from classtally.inputs.batch import Batch
 from classtally.inputs.distinct import factorize_array, spread
 from classtally.inputs.keys import Key, KeyFinder
-from classtally.inputs.times import find_steps, step_of
-from classtally.state.groups import Panes
+from classtally.inputs.times import Timeline
+from classtally.state.groups import Losses, Panes
 from classtally.state.state import Evidence
 from classtally.tallies import retention, slice_ledger
 from classtally.tallies.ledger import Given, Ledger
@@ -37,20 +37,22 @@ class PaneLedger(Ledger[Panes]):
     `max_slices` is None unless the panes are sliced.
     """
 
-    def __init__(self, panes: Panes, length: int, step: int, max_slices: int | None) -> None:
-        self._length, self._step, self._max_slices = length, step, max_slices
+    def __init__(
+        self, panes: Panes, length: int, timeline: Timeline, max_slices: int | None
+    ) -> None:
+        self._length, self._timeline, self._max_slices = length, timeline, max_slices
         self._finder = KeyFinder()
         super().__init__(panes, 1 if max_slices is None else slice_ledger.SCALE)
 
     @property
-    def dropped(self) -> int:
-        return self._books.state.dropped
+    def losses(self) -> Losses:
+        return self._books.state.losses
 
     def offer_timed(self, labels: Any, scores: Any, at: Any, by: Any) -> bool:
         """Try the short way in, which takes a run of open panes, or known keys of one."""
         with self.lock:
             panes, _, tray = self._books
-            if tray is None or (steps := find_steps(at, self._step, tray)) is None:
+            if tray is None or (steps := self._timeline.find_steps(at, tray)) is None:
                 return False
             first, last, found = steps
             position = panes.positions.get(first)
@@ -70,20 +72,20 @@ class PaneLedger(Ledger[Panes]):
             self._admit(batch)
             held = self._books.state.positions
             new = {number for number in numbers if number not in held}
-            leaving = self._expired([*held, *new]) if new else set()
+            leaving, early = self._expired([*held, *new]) if new else (set(), set())
             kept = _in_time(batch, numbers, leaving)
             cells = _index_cells(kept, numbers, keys)
             if not new and None not in (found := cells.positions(self._books.state)):
                 self._record_placed(kept, numbers, found, given)
                 return
-            dropped = self.dropped + len(batch.labels) - len(kept.labels)
+            dropped = len(batch.labels) - len(kept.labels)
+            dropped += _rows_in(self.current(), early) if early else 0
+            losses = retention.summed([self.losses], dropped, leaving, self._length)
             with self._draft() as draft:
                 opening, closing = new - leaving, leaving - new
                 if opening or closing:
                     draft._turn(opening, closing)
-                draft._restate(
-                    lambda panes: replace(self._with_room(panes, cells), dropped=dropped)
-                )
+                draft._restate(lambda panes: replace(self._with_room(panes, cells), losses=losses))
                 draft._record_placed(kept, numbers, cells.positions(draft._books.state), given)
 
     def settled_between(self, first: int, last: int) -> list[Any]:
@@ -98,17 +100,19 @@ class PaneLedger(Ledger[Panes]):
         with self.lock:
             windows = [self.current(), *others]
             Evidence.check_alike(panes.evidence for panes in windows if panes.count)
-            leaving = self._expired([number for panes in windows for number in panes.positions])
+            leaving, early = self._expired([n for panes in windows for n in panes.positions])
             ours, *theirs = (panes.turned((), leaving) for panes in windows)
             merged = ours.merged(theirs)
             if self._max_slices is not None:
                 for slices in merged.states:
                     slice_ledger.check_room(slices, self._max_slices, MergeError)
-            self.replace(replace(merged, dropped=sum(panes.dropped for panes in windows)))
+            dropped = sum(_rows_in(panes, early) for panes in windows)
+            losses = retention.summed([w.losses for w in windows], dropped, leaving, self._length)
+            self.replace(replace(merged, losses=losses))
 
-    def _expired(self, numbers: list[int]) -> set[int]:
-        now = step_of(None, self._step)
-        return set(retention.expired(sorted({*numbers}), now, self._length, self._step))
+    def _expired(self, numbers: list[int]) -> tuple[set[int], set[int]]:
+        timeline = self._timeline
+        return retention.expired(sorted({*numbers}), timeline.now(), self._length, timeline.step)
 
     def _turn(self, opening: set[int], closing: set[int]) -> None:
         panes = self.current()
@@ -145,6 +149,10 @@ class PaneLedger(Ledger[Panes]):
             return super()._scores_worth_waiting_for(state)
         # The newest pane may have only begun.
         return max(map(slice_ledger.worth_waiting_for, state.states[-2:]))
+
+
+def _rows_in(panes: Panes, numbers: set[int]) -> int:
+    return sum(panes.states[panes.positions[n]].count for n in numbers if n in panes.positions)
 
 
 def _in_time(batch: Batch, numbers: list[int], leaving: set[int]) -> Batch:

@@ -99,7 +99,7 @@ function listed(texts) {
   return texts.slice(0, MOST_LISTED).join(", ") + (more > 0 ? ` and ${amount(more)} more` : "");
 }
 
-function alertsOf({ figures, workers, problems, dropped }) {
+function alertsOf({ figures, workers, problems, dropped, ahead }) {
   const alerts = [];
   const worstFall = (kind, rows) => rows
     .filter((row) => row.notable && row.change < 0)
@@ -117,7 +117,8 @@ function alertsOf({ figures, workers, problems, dropped }) {
   }
   const others = problems.slice(MOST_LISTED).map((problem) => problem.file);
   if (others.length) alerts.push(alertOf("notice", "Also left out:", listed(others)));
-  if (dropped) alerts.push(alertOf("notice", counted(dropped, "row"), "came too late for the window."));
+  if (dropped) alerts.push(alertOf("notice", counted(dropped, "row"), "came too late, or too far ahead of the clock, for the window to keep."));
+  if (ahead) alerts.push(alertOf("notice", `${counted(ahead, "row")} ahead of the clock,`, "so not in these figures. Check the source's clock and time zone."));
   if (figures && picks.has("slice") && figures.slice === null) {
     alerts.push(alertOf("notice", `Slice ${picks.get("slice")} has no rows.`, "Showing all slices."));
   }
