@@ -9,4 +9,4 @@ def in_empty_directory(tmp_path, monkeypatch):
 @pytest.fixture
 def small_chunks(monkeypatch):
     """Files of a few thousand rows then come in several chunks."""
-    monkeypatch.setattr("classtally.cli.files.table.CHUNK_CELLS", 1)
+    monkeypatch.setattr("classtally.cli.files.prediction_file.CHUNK_CELLS", 1)

@@ -1,13 +1,18 @@
 """Files as people save them give the clean file's result, or a message with the cause."""
 
 import gzip
+import io
+import json
 import random
 import shlex
 import tempfile
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from support.command import expected, metrics, refusal, write
 
@@ -20,6 +25,18 @@ SEMICOLONS = CLEAN.replace(",", ";")
 FRAME = pd.DataFrame({"label": [1, 0, 1, 0], "score": [0.75, 0.5, 0.25, 0.125]})
 JSONL = FRAME.to_json(orient="records", lines=True)
 MANY_ROWS = "label,score\n" + "1,1\n0,0\n" * 15_000
+
+
+def parquet(*columns):
+    """A Parquet file's bytes from (name, values) pairs, whose names need not differ."""
+    names, values = zip(*columns, strict=True)
+    file = io.BytesIO()
+    pq.write_table(pa.table(list(values), names=names), file)
+    return file.getvalue()
+
+
+LABEL, SCORE, DECOY = ("label", FRAME.label), ("score", FRAME.score), ("Label", 1 - FRAME.label)
+DECOYED = pd.DataFrame(dict([DECOY, LABEL, SCORE]))
 
 
 def clean_result():
@@ -65,6 +82,16 @@ SAME = {
     "categories.parquet": FRAME.astype(str).astype({"label": "category"}).to_parquet(),
     "label=0/part.parquet": FRAME.to_parquet(),
     "label=0/part.csv": CLEAN,
+    "other-case-first.csv": DECOYED.to_csv(index=False),
+    "other-case-first.jsonl": DECOYED.to_json(orient="records", lines=True),
+    "other-case-first.parquet": parquet(DECOY, LABEL, SCORE),
+    "nested-first.parquet": parquet(("s", [{"label": 0, "score": [1]}] * 4), LABEL, SCORE),
+    "other-name-twice.parquet": parquet(("x", FRAME.score), ("x", FRAME.score), LABEL, SCORE),
+    "wide-decimal-labels.parquet": parquet(
+        ("label", pa.array(FRAME.label).cast(pa.decimal256(76, 38))), SCORE
+    ),
+    "settings-above.csv": "seed,42\n2024,March\n" + FRAME.to_csv(index=False),
+    "packed-array.json.gz": gzip.compress(FRAME.to_json(orient="records").encode() + b"\n"),
 }
 
 
@@ -102,6 +129,12 @@ REFUSED = {
     "list.parquet": (FRAME.assign(score=[[0.5, 0.5]] * 4).to_parquet(), "column 'score' holds"),
     "list.jsonl": ('{"label": 1, "score": [0.5]}', "row 1, column 'score': '[0.5]' is not a"),
     "no-key.jsonl": (JSONL + '{"label": 1}\n', "row 5, column 'score': has no value"),
+    "cut.json": (FRAME.to_json(orient="records")[:-1] + ",", "is cut short"),
+    "twice.parquet": (parquet(LABEL, SCORE, SCORE), "columns 2 and 3 are each 'score'"),
+    "two-cases.parquet": (parquet(DECOY, ("LABEL", FRAME.label), SCORE), "columns 1 and 2 are"),
+    "twice.jsonl": ('{"label": 1, "label": 0, "score": 1}', "an object has one key twice"),
+    "sorted.csv": ("".join(sorted(CLEAN.splitlines(True))), "line 1: looks like a row, but the"),
+    "shuffled.csv": ("a,0.5\nlabel,score\na,0.2\n", "line 1: looks like a row, but the"),
     "cut.jsonl": (JSONL[:-5], "row 4: malformed JSON"),
 }
 
@@ -206,9 +239,93 @@ def test_files_may_differ_in_format_and_column_order():
     assert metrics(f"score a.csv b.csv c.parquet d.csv {COLUMNS}") == clean_result()
 
 
-def test_float32_scores_reach_their_threshold():
-    write("rows.parquet", pd.DataFrame({"label": [1], "score": np.float32([0.7])}).to_parquet())
-    assert metrics(f"score rows.parquet {COLUMNS} --threshold 0.7")["recall"] == 1
+SEVEN_TENTHS = {
+    "float16": pa.array(np.float16([0.7])),
+    "float32": pa.array(np.float32([0.7])),
+    "float64": pa.array([0.7]),
+    "decimal": pa.array([Decimal("0.7")], pa.decimal128(38, 18)),
+    "wide decimal": pa.array([Decimal("0.7")], pa.decimal256(76, 38)),
+}
+
+
+@pytest.mark.parametrize("first", SEVEN_TENTHS)
+@pytest.mark.parametrize("second", SEVEN_TENTHS)
+def test_scores_of_any_two_types_reach_their_threshold(first, second):
+    scores = ("p", SEVEN_TENTHS[first]), ("q", SEVEN_TENTHS[second])
+    write("rows.parquet", parquet(("a", [1]), ("b", [1]), *scores))
+    line = "score rows.parquet --labels a b --scores p q --threshold"
+    assert metrics(f"{line} 0.7")["recall/micro"] == 1
+    assert metrics(f"{line} 0.702")["recall/micro"] == 0
+
+
+def test_a_float16_score_that_rounds_down_reaches_its_threshold():
+    write("rows.parquet", parquet(("label", [1]), ("score", np.float16([0.1]))))
+    assert metrics(f"score rows.parquet {COLUMNS} --threshold 0.1")["recall"] == 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "places"), [(pa.decimal128(38, 18), 18), (pa.decimal256(76, 38), 12)], ids=str
+)
+def test_decimals_tie_with_the_same_digits_in_text(kind, places):
+    draws = np.random.default_rng(0).integers(0, 10**places, 500).tolist()
+    scores = [Decimal(draw).scaleb(-places) for draw in draws]
+    write("a.parquet", parquet(("label", [1] * 500), ("score", pa.array(scores, kind))))
+    write("b.csv", "label,score\n" + "".join(f"0,{score}\n" for score in scores))
+    assert metrics(f"score a.parquet b.csv {COLUMNS}")["roc_auc"] == 0.5
+
+
+@pytest.mark.parametrize("kind", ["csv", "jsonl", "parquet"])
+def test_large_integer_scores_are_refused_only_if_they_would_tie(kind):
+    def line(low, high):
+        rows = [{"label": 0, "score": low}, {"label": 1, "score": high}]
+        content = {
+            "csv": f"label,score\n0,{low}\n1,{high}\n",
+            "jsonl": "\n".join(map(json.dumps, rows)),
+            "parquet": parquet(("label", [0, 1]), ("score", [low, high])),
+        }
+        return f"score {write(f'rows.{kind}', content[kind])} {COLUMNS} --score-type raw"
+
+    assert "row 2, column 'score': '9007199254740993' would tie" in refusal(line(2**53, 2**53 + 1))
+    assert metrics(line(2**60 + 1, 2**63 - 1))["roc_auc"] == 1
+    assert metrics(line(2**60 + 1, 2**60 + 1))["roc_auc"] == 0.5
+
+
+@pytest.mark.parametrize("kind", ["csv", "jsonl", "parquet"])
+def test_columns_that_differ_only_in_case_are_two(kind):
+    line = f"score rows.{kind} --labels label --predictions Label"
+    write(f"rows.{kind}", SAME[f"other-case-first.{kind}"])
+    assert metrics(line)["accuracy"] == 0
+    write(f"rows.{kind}", {"csv": CLEAN, "jsonl": JSONL, "parquet": FRAME.to_parquet()}[kind])
+    assert "'label' and 'Label' are one column" in refusal(line)
+
+
+def test_text_stored_as_bytes_is_that_text():
+    write("rows.parquet", parquet(("y", ["é".encode(), b"z"]), ("h", ["é", "z"])))
+    assert metrics("score rows.parquet --labels y --predictions h")["accuracy"] == 1
+
+
+def test_a_stored_nan_is_no_class():
+    write("rows.parquet", parquet(("label", [1, float("nan")]), ("score", [0.5, 0.5])))
+    line = f"score rows.parquet {COLUMNS} --positive 1"
+    assert "row 2, column 'label': has no value" in refusal(line)
+
+
+@pytest.mark.parametrize(
+    "content", ['{"y": ["a", "b"], "h": ["b", "a"]}', '{"y": {"0": 1, "1": 0}, "h": {"0": 1}}']
+)
+def test_lists_of_labels_are_not_taken_for_classes(content):
+    line = f"score {write('rows.json', content)} --labels y --predictions h"
+    assert "looks like a list of labels" in refusal(line)
+
+
+def test_a_copy_of_a_file_is_counted_only_on_request():
+    for name in "a.csv", "b.csv":
+        write(name, CLEAN)
+        write(f"empty-{name}", "label,score\n")
+    write("same-size.csv", CLEAN.replace("0.75", "0.85"))
+    line = f"score a.csv same-size.csv empty-a.csv empty-b.csv b.csv {COLUMNS}"
+    assert refusal(line).startswith("b.csv: is a copy of a.csv")
+    assert metrics(f"{line} --allow-copies")["support/class/1"] == 6
 
 
 def test_duckdb_fetches_no_extensions():

@@ -52,7 +52,59 @@ def test_a_window_is_reported_as_of_its_last_rows(template):
     assert run("merge a b -o all").status == 0
     status, out, err = run("report all --json --all")
     assert (status, json.loads(out)) == (0, expected(template, LABELS[1:], SCORES[1:], **by))
-    assert "the 60 s before 1970-01-01T00:17:00+00:00" in err
+    assert "the 60 s before 1970-01-01T00:17:00+00:00, with 3 of the 4 rows held" in err
+
+
+def test_merging_windows_says_how_many_rows_fall_out():
+    saved("a", ct.Window(ct.Binary(), span=60, step=10), at=1000)
+    saved("b", ct.Window(ct.Binary(), span=60, step=10), [1], [0.5], at=2000)
+    note = "classtally: 4 of 5 rows are too old for the merged window\n"
+    assert run("merge a b -o all") == (0, "", note)
+
+
+@pytest.mark.parametrize(
+    ("tally", "keywords"),
+    [
+        (ct.Binary(), {}),
+        (ct.Sliced(ct.Binary()), {"by": "x"}),
+        (ct.Window(ct.Binary(), span=60, step=10), {"at": 1000}),
+    ],
+    ids=["plain", "sliced", "window"],
+)
+def test_a_copy_of_a_shard_is_counted_only_on_request(tally, keywords):
+    for name in "empty", "also-empty":
+        tally.save(name)
+    saved("a", tally, **keywords).save("b")
+    line = "merge empty also-empty a b -o all"
+    assert refusal(line).startswith("b: is a copy of a")
+    assert run(f"{line} --allow-copies") == (0, "", "")
+    assert ct.load("all").count == 8
+
+
+def test_shards_of_counts_alone_may_be_equal_by_chance():
+    saved("a", ct.Binary(), scores=None, predictions=LABELS).save("b")
+    note = "classtally: b: has the same counts as a; both are counted\n"
+    assert run("merge a b -o all") == (0, "", note)
+    assert ct.load("all").count == 8
+
+
+@pytest.mark.parametrize(("first", "second"), [("1", "1.0"), ("True", "true"), (1, "1")])
+def test_shards_that_spell_a_slice_differently_do_not_split_it(first, second):
+    saved("a", ct.Sliced(ct.Binary()), by=first)
+    both = saved("b", ct.Sliced(ct.Binary()), by=second)
+    assert f"{first!r} of some shards is {second!r} in others" in refusal("merge a b -o all")
+    saved("b", both, by=first)
+    assert run("merge a b -o all").status == 0
+
+
+@pytest.mark.parametrize("other", [1, True])
+def test_a_requirement_reads_the_slice_that_the_json_shows(other):
+    tally = saved("a", ct.Sliced(ct.Binary()), [1], [0.9], by=other)
+    saved("a", tally, [1], [0.1], by=str(other))
+    recalls = {k: v for k, v in metrics("report a").items() if k.endswith("/recall")}
+    assert sorted(recalls.values()) == [0, 1]
+    for key, value in recalls.items():
+        assert run(f"report a --require '{key}>={value}' --require '{key}<={value}'").status == 0
 
 
 def test_undefined_values_are_null():

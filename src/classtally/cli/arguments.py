@@ -1,4 +1,4 @@
-"""The command line."""
+"""The subcommands' options and help."""
 
 import codecs
 import re
@@ -39,7 +39,7 @@ def parse(argv: Sequence[str] | None) -> Namespace:
         "Score files of predictions: CSV, Parquet or JSON Lines.",
         "FILE... --labels COL... (--scores COL... | --predictions COL...) [options]",
     )
-    score.add_argument("files", nargs="+", metavar="FILE")
+    _add_files(score, "FILE")
     _add_columns(score)
     _add_settings(score)
     _add_reading(score)
@@ -128,8 +128,15 @@ def _add_reading(parser: ArgumentParser) -> None:
     add("--encoding", type=_encoding, default="utf-8", help="of CSV (default: utf-8)")
 
 
-def _add_states(parser: ArgumentParser, metavar: str) -> None:
+def _add_files(parser: ArgumentParser, metavar: str) -> None:
     parser.add_argument("files", nargs="+", metavar=metavar)
+    parser.add_argument(
+        "--allow-copies", action="store_true", help="count files that are alike in every byte"
+    )
+
+
+def _add_states(parser: ArgumentParser, metavar: str) -> None:
+    _add_files(parser, metavar)
     parser.add_argument("--bins", type=_bins, metavar="N", help="first coarsen each to N bins")
 
 

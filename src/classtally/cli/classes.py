@@ -1,4 +1,4 @@
-"""From labels, as files spell them, to classes."""
+"""Decides which spellings in files, such as 1, 1.0 and TRUE, mean one class or one slice."""
 
 import re
 import unicodedata
@@ -35,7 +35,7 @@ def plain(spelling: str) -> str:
 
 
 def loose(spelling: str) -> str:
-    """What all that could be spellings of one class have in common."""
+    """Also in lower case, and with 1 and 0 for true and false: equal if they may be one class."""
     text = " ".join(trimmed(spelling).casefold().split())
     whole = _WHOLE_FLOAT.fullmatch(text)
     return whole[1] if whole else _TRUTHS.get(text, text)
@@ -47,16 +47,20 @@ def as_names(spellings: Iterable[str]) -> list[Name]:
     return [*map(int, texts)] if all(map(_INTEGER.fullmatch, texts)) else [*texts]
 
 
+def slice_value(spelling: str) -> str:
+    """Equal for keys that are one slice, such as 1 and 1.0, or True and true."""
+    value = plain(spelling)
+    return value.lower() if value.lower() in _TRUTHS else value
+
+
 class Keys:
-    """The keys of --by. Files spell one value as 1 or 1.0, true or True: the first one stands."""
+    """The keys of --by, each spelled as it first came."""
 
     def __init__(self) -> None:
         self._spellings: dict[str, str] = {}
 
     def key(self, spelling: str) -> str:
-        value = plain(spelling)
-        value = value.lower() if value.lower() in _TRUTHS else value
-        return self._spellings.setdefault(value, trimmed(spelling))
+        return self._spellings.setdefault(slice_value(spelling), trimmed(spelling))
 
 
 class Classes:

@@ -1,4 +1,4 @@
-"""Requirements such as `recall/macro>=0.7`."""
+"""`--require`: tests such as `recall/macro>=0.7`, which decide the exit status."""
 
 import math
 import operator
@@ -56,10 +56,13 @@ def _find(report: AnyReport, key: str) -> tuple[Report, str] | None:
     """The report that a key is about, and the key within it."""
     if not isinstance(report, SlicedReport) or not key.startswith("slice/"):
         return overall(report), key
+    # As in the JSON, the slice 1 is "1 (int)" where there is also a slice "1".
+    names = {f"{name} ({type(name).__name__})": name for name in report if type(name) is not str}
+    names |= {str(name): name for name in sorted(report, key=lambda name: type(name) is str)}
     # The longest goes first, since a slice's name may have a slash.
-    for name in sorted(report, key=lambda name: -len(str(name))):
-        if key.startswith(prefix := f"slice/{name}/"):
-            return report[name], key.removeprefix(prefix)
+    for text in sorted(names, key=len, reverse=True):
+        if key.startswith(prefix := f"slice/{text}/"):
+            return report[names[text]], key.removeprefix(prefix)
     return None
 
 

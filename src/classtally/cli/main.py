@@ -1,4 +1,4 @@
-"""The subcommands, and their exit statuses."""
+"""The entry point: carries out a subcommand, and turns its errors into an exit status."""
 
 import os
 import sys
@@ -21,14 +21,15 @@ PIPE_CLOSED = 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Carry out a command line, by default this process's, and return its exit status."""
     try:
         options = parse(argv)
-        run = {"score": _score, "merge": _merge, "report": _report, "serve": _serve}
+        commands = {"score": _score, "merge": _merge, "report": _report, "serve": _serve}
         with warnings.catch_warnings():
             # The table, the JSON and the requirements all show the bounds themselves.
             warnings.simplefilter("ignore", PrecisionWarning)
             warnings.showwarning = lambda message, *_, **__: terminal.say(str(message))
-            return run[options.command](options)
+            return commands[options.command](options)
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:
@@ -55,14 +56,14 @@ def _score(options: Namespace) -> int:
 
 def _merge(options: Namespace) -> int:
     paths.check(options.files, {"--output": options.output})
-    states.merged(options.files, options.bins).save(options.output)
+    states.merged(options).save(options.output)
     return 0
 
 
 def _report(options: Namespace) -> int:
     paths.check(options.files, {"--plot": options.plot})
     output.check_plot(options.plot)
-    return _present(states.merged(options.files, options.bins), options)
+    return _present(states.merged(options), options)
 
 
 def _serve(options: Namespace) -> int:

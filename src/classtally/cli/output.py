@@ -1,4 +1,4 @@
-"""A report as a table, as JSON or as a picture."""
+"""Formats a report as a table, as JSON or as a picture."""
 
 import io
 import json

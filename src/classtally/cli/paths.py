@@ -1,14 +1,17 @@
-"""Checks on the files named, made before the work starts."""
+"""Checks the input and output paths before the work starts."""
 
+import hashlib
 import os
 import stat
+from argparse import Namespace
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from classtally.cli.errors import CommandError
 
 
 def check(inputs: Sequence[str], outputs: Mapping[str, str | None]) -> None:
-    """`outputs` has each path by its option."""
+    """Refuse inputs that cannot be read twice, and `outputs` (by option) that cannot be saved."""
     seen: dict[object, str] = {}
     for path in inputs:
         mode = os.stat(path).st_mode
@@ -31,6 +34,25 @@ def check(inputs: Sequence[str], outputs: Mapping[str, str | None]) -> None:
             raise CommandError(f"{output}: {option} needs the name of a regular file")
         if not os.access(os.path.join(os.path.dirname(target), os.curdir), os.W_OK):
             raise CommandError(f"{output}: the directory for {option} is missing or read-only")
+
+
+def copies(options: Namespace) -> dict[str, str]:
+    """Each input that has the same bytes as an earlier one, with that one."""
+    sizes = {} if options.allow_copies else {path: os.path.getsize(path) for path in options.files}
+    uses = Counter(sizes.values())
+    firsts: dict[bytes, str] = {}
+    originals = {}
+    for path in (path for path, size in sizes.items() if uses[size] > 1):
+        with open(path, "rb") as file:
+            originals[path] = firsts.setdefault(hashlib.file_digest(file, "sha256").digest(), path)
+    return {path: original for path, original in originals.items() if original != path}
+
+
+def copy_error(copy: str, original: str) -> CommandError:
+    return CommandError(
+        f"{copy}: is a copy of {original}, so its rows would count twice; leave it out, or if "
+        "they are other rows, pass --allow-copies"
+    )
 
 
 def _identity(path: str) -> object:

@@ -1,18 +1,18 @@
-"""From prediction files to a tally."""
+"""`classtally score`: feeds the rows of prediction files to a tally."""
 
 import re
 from argparse import Namespace
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from classtally.cli import task, terminal
+from classtally.cli import paths, task, terminal
 from classtally.cli.classes import UNKNOWN, Classes, Keys
 from classtally.cli.errors import CommandError, concerning
 from classtally.cli.files.engine import Engine
 from classtally.cli.files.formats import Dialect
-from classtally.cli.files.table import Chunk, Table
+from classtally.cli.files.prediction_file import Chunk, PredictionFile
 from classtally.errors import InputError
 from classtally.kernels import Array
 from classtally.settings import AUTO_EXACT_SCORES
@@ -20,85 +20,124 @@ from classtally.tallies.sliced import Sliced
 from classtally.tallies.tally import TEMPLATE_BINS, Tally
 
 _BAD_ENTRY = re.compile(r"(scores|weights)\[(\d+)(?:, (\d+))?\] is ")
+_INTEGER = re.compile(r"\s*[-+]?\d+\s*")
+_LARGEST_EXACT_INTEGER = 2**53
 
 
 def score_files(options: Namespace) -> Tally | Sliced:
     if options.by and len(options.by) > 1:
         raise CommandError("--by takes one column")
-    label_columns = options.labels + (options.predictions or [])
-    texts = label_columns + (options.by or [])
-    numbers = (options.scores or []) + ([] if options.weights is None else [options.weights])
-    dialect = Dialect(options.format, options.delimiter, options.decimal, options.encoding)
     # The library bins slices from the start, but adding --by should not change the overall figures.
     coarsens = bool(options.by and options.scores) and options.bins == "auto"
     with Engine() as engine, terminal.progress() as show:
-        # A missing column in the last file is found before the first is read.
-        tables = [Table(engine, path, dialect, texts, numbers) for path in options.files]
-        survey = _chunks(tables, lambda text: show(f"finding the classes: {text}"))
+        rows = _Rows(engine, options, show)
         tally: Any
-        sightings = _sightings(survey, label_columns, options.weights)
-        tally, classes = task.choose(options, "exact" if coarsens else options.bins, sightings)
-        survey.close()
+        tally, classes = task.choose(options, "exact" if coarsens else options.bins, rows.labels)
         if options.by:
             tally = Sliced(tally, max_slices=options.max_slices)
-        keys = Keys()
-        for chunk in _chunks(tables, show):
-            _add(tally, chunk, options, classes, keys)
+        keys, has_huge_scores = Keys(), False
+        for chunk in rows.chunks(rows.texts, rows.numbers):
+            batch = _batch(chunk, options, classes, keys)
+            _update(tally, batch, chunk, options)
+            if options.scores and options.score_type != "probability":
+                has_huge_scores = has_huge_scores or _is_huge(batch["scores"]).any()
             if coarsens and tally.count * tally.settings.columns > AUTO_EXACT_SCORES:
                 tally, coarsens = tally.rebin(TEMPLATE_BINS), False
+        if has_huge_scores:
+            rows.check_no_integers_tie()
     scored: Tally | Sliced = tally
     return scored
 
 
-def _chunks(tables: Sequence[Table], show: Callable[[str], None]) -> Generator[Chunk, None, None]:
-    rows = 0
-    for number, table in enumerate(tables, 1):
-        for chunk in table.chunks():
-            rows += len(chunk)
-            show(f"{rows:,} rows; file {number:,} of {len(tables):,}, {table.path}")
-            yield chunk
+class _Rows:
+    """The rows of all the files, which can be read more than once."""
+
+    def __init__(self, engine: Engine, options: Namespace, show: Callable[[str], None]) -> None:
+        self._options, self._show = options, show
+        self._label_columns = options.labels + (options.predictions or [])
+        self._weights = [] if options.weights is None else [options.weights]
+        self.texts = self._label_columns + (options.by or [])
+        self.numbers = (options.scores or []) + self._weights
+        dialect = Dialect(options.format, options.delimiter, options.decimal, options.encoding)
+        # A missing column in the last file is found before the first is read.
+        self._files = {
+            path: PredictionFile(engine, path, dialect, self.texts, self.numbers)
+            for path in options.files
+        }
+        for file in self._files.values():
+            file.check_distinct(self._label_columns + (options.scores or []))
+        for copy, original in paths.copies(options).items():
+            if self._files[copy].query.rows("1", 0, 1):
+                raise paths.copy_error(copy, original)
+
+    def chunks(self, texts: list[str], numbers: list[str], aim: str = "") -> Iterator[Chunk]:
+        rows = 0
+        for number, (path, file) in enumerate(self._files.items(), 1):
+            for chunk in file.chunks(texts, numbers):
+                rows += len(chunk)
+                self._show(f"{aim}{rows:,} rows; file {number:,} of {len(self._files):,}, {path}")
+                yield chunk
+
+    def labels(self) -> Iterator[task.Sighting]:
+        """The distinct labels and hard predictions of each chunk."""
+        for chunk in self.chunks(self._label_columns, self._weights, "finding the classes: "):
+            for column in self._label_columns:
+                indices, spellings = chunk.texts(column)
+                for at in np.flatnonzero(np.bincount(indices[self.kept(chunk)])).tolist():
+                    if spellings[at].strip():
+                        yield task.Sighting(spellings[at], chunk.path, column)
+
+    def kept(self, chunk: Chunk) -> Array:
+        """Which rows count: all but those of weight 0."""
+        return chunk.numbers(*self._weights) != 0 if self._weights else np.ones(len(chunk), bool)
+
+    def check_no_integers_tie(self) -> None:
+        """Refuse whole-number scores that differ in the files, yet are equal as floats."""
+        integers: dict[float, int] = {}
+        for chunk in self.chunks(self._options.scores, self.numbers, "checking large scores: "):
+            for column in self._options.scores:
+                (indices, spellings), scores = chunk.texts(column), chunk.numbers(column)
+                for row in np.flatnonzero(_is_huge(scores) & self.kept(chunk)).tolist():
+                    if not _INTEGER.fullmatch(spelling := spellings[indices[row]]):
+                        continue
+                    if (first := integers.setdefault(scores[row], int(spelling))) != int(spelling):
+                        cause = f"would tie with {first} as a float; subtract an offset from all"
+                        raise chunk.error(row, column, cause)
 
 
-def _sightings(
-    chunks: Iterator[Chunk], columns: Sequence[str], weights: str | None
-) -> Iterator[task.Sighting]:
-    for chunk in chunks:
-        for column in columns:
-            indices, spellings = chunk.texts(column)
-            kept = indices if weights is None else indices[chunk.numbers(weights) != 0]
-            for at in np.flatnonzero(np.bincount(kept)).tolist():
-                if spellings[at].strip():
-                    yield task.Sighting(spellings[at], chunk.path, column)
+def _is_huge(scores: Array) -> Array:
+    huge: Array = (np.abs(scores) >= np.float64(_LARGEST_EXACT_INTEGER)) & np.isfinite(scores)
+    return huge
 
 
-def _add(tally: Any, chunk: Chunk, options: Namespace, classes: Classes, keys: Keys) -> None:
+def _batch(chunk: Chunk, options: Namespace, classes: Classes, keys: Keys) -> dict[str, Any]:
+    """The arguments of `update` for these rows."""
     weights = None if options.weights is None else chunk.numbers(options.weights)
 
-    def labels_in(column: str) -> Array:
-        return _labels(chunk, column, classes, weights)
+    def labels_in(columns: Sequence[str]) -> Array:
+        return _side_by_side([_labels(chunk, column, classes, weights) for column in columns])
 
-    batch: dict[str, Any] = {"labels": _gather(options.labels, labels_in), "weights": weights}
+    batch: dict[str, Any] = {"labels": labels_in(options.labels), "weights": weights}
     if options.scores:
-        batch["scores"] = _gather(options.scores, chunk.numbers)
+        batch["scores"] = _side_by_side(_in_one_precision([*map(chunk.numbers, options.scores)]))
     else:
-        batch["predictions"] = _gather(options.predictions, labels_in)
+        batch["predictions"] = labels_in(options.predictions)
     if options.by:
         indices, spellings = chunk.texts(options.by[0])
         names = [*map(keys.key, spellings)]
         # Fixed-width text is much the faster, but one long key would make every row that long.
         batch["by"] = np.array(names, str if max(map(len, names)) <= 32 else object).take(indices)
-    with concerning(f"{chunk.path}, --by {options.by[0]}" if options.by else chunk.path):
-        try:
-            tally.update(**batch)
-        except InputError as error:
-            if entry := _BAD_ENTRY.match(str(error)):
-                argument, row, place = entry[1], int(entry[2]), int(entry[3] or 0)
-                raise _number_error(chunk, options, argument, row, place) from error
-            raise
+    return batch
 
 
-def _gather(columns: Sequence[str], read: Callable[[str], Array]) -> Array:
-    return read(columns[0]) if len(columns) == 1 else np.stack([*map(read, columns)], axis=1)
+def _side_by_side(columns: Sequence[Array]) -> Array:
+    return columns[0] if len(columns) == 1 else np.stack(columns, axis=1)
+
+
+def _in_one_precision(columns: list[Array]) -> list[Array]:
+    """Narrower floats widen by way of their digits: a float32 0.7 must not fall below 0.7."""
+    widest = np.result_type(*{column.dtype for column in columns})
+    return [each if each.dtype == widest else each.astype(str).astype(widest) for each in columns]
 
 
 def _labels(chunk: Chunk, column: str, classes: Classes, weights: Array | None) -> Array:
@@ -112,6 +151,17 @@ def _labels(chunk: Chunk, column: str, classes: Classes, weights: Array | None) 
             raise chunk.error(int(unknown.argmax()), column, classes.remedy)
     labels = positions if classes.positions_are_clear else classes.array.take(positions)
     return labels.take(indices)
+
+
+def _update(tally: Any, batch: dict[str, Any], chunk: Chunk, options: Namespace) -> None:
+    with concerning(f"{chunk.path}, --by {options.by[0]}" if options.by else chunk.path):
+        try:
+            tally.update(**batch)
+        except InputError as error:
+            if entry := _BAD_ENTRY.match(str(error)):
+                argument, row, place = entry[1], int(entry[2]), int(entry[3] or 0)
+                raise _number_error(chunk, options, argument, row, place) from error
+            raise
 
 
 def _number_error(

@@ -1,16 +1,18 @@
-"""Saved states of any kind: merging them, and reading their report."""
+"""`classtally merge` and `report`: loads and merges saved tallies, sliced ones and windows."""
 
 import time
-from collections.abc import Sequence
+from argparse import Namespace
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from classtally.cli import terminal
-from classtally.cli.errors import concerning
+from classtally.cli import paths, terminal
+from classtally.cli.classes import slice_value
+from classtally.cli.errors import CommandError, concerning
 from classtally.loading import load
 from classtally.report.report import Report
 from classtally.report.sliced import SlicedReport
-from classtally.settings import BinsSetting
+from classtally.tallies.sliced import Sliced
 from classtally.tallies.window import Window
 
 AnyReport = Report | SlicedReport
@@ -18,27 +20,55 @@ AnyReport = Report | SlicedReport
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
-def merged(paths: Sequence[str], bins: BinsSetting | None) -> Any:
-    total = None
+def merged(options: Namespace) -> Any:
+    """One tally with the rows of all the files."""
+    files, copies = options.files, paths.copies(options)
+    total: Any = None
+    rows, notes = 0, []
     with terminal.progress() as show:
-        for done, path in enumerate(paths):
-            show(f"{done:,} of {len(paths):,} files; reading {path}")
+        for done, path in enumerate(files):
+            show(f"{done:,} of {len(files):,} files; reading {path}")
             tally = load(path)
-            if bins is not None:
-                with concerning(f"{path}: --bins {bins}"):
-                    tally = tally.rebin(bins)
+            rows += tally.count
+            if path in copies and tally.count:
+                if _has_scores(tally):
+                    raise paths.copy_error(path, copies[path])
+                # Different rows often give the same confusion matrix.
+                notes.append(f"{path}: has the same counts as {copies[path]}; both are counted")
+            if options.bins is not None:
+                with concerning(f"{path}: --bins {options.bins}"):
+                    tally = tally.rebin(options.bins)
             if total is None:
                 total = tally
             else:
-                with concerning(f"{paths[0]} and {path}"):
+                with concerning(f"{files[0]} and {path}"):
                     total.merge(tally)
+    if isinstance(total, Sliced) and len(files) > 1:
+        _check_keys_are_spelled_alike(total, files)
+    if isinstance(total, Window) and total.count < rows:
+        notes.append(f"{rows - total.count:,} of {rows:,} rows are too old for the merged window")
+    for note in notes:
+        terminal.say(note)
     return total
 
 
 def report_of(tally: Any) -> AnyReport:
     """A window is read as of its last rows: by the clock, a saved one would soon be empty."""
-    moment = {"at": _last_moment(tally)} if isinstance(tally, Window) and tally.count else {}
-    report: AnyReport = tally.compute(**moment)
+    report: AnyReport
+    if not isinstance(tally, Window) or not tally.count:
+        report = tally.compute()
+        return report
+    starts, now = list(tally.history()), time.time()
+    last = max([start for start in starts if start <= now] or starts)
+    report = tally.compute(at=last + tally.step / 2)
+    try:
+        end = (_EPOCH + timedelta(seconds=last + tally.step)).isoformat()
+    except OverflowError:
+        end = f"epoch second {last + tally.step:.0f}"
+    terminal.say(
+        f"this is a window: the report covers the {tally.span:g} s before {end}, with "
+        f"{report.count:,} of the {tally.count:,} rows held"
+    )
     return report
 
 
@@ -46,12 +76,19 @@ def overall(report: AnyReport) -> Report:
     return report.overall if isinstance(report, SlicedReport) else report
 
 
-def _last_moment(window: Window) -> float:
-    starts, now = list(window.history()), time.time()
-    last = max([start for start in starts if start <= now] or starts)
-    try:
-        end = (_EPOCH + timedelta(seconds=last + window.step)).isoformat()
-    except OverflowError:
-        end = f"epoch second {last + window.step:.0f}"
-    terminal.say(f"this is a window: the report covers the {window.span:g} s before {end}")
-    return last + window.step / 2
+def _has_scores(tally: Any) -> bool:
+    report = next(iter(tally.history().values())) if isinstance(tally, Window) else tally.compute()
+    return any(key.startswith(("roc_auc", "log_loss")) for key in overall(report).to_dict())
+
+
+def _check_keys_are_spelled_alike(total: Sliced, files: Iterable[str]) -> None:
+    """Refuse a slice that is 1 in some shards and 1.0 in the rest, as it would be cut in two."""
+    firsts: dict[str, Any] = {}
+    for key in total.compute():
+        first = firsts.setdefault(slice_value(str(key)), key)
+        # A shard that has both tells them apart on purpose.
+        if first != key and not any({first, key} <= load(p).compute().keys() for p in files):
+            raise CommandError(
+                f"the slice {first!r} of some shards is {key!r} in others; spell it one way in "
+                "all, or score their files in one command"
+            )

@@ -1,9 +1,10 @@
-"""The tally that the options ask for."""
+"""Chooses the tally (binary, multiclass or multilabel) and its classes from the options."""
 
 import re
+import reprlib
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from classtally.cli.classes import UNKNOWN, Classes, as_names, loose, plain
@@ -16,6 +17,7 @@ from classtally.tallies.tasks import Binary, Multiclass, Multilabel
 
 _MOST_CLASSES_FOUND = 100_000
 _FRACTION = re.compile(r"-?(0[.,]\d+|\d+[.,]\d{4,})([eE][-+]?\d+)?")
+_MISSING = {"na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n"}
 _UNLISTED = "is not one of --classes ({}); list it there"
 
 
@@ -28,9 +30,9 @@ class Sighting(NamedTuple):
 
 
 def choose(
-    options: Namespace, bins: BinsSetting, sightings: Iterator[Sighting]
+    options: Namespace, bins: BinsSetting, read_labels: Callable[[], Iterable[Sighting]]
 ) -> tuple[Tally, Classes]:
-    """`sightings` reads the files, so it is used only as far as the options leave classes open."""
+    """`read_labels` reads the files, so it is used only where the options leave classes open."""
     _check_columns(options)
     pair_by_name(options)
     settings: dict[str, Any] = {"score_type": options.score_type, "bins": bins}
@@ -54,9 +56,9 @@ def choose(
         classes = Classes(names, remedy, numbered=True)
         return Multiclass(names, **settings), classes
     if options.scores or options.positive is not None:
-        classes = _two_classes(options, sightings)
+        classes = _two_classes(options, read_labels())
         return Binary(classes.names, **settings), classes
-    names = as_names(options.classes or _all_classes(options, sightings))
+    names = as_names(options.classes or _all_classes(options, read_labels()))
     if [loose(str(name)) for name in names] == ["0", "1"]:
         return Binary(**settings), Classes((0, 1), _UNLISTED.format(some_names(names)))
     return Multiclass(names, **settings), Classes(names, _UNLISTED.format(some_names(names)))
@@ -144,9 +146,26 @@ def _all_classes(options: Namespace, sightings: Iterable[Sighting]) -> list[str]
             f"{clash} may be one class or two; list the classes with --classes, naming one of "
             "them or both"
         )
+    _check_are_classes(some_names(options.files), found)
     if len(found) == 1:
         raise CommandError(
             f"{some_names(options.files)}: the only class is {some_names([*found.values()])}; "
             "list them all with --classes"
         )
     return [str(name) for name in sorted(as_names(found.values()))]
+
+
+def _check_are_classes(files: str, found: dict[str, str]) -> None:
+    """Refuse values that are likely something else. `found` has each by its loose spelling."""
+    missing, others = found.keys() & _MISSING, found.keys() - _MISSING
+    if missing and others and isinstance(as_names(others)[0], int):
+        raise CommandError(
+            f"{files}: {found[min(missing)]!r} among numbers looks like a missing value; remove "
+            "those rows, or if it is a class, list them all with --classes"
+        )
+    lists = [name for name in found.values() if name[:1] + name[-1:] in ("[]", "{}")]
+    if len(lists) == len(found) and (several := [name for name in lists if "," in name]):
+        raise CommandError(
+            f"{files}: {reprlib.repr(several[0])} looks like a list of labels; give each class a "
+            "column of 0 and 1, or if it is one class, list them all with --classes"
+        )

@@ -1,4 +1,4 @@
-"""Results go to standard output; messages and progress to standard error."""
+"""Prints results to standard output, and messages and progress to standard error."""
 
 import shutil
 import sys

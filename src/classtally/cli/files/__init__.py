@@ -1,1 +1,1 @@
-"""Prediction files as batches of named columns. This part needs the `cli` extra."""
+"""Reads columns of CSV, Parquet and JSON files with duckdb. This needs the `cli` extra."""

@@ -1,4 +1,4 @@
-"""CSV, read strictly and as text.
+"""Reads CSV strictly, with every cell as text.
 
 duckdb's detection is off. It may take rows that start with "#" for comments, the rows above a
 ragged one for a title, and a late 0.4 for 0. Nothing needs guessing, as the columns' names are
@@ -6,18 +6,18 @@ known: the header is the line that has them.
 """
 
 import csv
-import gzip
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple, TextIO
 
 import pyarrow as pa
 
+from classtally.cli.classes import loose
 from classtally.cli.errors import CommandError
-from classtally.cli.files.complaints import WRONG_ENCODING, UntidyLinesError
+from classtally.cli.files.duckdb_errors import WRONG_ENCODING, UntidyLinesError
 from classtally.cli.files.engine import Engine, Scan, explained
 from classtally.cli.files.header import Header
-from classtally.cli.files.source import TEXT, Source
+from classtally.cli.files.query import TEXT, FileQuery
 
 _DELIMITERS = ",;\t|"
 _TOP_LINES = 50
@@ -30,15 +30,19 @@ class _HeaderLine(NamedTuple):
     cells: list[str]
 
 
-class Delimited(Source):
+class CsvQuery(FileQuery):
+    """Selects from a CSV file. The first of `names` is the column of labels."""
+
     def __init__(
         self, engine: Engine, scan: Scan, names: Sequence[str], delimiter: str | None, encoding: str
     ) -> None:
         self._encoding = encoding
         with explained(scan.path), self._open(scan, errors="replace", newline="") as file:
             top = list(islice(file, _TOP_LINES))
-        skip, delimiter, cells = _find_header(scan.path, top, delimiter or _DELIMITERS, names)
+        header = _find_header(scan.path, top, delimiter or _DELIMITERS, names)
+        skip, delimiter, cells = header
         positions = Header(cells).locate(scan.path, names)
+        _check_titles(scan.path, top, header, positions[names[0]])
         columns = {f"c{at}": TEXT for at in range(len(cells))}
         scan = scan.having(**_STRICT, columns=columns, delim=delimiter, header=True, skip=skip)
         super().__init__(engine, scan, list(columns.values()), positions)
@@ -72,9 +76,8 @@ class Delimited(Source):
         return f"{super()._from()} WHERE coalesce({self._columns}) IS NOT NULL"
 
     def _open(self, scan: Scan, **how: str) -> TextIO:
-        opener: Any = gzip.open if scan.options["compression"] == "gzip" else open
         encoding = "utf-8-sig" if self._encoding == "utf-8" else self._encoding
-        file: TextIO = opener(scan.path, "rt", encoding=encoding, **how)
+        file: TextIO = scan.open("rt", encoding=encoding, **how)
         return file
 
     def _tidy(self) -> None:
@@ -108,6 +111,21 @@ def _find_header(path: str, top: list[str], delimiters: str, names: Sequence[str
     if {"\0", "\N{REPLACEMENT CHARACTER}"} & {*"".join(best.cells)}:
         raise CommandError(f"{path}: {WRONG_ENCODING}")
     return best
+
+
+def _check_titles(path: str, top: list[str], header: _HeaderLine, labels_at: int) -> None:
+    """Lines above the header are skipped, so none may be a row, as after `sort` or `shuf`."""
+    if not header.skip:
+        return
+    rows = [_cells([line], header.delimiter) for line in top]
+    labels = [row[labels_at].strip() if len(row) == len(header.cells) else "" for row in rows]
+    for at, label in enumerate(labels[: header.skip]):
+        is_filled = sum(map(bool, rows[at])) > 1  # a spreadsheet pads a title with empty cells
+        if label and is_filled and (loose(label) in ("0", "1") or labels.count(label) > 1):
+            raise CommandError(
+                f"{path}: line {at + 1}: looks like a row, but the header is on line "
+                f"{header.skip + 1}; move the header to the top, or remove the lines above it"
+            )
 
 
 def _cells(lines: list[str], delimiter: str) -> list[str]:

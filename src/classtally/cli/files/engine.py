@@ -1,10 +1,11 @@
-"""duckdb, kept to local files."""
+"""The connection to duckdb, set up to read only the local files that were named."""
 
 import glob
+import gzip
 import os
 import tempfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ import duckdb
 import pyarrow as pa
 
 from classtally.cli.errors import CommandError
-from classtally.cli.files import complaints
+from classtally.cli.files import duckdb_errors
 
 _CONFIG: dict[str, Any] = {
     "autoinstall_known_extensions": False,
@@ -29,6 +30,12 @@ class Scan(NamedTuple):
     function: str
     options: Mapping[str, Any]
     copy: str | None = None  # a file to read in place of `path`
+    keys: Sequence[str] = ()  # if given, each row is a map, and these keys are its columns
+
+    def open(self, mode: str, **how: str) -> Any:
+        """The file itself, unpacked if it is gzipped."""
+        opener: Any = gzip.open if self.options["compression"] == "gzip" else open
+        return opener(self.path, mode, **how)
 
     def having(self, **options: Any) -> "Scan":
         return self._replace(options={**self.options, **options})
@@ -37,15 +44,18 @@ class Scan(NamedTuple):
     def sql(self) -> str:
         options = "".join(f", {name} = ${name}" for name in self.options)
         # Otherwise a directory called "label=1" would replace the file's own column.
-        return f"{self.function}($path, hive_partitioning = false{options})"
+        call = f"{self.function}($path, hive_partitioning = false{options})"
+        values = ", ".join(f"entries[$keys[{at + 1}]]" for at in range(len(self.keys)))
+        return f"(SELECT {values} FROM {call})" if values else call
 
     @property
     def parameters(self) -> dict[str, Any]:
-        return {"path": _literal(self.copy or self.path), **self.options}
+        keys = {"keys": self.keys} if self.keys else {}
+        return {"path": _literal(self.copy or self.path), **self.options, **keys}
 
 
 class Engine(ExitStack):
-    """Leaving it closes the database and removes the scratch files."""
+    """Executes queries. As a context manager, it closes duckdb and removes scratch files."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -68,7 +78,7 @@ class Engine(ExitStack):
 
     @contextmanager
     def _connection(self, scan: Scan) -> Iterator[duckdb.DuckDBPyConnection]:
-        """Each query has its own, so that one can run while another streams."""
+        """Each query has its own, so that one can start while another streams."""
         with explained(scan.path), self._database.cursor() as connection:
             connection.execute("SET enable_progress_bar = false")
             connection.execute("SET TimeZone = 'UTC'")  # so that all machines spell times alike
@@ -90,10 +100,11 @@ def _literal(path: str) -> str:
 
 @contextmanager
 def explained(path: str) -> Iterator[None]:
+    """Turn any failure to read the file into a CommandError."""
     try:
         yield
     except duckdb.InterruptException as error:
         raise KeyboardInterrupt from error
     # While batches stream, duckdb's errors arrive as Arrow's.
     except (duckdb.Error, pa.ArrowException, OSError, EOFError, UnicodeError, zlib.error) as error:
-        raise complaints.from_duckdb(path, str(error)) from error
+        raise duckdb_errors.from_duckdb(path, str(error)) from error

@@ -1,4 +1,4 @@
-"""Which column of a file each name on the command line means."""
+"""Finds the column of a file that each name on the command line means."""
 
 import difflib
 from collections.abc import Sequence
@@ -9,6 +9,8 @@ from classtally.report.wording import some_names
 
 
 class Header:
+    """The names of a file's columns, in order."""
+
     def __init__(self, titles: Sequence[str]) -> None:
         self.titles = titles
         self._exact: dict[str, list[int]] = {}

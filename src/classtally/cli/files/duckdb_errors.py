@@ -1,4 +1,4 @@
-"""duckdb's errors, which run to many lines and name its own options, in one line of ours."""
+"""Turns duckdb's errors, which are long and name its own options, into one line for the user."""
 
 import re
 
@@ -13,6 +13,7 @@ _CAUSES = {
     "Invalid unicode|codec can't decode|does not start with BOM": WRONG_ENCODING,
     "unterminated quote": _STRAY_QUOTE,
     "reached an invalid state": _STRAY_QUOTE,
+    "has duplicate key|Map keys must be unique": "an object has one key twice; rename one",
     "Maximum line size": f"is longer than 2 MB, or {_STRAY_QUOTE}",
 }
 _UNTIDY = re.compile(r"invalid state|unterminated quote|Original Line: \s*\nExpected Number")

@@ -1,4 +1,4 @@
-"""The wanted columns of one file, a chunk of rows at a time."""
+"""Reads the labels and numbers of one file, a chunk of rows at a time."""
 
 import re
 import reprlib
@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from classtally.cli.errors import CommandError
 from classtally.cli.files.engine import Engine
-from classtally.cli.files.formats import Dialect, open_source
-from classtally.cli.files.source import SAMPLE_ROWS, TEXT
+from classtally.cli.files.formats import Dialect, open_query
+from classtally.cli.files.query import FLOAT16, SAMPLE_ROWS, TEXT
 from classtally.kernels import Array
 
 CHUNK_CELLS = 1 << 19
@@ -23,8 +23,8 @@ _GROUPED_DIGITS = re.compile(r"[-+]?\d{1,3}([.,'\s]\d{3})+([.,]\d+)?")
 _SPREAD_OUT = "give each class a column of its own, with one value a row"
 
 
-class Table:
-    """`texts` are read as they are spelled. `numbers` are NaN where they are not numbers."""
+class PredictionFile:
+    """A file whose columns `texts` hold labels or keys, and `numbers` scores or weights."""
 
     def __init__(
         self,
@@ -35,56 +35,76 @@ class Table:
         numbers: Sequence[str],
     ) -> None:
         self.path = path
-        self.texts, self.numbers = texts, numbers
-        self._source = open_source(engine, path, dialect, [*texts, *numbers])
+        self.query = open_query(engine, path, dialect, [*texts, *numbers])
         for name in *texts, *numbers:
-            kind = self._source.type(name)
+            kind = self.query.type(name)
             if kind.endswith("]") or kind.startswith(("STRUCT", "MAP")):
                 raise CommandError(f"{path}: column {name!r} holds {kind}; {_SPREAD_OUT}")
-        self.decimal = dialect.decimal or self._decimal_mark()
+        self.decimal = dialect.decimal or self._decimal_mark(numbers)
 
-    def chunks(self) -> Iterator["Chunk"]:
-        columns = [*map(self._as_text, self.texts), *map(self._as_number, self.numbers)]
+    def check_distinct(self, names: Sequence[str]) -> None:
+        """Names match loosely, so `Label` and `label` may both find the file's one such column."""
+        seen: dict[int, str] = {}
+        for name in names:
+            if (first := seen.setdefault(self.query.positions[name], name)) != name:
+                raise CommandError(
+                    f"{self.path}: {first!r} and {name!r} are one column; name two different ones"
+                )
+
+    def chunks(self, texts: Sequence[str], numbers: Sequence[str]) -> Iterator["Chunk"]:
+        """Read `texts` as they are spelled, and `numbers` with NaN for whatever is no number."""
+        columns = [*map(self._as_text, texts), *map(self._as_number, numbers)]
         named = ", ".join(f"{column} AS v{at}" for at, column in enumerate(columns))
         size, first_row = max(CHUNK_CELLS // len(columns), _FEWEST_CHUNK_ROWS), 0
-        for batch in self._source.batches(named, size):
+        for batch in self.query.batches(named, size):
             if len(batch):
-                yield Chunk(self, batch, first_row)
+                yield Chunk(self, batch, first_row, texts, numbers)
             first_row += len(batch)
 
     def cell(self, row: int, name: str) -> str:
         """One cell as the file has it. This reads the file again, so it is for messages only."""
-        return str(self._source.rows(self._as_text(name), row, 1)[0][0])
+        return str(self.query.rows(self._as_text(name), row, 1)[0][0])
 
     def _as_text(self, name: str) -> str:
-        return f"coalesce({self._source.column(name)}::{TEXT}, '')"
+        column, stored = self.query.column(name), self.query.type(name)
+        if stored == "BLOB":  # Hive and Impala store text so.
+            column = f"coalesce(try(decode({column})), {column}::{TEXT})"
+        elif stored in (FLOAT16, "FLOAT", "DOUBLE"):
+            column = f"nullif({column}, 'nan')"  # NaN is a missing value, not a class
+        return f"coalesce({column}::{TEXT}, '')"
 
     def _as_number(self, name: str) -> str:
-        column, stored = self._source.column(name), self._source.type(name)
+        column, stored = self.query.column(name), self.query.type(name)
         if stored == TEXT and self.decimal == ",":
             # Beside decimal commas, a point may group thousands: make it no number.
             column = f"replace(replace({column}, '.', '?'), ',', '.')"
-        kind = "FLOAT" if stored == "FLOAT" else "DOUBLE"
+        kind = "FLOAT" if stored in (FLOAT16, "FLOAT") else "DOUBLE"
         return f"coalesce(try_cast({column} AS {kind}), 'nan'::{kind})"
 
-    def _decimal_mark(self) -> str:
-        columns = [self._as_text(name) for name in self.numbers if self._source.type(name) == TEXT]
+    def _decimal_mark(self, numbers: Sequence[str]) -> str:
+        columns = [self._as_text(name) for name in numbers if self.query.type(name) == TEXT]
         if not columns:
             return "."
         count = min(SAMPLE_ROWS, _SAMPLE_CELLS // len(columns) + 1)
-        cells = (cell for row in self._source.rows(", ".join(columns), 0, count) for cell in row)
+        cells = (cell for row in self.query.rows(", ".join(columns), 0, count) for cell in row)
         return "," if any(_SURE_DECIMAL_COMMA.fullmatch(cell.strip()) for cell in cells) else "."
 
 
 class Chunk:
-    def __init__(self, table: Table, batch: pa.RecordBatch, first_row: int) -> None:
-        self.path = table.path
-        self._table = table
-        self._first_row = first_row
-        columns, split = batch.columns, len(table.texts)
-        self._texts = dict(zip(table.texts, columns[:split], strict=True))
-        self._numbers = dict(zip(table.numbers, columns[split:], strict=True))
-        self._length = len(batch)
+    """Consecutive rows of a file."""
+
+    def __init__(
+        self,
+        file: PredictionFile,
+        batch: pa.RecordBatch,
+        first_row: int,
+        texts: Sequence[str],
+        numbers: Sequence[str],
+    ) -> None:
+        self.path = file.path
+        self._file, self._first_row, self._length = file, first_row, len(batch)
+        self._texts = dict(zip(texts, batch.columns[: len(texts)], strict=True))
+        self._numbers = dict(zip(numbers, batch.columns[len(texts) :], strict=True))
 
     def __len__(self) -> int:
         return self._length
@@ -95,14 +115,16 @@ class Chunk:
         return _as_array(coded.indices), coded.dictionary.to_pylist()
 
     def numbers(self, name: str) -> Array:
-        return _as_array(self._numbers[name])
+        """The column in its stored precision, to which a tally rounds its threshold."""
+        values = _as_array(self._numbers[name])
+        return values.astype(np.float16) if self._file.query.type(name) == FLOAT16 else values
 
     def error(self, row: int, name: str, cause: str | None = None) -> CommandError:
-        """What is wrong with one cell. With no `cause`, it is not a number."""
+        """The error for one cell. Without a `cause`, the cell is not a number."""
         row += self._first_row
-        cell = self._table.cell(row, name).strip()
+        cell = self._file.cell(row, name).strip()
         if cell:
-            what = f"{reprlib.repr(cell)} {cause or _why_no_number(cell, self._table.decimal)}"
+            what = f"{reprlib.repr(cell)} {cause or _why_no_number(cell, self._file.decimal)}"
         else:
             what = "has no value; fill it in, or remove the row"
         return CommandError(f"{self.path}: row {row + 1:,}, column {name!r}: {what}")
