@@ -8,8 +8,10 @@ class ClasstallyError(ValueError):
         argument: the name of the argument at fault, such as "scores".
         row: the position of the bad entry along the first axis of the array that was passed.
         column: its position along the second, if that array has two axes.
+        remedy: the end of the message, which says what to do in Python.
+        cause: the message without `remedy`, for a front end that words its own.
 
-    Each is None where it does not apply.
+    All but `cause` are None where they do not apply.
     """
 
     def __init__(
@@ -18,9 +20,13 @@ class ClasstallyError(ValueError):
         argument: str | None = None,
         row: int | None = None,
         column: int | None = None,
+        remedy: str | None = None,
     ) -> None:
         super().__init__(*message)
         self.argument, self.row, self.column = argument, row, column
+        self.cause, self.remedy = str(self), remedy
+        if remedy:
+            self.args = (f"{self.cause}; {remedy}",)
 
 
 class InputError(ClasstallyError):

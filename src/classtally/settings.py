@@ -85,7 +85,8 @@ class Settings:
             f'2 GiB. Choose bins="off" (counts only, under {self.columns * 48 / 2**20:.1f} MiB), '
             f'bins={few} (up to {per_bin * few / 2**20:,.0f} MiB), bins="exact" '
             f"({per_row / 2**10:,.0f} KiB a row)"
-            + (" or pairwise=False." if self.pairwise else " or pass predictions= only.")
+            + (" or pairwise=False." if self.pairwise else " or pass predictions= only."),
+            argument="bins",
         )
 
     def check_mergeable(self, other: "Settings") -> None:
@@ -102,7 +103,9 @@ class Settings:
         remedy = "rebin() the finer one" if name == "bins" else "build both with the same settings"
         raise MergeError(
             f"cannot merge tallies whose {name} differ: {reprlib.repr(ours)} and "
-            f"{reprlib.repr(theirs)}{where}; {remedy}"
+            f"{reprlib.repr(theirs)}{where}",
+            argument=name,
+            remedy=remedy,
         )
 
     def arguments(self) -> dict[str, Any]:
@@ -170,12 +173,14 @@ def whole_number(name: str, value: Any, lowest: int, highest: int) -> int:
     return int(value)
 
 
-def real_number(name: str, value: Any, lowest: float, highest: float) -> float:
+def real_number(name: str, value: Any, lowest: float, highest: float, when: str = "") -> float:
     value = _plain(value)
     if isinstance(value, bool) or not isinstance(value, Real) or math.isnan(value):
         raise InputError(f"{name} must be a number, not {value!r}")
     if not lowest <= float(value) <= highest:
-        raise InputError(f"{name} must be from {lowest:g} to {highest:g}, not {value}")
+        raise InputError(
+            f"{name}{when} must be from {lowest:g} to {highest:g}, not {value}", argument=name
+        )
     return float(value)
 
 
@@ -268,6 +273,6 @@ def _threshold(task: Task, count: int, score_type: str, given: Any) -> tuple[flo
         wanted = "one number" if task == "binary" else f"one number, or {count} (one a class)"
         raise InputError(f"threshold must be {wanted}, not {len(given)} numbers")
     lowest, highest = (0, 1) if score_type == "probability" else (-1e308, 1e308)
-    what = f'threshold (for score_type="{score_type}")'
-    values = tuple(real_number(what, v, lowest, highest) for v in (given if several else [given]))
+    when, given = f' (for score_type="{score_type}")', given if several else [given]
+    values = tuple(real_number("threshold", v, lowest, highest, when) for v in given)
     return values[:1] if len(set(values)) == 1 else values

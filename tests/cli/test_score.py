@@ -124,7 +124,7 @@ def test_classes(labels, options, classes, support):
         ("0 1", "--scores p1 --weights bad", "row 1, column 'bad': '-inf' is not a weight"),
         ("0 1", "--scores p1 bad --classes 0 1", "column 'bad': '-inf' is not a probability"),
         ("0 1", "--scores bad top --score-type logit", "'top': 'inf' leaves the row with no soft"),
-        ("0 1", "--scores p1 --by y --max-slices 1", "more than --max-slices 1;"),
+        ("0 1", "--scores p1 --by y --max-slices 1", "or pass a larger --max-slices"),
         ("0 1", "--scores p1 --by y --by p2", "--by takes one column"),
         ("0 1", "--scores p1 --bins 3", "argument --bins: '3' is not auto, exact, off or a"),
         ("0 1", "", "one of the arguments --scores --predictions is required"),

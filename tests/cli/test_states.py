@@ -107,6 +107,23 @@ def test_a_requirement_reads_the_slice_that_the_json_shows(other):
         assert run(f"report a --require '{key}>={value}' --require '{key}<={value}'").status == 0
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "remedy"),
+    [
+        ("--scores p", "--predictions y", "all with --predictions, or pass --bins off"),
+        ("--scores p", "--scores p --threshold 0.3", "; score all with the same --threshold"),
+        ("--scores p", "--scores p --positive 0", "; make both with the same options"),
+        ("--scores p --by y", "--scores p --by y --max-slices 2", "the same --max-slices"),
+        ("--scores p --by y --max-slices 2", "--scores p --by p --max-slices 2", "large enough"),
+    ],
+)
+def test_unlike_shards_get_a_remedy_in_options(first, second, remedy):
+    write("rows.csv", "y,p\n1,0.9\n0,0.2\n")
+    for name, options in ("a", first), ("b", second):
+        assert run(f"score rows.csv --labels y {options} --save {name}").status == 0
+    assert remedy in refusal("merge a b -o all")
+
+
 def test_undefined_values_are_null():
     ct.Window(ct.Binary(), span=60, step=10).save("empty")
     saved("one", ct.Binary(), [0], [0.5])
@@ -119,6 +136,8 @@ def test_undefined_values_are_null():
     [
         ("merge a other -o all", "a and other: cannot merge tallies whose classes differ"),
         ("merge a sliced -o all", "a and sliced: cannot merge Sliced into Binary"),
+        ("report raw --require recall>0", "--require 'recall>0': raw scores have no default thr"),
+        ("report hard --require roc_auc>0", "--require 'roc_auc>0': the scores were not kept; sco"),
         ("merge a cut -o all", "cut: the saved state is damaged"),
         ("merge a ./a -o all", "./a: is the same file as a; its rows would count twice"),
         ("merge a other -o a", "a: --output would overwrite a"),
@@ -141,6 +160,8 @@ def test_refusals(line, message):
     write("cut", saved("a", ct.Binary()).to_bytes()[:-1])
     saved("other", ct.Binary([1, 0]))
     saved("sliced", ct.Sliced(ct.Binary()), by="x")
+    saved("raw", ct.Binary(score_type="raw"))
+    saved("hard", ct.Binary(), scores=None, predictions=LABELS)
     write("rows.csv", "y,p\n1,0.5\n")
     os.mkfifo("pipe")
     assert refusal(line).startswith(message)

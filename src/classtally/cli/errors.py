@@ -1,35 +1,36 @@
-"""Bad input, in the command's own words."""
+"""The command's error, and the library's errors with their remedies in terms of options."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from classtally.errors import ClasstallyError
+from classtally.errors import ClasstallyError, FormatError, InputError, MergeError
 
-_ARGUMENT = re.compile(r'\b(bins|max_slices|predictions|score_type|threshold)=(?:"(\w+)"|(\d+))?')
-_REMEDIES = {
-    "rebin() the finer one": "pass --bins with the coarser setting",
-    "build both with the same settings": "make both with the same options, --classes included",
-    "pass what save() wrote": "pass a file that --save, merge or a tally's save() wrote",
-    "raise the limit by with_max_slices()": "score with a larger --max-slices",
-    "set --threshold on the tally, pass --predictions, or use at_threshold()": (
-        "score with --threshold or --predictions"
+# By the error's type and the argument at fault.
+_REMEDIES: dict[tuple[type[ClasstallyError], str | None], str] = {
+    (InputError, "bins"): "on the command line, pass that choice as --bins",
+    (InputError, "max_slices"): "group rare keys together, or pass a larger --max-slices",
+    (InputError, "threshold"): (
+        "--threshold is from 0 to 1 with --score-type probability, and any finite number with "
+        "logit or raw"
     ),
+    (MergeError, "bins"): "pass --bins with the coarser setting",
+    (MergeError, "max_slices"): "score all with the same --max-slices, large enough for all keys",
+    (MergeError, "scores"): "score all with --scores or all with --predictions, or pass --bins off",
+    (MergeError, "threshold"): "score all with the same --threshold, or all with --predictions",
+    (FormatError, None): "on the command line, --save and merge write such files",
 }
 
 
 class CommandError(Exception):
-    """One line that names the file, the column or row, and the cause."""
+    """Bad input. The message is one line that names the file, the column or row, and the cause."""
 
 
-def reworded(error: ClasstallyError) -> str:
-    """The library's message, with options where it names Python arguments."""
-    message = _ARGUMENT.sub(
-        lambda m: f"--{m[1].replace('_', '-')} {m[2] or m[3] or ''}".rstrip(), str(error)
-    )
-    for theirs, ours in _REMEDIES.items():
-        message = message.replace(theirs, ours)
-    return message
+def message_for(error: ClasstallyError) -> str:
+    """The error's cause, and what to do about it on the command line."""
+    remedy = _REMEDIES.get((type(error), error.argument))
+    if not remedy and isinstance(error, MergeError) and error.remedy:
+        remedy = "make both with the same options, --classes included"
+    return f"{error.cause}; {remedy}" if remedy else str(error)
 
 
 @contextmanager
@@ -38,4 +39,4 @@ def concerning(subject: str) -> Iterator[None]:
     try:
         yield
     except ClasstallyError as error:
-        raise CommandError(f"{subject}: {reworded(error)}") from error
+        raise CommandError(f"{subject}: {message_for(error)}") from error

@@ -7,6 +7,7 @@ from argparse import ArgumentTypeError
 
 from classtally.cli.errors import concerning
 from classtally.cli.states import AnyReport, overall
+from classtally.errors import UnavailableError
 from classtally.report.flat import result_named
 from classtally.report.report import Report
 from classtally.report.sliced import SlicedReport
@@ -14,6 +15,8 @@ from classtally.report.sliced import SlicedReport
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 # The last comparison counts, since a class may be called ">50K".
 _FORM = re.compile(r"(.+)(>=|<=|>|<)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)", re.DOTALL)
+_NO_CURVES = "the scores were not kept; score with --scores, and without --bins off"
+_NO_COUNTS = "raw scores have no default threshold; score with --threshold or --predictions"
 
 
 class Requirement:
@@ -32,7 +35,11 @@ class Requirement:
         """Why it does not hold, if it does not. A binned value must hold at both its bounds."""
         with concerning(f"--require {self._text!r}"):
             found = _find(report, self._key)
-            low, high = _bounds(*found) if found else (math.nan, math.nan)
+            try:
+                low, high = _bounds(*found) if found else (math.nan, math.nan)
+            except UnavailableError as error:
+                has_counts = "accuracy" in overall(report).to_dict()
+                raise UnavailableError(_NO_CURVES if has_counts else _NO_COUNTS) from error
         # The mean of three recalls of 0.7 comes out a rounding below 0.7.
         low, high = (
             self._limit if math.isclose(b, self._limit, rel_tol=1e-13) else b for b in (low, high)

@@ -10,7 +10,7 @@ from typing import Any
 from classtally import codec
 from classtally.cli import output, paths, states, terminal
 from classtally.cli.arguments import parse
-from classtally.cli.errors import CommandError, reworded
+from classtally.cli.errors import CommandError, message_for
 from classtally.errors import ClasstallyError, PrecisionWarning
 from classtally.extras import needs
 
@@ -37,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return PIPE_CLOSED
     except ClasstallyError as error:
-        terminal.say(reworded(error))
+        terminal.say(message_for(error))
     except OSError as error:
         terminal.say(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except (CommandError, ModuleNotFoundError) as error:

@@ -19,7 +19,6 @@ from classtally.settings import AUTO_EXACT_SCORES
 from classtally.tallies.sliced import Sliced
 from classtally.tallies.tally import TEMPLATE_BINS, Tally
 
-_BAD_ENTRY = re.compile(r"(scores|weights)\[(\d+)(?:, (\d+))?\] is ")
 _INTEGER = re.compile(r"\s*[-+]?\d+\s*")
 _LARGEST_EXACT_INTEGER = 2**53
 
@@ -40,7 +39,7 @@ def score_files(options: Namespace) -> Tally | Sliced:
             batch = _batch(chunk, options, classes, keys)
             _update(tally, batch, chunk, options)
             if options.scores and options.score_type != "probability":
-                has_huge_scores = has_huge_scores or _is_huge(batch["scores"]).any()
+                has_huge_scores |= bool(_is_huge(batch["scores"]).any())
             if coarsens and tally.count * tally.settings.columns > AUTO_EXACT_SCORES:
                 tally, coarsens = tally.rebin(TEMPLATE_BINS), False
         if has_huge_scores:
@@ -158,20 +157,17 @@ def _update(tally: Any, batch: dict[str, Any], chunk: Chunk, options: Namespace)
         try:
             tally.update(**batch)
         except InputError as error:
-            if entry := _BAD_ENTRY.match(str(error)):
-                argument, row, place = entry[1], int(entry[2]), int(entry[3] or 0)
-                raise _number_error(chunk, options, argument, row, place) from error
+            if error.argument in ("scores", "weights") and error.row is not None:
+                raise _number_error(chunk, options, error, error.row) from error
             raise
 
 
-def _number_error(
-    chunk: Chunk, options: Namespace, argument: str, row: int, place: int
-) -> CommandError:
+def _number_error(chunk: Chunk, options: Namespace, error: InputError, row: int) -> CommandError:
     """What to say of the score or weight that the tally refused."""
-    column = options.scores[place] if argument == "scores" else options.weights
+    column = options.scores[error.column or 0] if error.argument == "scores" else options.weights
     if np.isnan(chunk.numbers(column)[row]):
         return chunk.error(row, column)
-    if argument == "weights":
+    if error.argument == "weights":
         cause = "is not a weight: those are finite and not negative"
     elif options.score_type == "probability":
         cause = "is not a probability; pass --score-type logit or --score-type raw"

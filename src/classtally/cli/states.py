@@ -54,10 +54,12 @@ def merged(options: Namespace) -> Any:
 
 def report_of(tally: Any) -> AnyReport:
     """A window is read as of its last rows: by the clock, a saved one would soon be empty."""
-    report: AnyReport
-    if not isinstance(tally, Window) or not tally.count:
-        report = tally.compute()
-        return report
+    is_window = isinstance(tally, Window) and tally.count
+    report: AnyReport = _last_span(tally) if is_window else tally.compute()
+    return report
+
+
+def _last_span(tally: Window) -> Any:
     starts, now = list(tally.history()), time.time()
     last = max([start for start in starts if start <= now] or starts)
     report = tally.compute(at=last + tally.step / 2)

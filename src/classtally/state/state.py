@@ -55,13 +55,15 @@ class Evidence(NamedTuple):
         """Results that covered different rows would mislead, so mixing is refused."""
         if self.scores != other.scores:
             raise error(
-                "cannot mix rows that have scores with rows that have only predictions; give "
-                'scores for all rows, or for none, or keep counts only with bins="off"'
+                "cannot mix rows that have scores with rows that have only predictions",
+                argument="scores",
+                remedy='give scores for all rows, or for none, or keep counts only with bins="off"',
             )
         if self.predictions != other.predictions:
             raise error(
-                "cannot mix rows that have predictions with raw scores that have no threshold; "
-                "give predictions for all rows, or set threshold="
+                "cannot mix rows that have predictions with raw scores that have no threshold",
+                argument="threshold",
+                remedy="give predictions for all rows, or set threshold=",
             )
 
 

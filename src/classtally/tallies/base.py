@@ -197,6 +197,7 @@ def what_is(given: Any) -> str:
 def check_same(name: str, ours: Any, theirs: Any) -> None:
     if ours != theirs:
         raise MergeError(
-            f"cannot merge tallies whose {name} differ: {ours!r} and {theirs!r}; build both with "
-            "the same settings"
+            f"cannot merge tallies whose {name} differ: {ours!r} and {theirs!r}",
+            argument=name,
+            remedy="build both with the same settings",
         )

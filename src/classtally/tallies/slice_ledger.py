@@ -61,7 +61,9 @@ def check_room(slices: Slices, max_slices: int, error: type[ClasstallyError]) ->
     if (count := len(slices.states)) > max_slices:
         raise error(
             f"this would make {count:,} slices ({[*slices.positions][-1]!r} is among the new "
-            f"keys), more than max_slices={max_slices:,}; nothing was added, so group rare keys "
-            "together, or raise the limit by with_max_slices()"
+            f"keys), more than max_slices={max_slices:,}",
+            argument="max_slices",
+            remedy="nothing was added, so group rare keys together, or raise the limit by "
+            "with_max_slices()",
         )
     return slices
