@@ -194,19 +194,86 @@ def test_published_values(name, options, key, value, published):
         "--labels is_dog --scores p_true p_false --classes false true",
         "--labels is_dog --scores p0 p1 --classes 1 0",
         "--labels is_cat is_dog --scores p_dog p_cat",
+        "--labels first second --scores p_dog p_cat --classes cat dog",
         "--labels is_dog is_cat --scores p_cat p_dog --classes cat dog --threshold .75 .85",
     ],
 )
 def test_columns_named_after_classes_pair_by_name(options):
-    header = "y,is_cat,is_dog,cat,dog,p_cat,p_dog,p_false,p_true,p1,p0\n"
-    write("rows.csv", f"{header}cat,1,0{',.9,.1' * 4}\ndog,0,1{',.2,.8' * 4}\n")
+    header = "y,first,second,is_cat,is_dog,cat,dog,p_cat,p_dog,p_false,p_true,p1,p0\n"
+    write("rows.csv", f"{header}cat,1,0,1,0{',.9,.1' * 4}\ndog,0,1,0,1{',.2,.8' * 4}\n")
     values = metrics(f"score rows.csv {options}")
     assert values["accuracy"] == values["roc_auc/macro"] == 1
 
 
-def test_0_is_not_the_position_of_a_positive_column():
-    write("rows.csv", "y,p_yes,p_no\n1,.9,.1\n0,.2,.8\n")
-    assert "pass --classes" in refusal("score rows.csv --labels y --scores p_yes p_no")
+@pytest.mark.parametrize("columns", ["p_yes p_no", "p1 p0", "positive negative"])
+def test_labels_0_and_1_find_their_columns_by_name(columns):
+    write("rows.csv", f"y,{columns.replace(' ', ',')}\n1,.9,.1\n0,.2,.8\n")
+    assert metrics(f"score rows.csv --labels y --scores {columns}")["accuracy"] == 1
+
+
+@pytest.mark.parametrize("classes", ["", "--classes 0 1 2 3 4 5 6 7 8 9 10 11"])
+def test_numbered_columns_sorted_as_text_pair_by_number(classes):
+    frame = pd.DataFrame(np.eye(12)).add_prefix("prob_")
+    frame.assign(y=range(12)).to_csv("rows.csv")
+    line = f"score rows.csv --labels y --scores {' '.join(sorted(frame))} {classes}"
+    assert metrics(line)["accuracy"] == 1
+
+
+def test_multilabel_columns_sorted_as_text_pair_by_number():
+    labels, scores = (pd.DataFrame(np.eye(12)).add_prefix(prefix) for prefix in ("y", "prob_"))
+    labels.join(scores).to_csv("rows.csv")
+    line = f"score rows.csv --labels {' '.join(labels)} --scores {' '.join(sorted(scores))}"
+    assert metrics(line)["f1/macro"] == 1
+
+
+@pytest.mark.parametrize(
+    ("labels", "column", "options", "remedy"),
+    [
+        ("y no yes", "no", "--classes no yes", "--positive no"),
+        ("y ham spam", "P_Ham", "--positive spam", "--positive ham"),
+        ("y ham spam", "not_spam", "--positive spam", "--positive ham"),
+        ("y 0 1", "prob_0", "", "--positive 0"),
+        ("is_spam 0 1", "p_not_spam", "", "--positive 0"),
+    ],
+)
+def test_the_negative_class_column_is_not_scored_as_the_positive(labels, column, options, remedy):
+    name, negative, positive = labels.split()
+    write("rows.csv", f"{name},{column}\n{negative},0.9\n{positive},0.2\n")
+    line = f"score rows.csv --labels {name} --scores {column} {options}"
+    assert refusal(line).endswith(remedy)
+    assert metrics(f"{line} {remedy}")["roc_auc"] == 1
+
+
+def test_a_positive_class_may_be_called_negative():
+    write("rows.csv", "is_negative,p_negative\n1,0.9\n0,0.2\n")
+    assert metrics("score rows.csv --labels is_negative --scores p_negative")["roc_auc"] == 1
+
+
+MODELS = "y,pet,champion,challenger,third,rest,w\n1,third,.9,.8,.7,.1,1\n0,champion,.3,.1,.2,.7,1\n"
+
+
+@pytest.mark.parametrize(
+    "scores",
+    ["champion challenger", "champion challenger third", "champion challenger --classes 0 1"],
+)
+def test_rival_models_are_not_taken_for_classes(scores):
+    write("rows.csv", MODELS)
+    message = refusal(f"score rows.csv --labels y --scores {scores}")
+    assert "name no class and do not sum to 1" in message
+
+
+@pytest.mark.parametrize(
+    ("options", "accuracy"),
+    [
+        ("--labels y --scores rest champion", 1),
+        ("--labels pet --scores champion third", 0.5),
+        ("--labels y --scores third champion --classes third champion", 0.5),
+        ("--labels y --scores third champion --classes 0 1 --score-type raw", 0.5),
+    ],
+)
+def test_columns_of_one_model_need_only_sum_to_1_or_name_classes(options, accuracy):
+    write("rows.csv", f"{MODELS}1,third,.5,.5,.5,.9,0\n")
+    assert metrics(f"score rows.csv {options} --weights w")["accuracy"] == accuracy
 
 
 @pytest.mark.parametrize(

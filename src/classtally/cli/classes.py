@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from classtally.errors import InputError
+from classtally.inputs.matching import match_columns
 from classtally.settings import Name
 
 UNKNOWN = -1
@@ -15,9 +17,7 @@ _TRUTHS = {"false": "0", "true": "1"}
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 # As pandas, spreadsheets and np.savetxt write whole numbers.
 _WHOLE_FLOAT = re.compile(rf"({_INTEGER.pattern})[.,](0+)(?:[eE]\+00)?")
-# Beside columns p_yes and p_no, in that order, a label of 0 does not mean the first.
-_POSITIVE = re.compile(r"(?i)(?<![a-z])(true|yes|pos|positive)(?![a-z])")
-_NEGATIVE = re.compile(r"(?i)(?<![a-z])(false|no|neg|negative)(?![a-z])")
+_WORD_AND_NUMBER = re.compile(r"\D*|[^\W\d]\D*(\d+)")
 # No-break spaces, and the NULs that pad fixed-width exports.
 _ODD_SPACES = str.maketrans("\u00a0\u2007\u202f\0", "    ")
 
@@ -64,23 +64,26 @@ class Keys:
 
 
 class Classes:
-    """The classes that a column may hold."""
+    """Finds each label of a file among the classes.
+
+    Args:
+        remedy: what to say of a label that is none of them.
+        numbered: whether labels 0, 1, 2... may stand for classes that are named otherwise.
+    """
 
     def __init__(self, names: Sequence[Name], remedy: str, numbered: bool = False) -> None:
-        """With `numbered`, a label may also be a position, unless a name suggests otherwise."""
-        self.names = names
-        self.array = np.array(names)
-        self.remedy = remedy  # what to say of any other label
+        self.names, self.remedy = names, remedy
         texts = [str(name) for name in names]
-        self.positions_are_clear = all(map(_allows_position, texts, range(len(texts)))) and not (
-            len(texts) == 2 and _POSITIVE.search(texts[0]) and _NEGATIVE.search(texts[1])
-        )
+        numbering = _numbering(texts)
+        # A tally reads positions faster than names.
+        positions = [*range(len(names))]
+        self.for_tally = np.array(positions if numbering == positions else names)
         self._exact = {text: position for position, text in enumerate(texts)}
         self._loose: dict[str, int] = {}
         for position, key in enumerate(map(loose, texts)):
             self._loose[key] = UNKNOWN if key in self._loose else position
-        if numbered and self.positions_are_clear:
-            self._exact |= {str(position): position for position in range(len(texts))}
+        if numbered:
+            self._exact |= {str(number): position for number, position in enumerate(numbering)}
 
     def position(self, spelling: str) -> int:
         for text in spelling, trimmed(spelling), plain(spelling):
@@ -89,7 +92,17 @@ class Classes:
         return self._loose.get(loose(spelling), UNKNOWN)
 
 
-def _allows_position(name: str, position: int) -> bool:
-    """Whether the name has no number in it, or ends in its own position, as in p0, p1, p2."""
-    fits = re.fullmatch(r"\D*|[^\W\d]\D*(\d+)", name)
-    return bool(fits and fits[1] in (None, str(position)) and loose(name) not in ("0", "1"))
+def _numbering(names: Sequence[str]) -> list[int]:
+    """The class that each of the labels 0, 1, 2... would mean; empty if that is unclear.
+
+    Beside p1 p2 p3, the label 1 could be the first class or the second.
+    """
+    try:
+        order = [*(match_columns(names, range(len(names)), listed=True) or range(len(names)))]
+    except InputError:
+        return []
+    for number, name in enumerate(names[at] for at in order):
+        fits = _WORD_AND_NUMBER.fullmatch(name)
+        if not fits or int(fits[1] or number) != number or loose(name) in _TRUTHS.values():
+            return []
+    return order

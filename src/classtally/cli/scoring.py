@@ -37,7 +37,10 @@ def score_files(options: Namespace) -> Tally | Sliced:
         keys, has_huge_scores = Keys(), False
         for chunk in rows.chunks(rows.texts, rows.numbers):
             batch = _batch(chunk, options, classes, keys)
+            is_first = not tally.count
             _update(tally, batch, chunk, options)
+            if is_first and tally.settings.task == "multiclass" and options.scores:
+                task.check_one_model(options, batch["scores"][rows.kept(chunk)], rows.labels)
             if options.scores and options.score_type != "probability":
                 has_huge_scores |= bool(_is_huge(batch["scores"]).any())
             if coarsens and tally.count * tally.settings.columns > AUTO_EXACT_SCORES:
@@ -148,8 +151,7 @@ def _labels(chunk: Chunk, column: str, classes: Classes, weights: Array | None) 
             unknown &= weights != 0
         if unknown.any():
             raise chunk.error(int(unknown.argmax()), column, classes.remedy)
-    labels = positions if classes.positions_are_clear else classes.array.take(positions)
-    return labels.take(indices)
+    return classes.for_tally.take(positions).take(indices)
 
 
 def _update(tally: Any, batch: dict[str, Any], chunk: Chunk, options: Namespace) -> None:

@@ -7,9 +7,12 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from classtally.cli.classes import UNKNOWN, Classes, as_names, loose, plain
-from classtally.cli.errors import CommandError
-from classtally.cli.pairing import pair_by_name
+from classtally.cli.errors import CommandError, concerning
+from classtally.inputs import matching
+from classtally.kernels import Array
 from classtally.report.wording import some_names
 from classtally.settings import BinsSetting
 from classtally.tallies.tally import Tally
@@ -34,7 +37,7 @@ def choose(
 ) -> tuple[Tally, Classes]:
     """`read_labels` reads the files, so it is used only where the options leave classes open."""
     _check_columns(options)
-    pair_by_name(options)
+    _put_columns_in_class_order(options)
     settings: dict[str, Any] = {"score_type": options.score_type, "bins": bins}
     if options.threshold and not options.scores:
         raise CommandError("--threshold is for --scores; hard predictions have had theirs")
@@ -57,11 +60,67 @@ def choose(
         return Multiclass(names, **settings), classes
     if options.scores or options.positive is not None:
         classes = _two_classes(options, read_labels())
+        _check_scores_are_positive_class(options, classes)
         return Binary(classes.names, **settings), classes
     names = as_names(options.classes or _all_classes(options, read_labels()))
     if [loose(str(name)) for name in names] == ["0", "1"]:
         return Binary(**settings), Classes((0, 1), _UNLISTED.format(some_names(names)))
     return Multiclass(names, **settings), Classes(names, _UNLISTED.format(some_names(names)))
+
+
+def check_one_model(
+    options: Namespace, scores: Array, read_labels: Callable[[], Iterable[Sighting]]
+) -> None:
+    """Refuse columns that are likely rival models of a yes-or-no label, not one for each class."""
+    if options.score_type != "probability" or not matching.may_be_two_models(
+        options.scores[:2], options.classes or (0, 1)
+    ):
+        return
+    tolerance = matching.SUM_TOLERANCE * len(options.scores) / 2
+    if np.all(abs(scores.sum(axis=1, dtype=float) - 1) <= tolerance):
+        return
+    if options.classes or all(loose(label) in ("0", "1") for label, *_ in read_labels()):
+        remedy = "--score-type raw" if options.classes else "their names as --classes"
+        raise CommandError(
+            f"--scores {some_names(options.scores)}: these name no class and do not sum to 1, so "
+            f"they may be different models; pass one of them, or if each is a class's, {remedy}"
+        )
+
+
+def _put_columns_in_class_order(options: Namespace) -> None:
+    """Reorder, in `options`, columns that are named after the classes in another order."""
+    answers = "scores" if options.scores else "predictions"
+
+    def reorder(option: str, like: list[str] | None, *along: str) -> bool:
+        with concerning(f"--{option}"):
+            order = like and matching.match_columns(getattr(options, option), like, listed=True)
+        for name in option, *along:
+            if order and len(values := getattr(options, name) or ()) == len(order):
+                setattr(options, name, [values[at] for at in order])
+        return bool(order)
+
+    if len(options.labels) > 1:
+        reorder("labels", options.classes, answers, "threshold")
+        # The label columns themselves, in another order, are not to be compared each with itself.
+        are_labels = set(getattr(options, answers)) == set(options.labels)
+        if are_labels or reorder(answers, options.labels):
+            return
+    reorder(answers, options.classes)
+
+
+def _check_scores_are_positive_class(options: Namespace, classes: Classes) -> None:
+    if not options.scores:
+        return
+    (scores,), (labels,), (negative, positive) = options.scores, options.labels, classes.names
+    is_negative = matching.names_negative_class(scores, classes.names)
+    if (negative, positive) == (0, 1):  # The labels' column, even `is_negative`, says what 1 is.
+        is_negative &= not matching.names_negative_class(labels, classes.names)
+        is_negative |= matching.names_negative_class(scores, (f"not {labels}", labels))
+    if is_negative:
+        raise CommandError(
+            f"--scores {scores}: this is named after the negative class, {negative!r}; pass the "
+            f"column of {positive!r}, or --positive {negative}"
+        )
 
 
 def _check_columns(options: Namespace) -> None:
