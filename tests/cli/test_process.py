@@ -22,12 +22,14 @@ SCORE = ["score", "rows.csv", "--labels", "y", "--scores", "p"]
 
 def test_the_manuals_examples():
     examples = "".join(re.findall(r"```sh\n(.*?)```", MANUAL, re.DOTALL))
-    script = f'classtally() {{ "$PYTHON" -m classtally "$@"; }}\n{examples}'
-    environment = os.environ | {"PYTHON": sys.executable}
-    done = subprocess.run(["sh", "-ec", script], env=environment, capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, "")
-    assert done.stdout.startswith(re.search(r"```text\n(.*?)```", MANUAL, re.DOTALL)[1])
-    assert json.loads(Path("metrics.json").read_text())["recall/macro"] == pytest.approx(2 / 3)
+    # The shell writes the files and expands each command, which is quicker to carry out here.
+    record = """classtally() { printf "'%s' " "$@" >> commands; echo >> commands; }"""
+    subprocess.run(["sh", "-ec", f"{record}\n{examples}"], check=True)
+    outcomes = [run(line) for line in Path("commands").read_text().splitlines()]
+    assert {(status, err) for status, _, err in outcomes} == {(0, "")}
+    assert outcomes[0].out == re.search(r"```text\n(.*?)```", MANUAL, re.DOTALL)[1]
+    (values,) = (json.loads(out) for _, out, _ in outcomes if out.startswith("{"))
+    assert values["recall/macro"] == pytest.approx(2 / 3)
     assert ct.load("week.tally").count == 9
 
 

@@ -84,6 +84,8 @@ def test_multilabel(rows):
         ("01 1 NA null", "--predictions y", ("01", "1", "NA", "null"), [1, 1, 1, 1]),
         ("é e\u0301 z", "--predictions y", ("z", "é"), [1, 2]),
         ("1 NA", "--predictions y --classes 1 NA", ("1", "NA"), [1, 1]),
+        ("a. b a", "--predictions y --classes a b", ("a", "b"), [2, 1]),
+        (". .. a", "--predictions y", (".", "..", "a"), [1, 1, 1]),
         ("[PAD] [UNK]", "--predictions y", ("[PAD]", "[UNK]"), [1, 1]),
         ("a A A", "--predictions y --classes a A", ("a", "A"), [1, 2]),
         ("a A A", "--predictions y --classes a b", ("a", "b"), [3, 0]),
@@ -106,6 +108,8 @@ def test_classes(labels, options, classes, support):
         ("1 2", "--scores p1 p2 p3", "row 1, column 'y': '1' is not one of the classes (p1, p2"),
         ("a c", "--predictions y --classes a b", "row 2, column 'y': 'c' is not one of --classes"),
         ("cat Cat dog", "--predictions y", "'Cat' and 'cat' may be one class or two"),
+        ("cat dog dog.", "--predictions y", "'dog.' and 'dog' may be one class or two"),
+        ("a b \uff42", "--predictions y", "'\uff42' and 'b' may be one class or two"),
         ("1 2 1.000", "--predictions y", "'1.000' and '1' may be one class or two"),
         ("0 1 NA", "--predictions y", "'NA' among numbers looks like a missing value"),
         ("TRUE FALSE nan", "--predictions y", "'nan' among numbers looks like a missing value"),
@@ -242,6 +246,14 @@ def test_the_negative_class_column_is_not_scored_as_the_positive(labels, column,
     line = f"score rows.csv --labels {name} --scores {column} {options}"
     assert refusal(line).endswith(remedy)
     assert metrics(f"{line} {remedy}")["roc_auc"] == 1
+
+
+def test_a_column_called_0_is_a_class_only_beside_one_called_1():
+    line = "score rows.csv --labels y --scores 0"
+    write("rows.csv", "y,0\n1,0.9\n0,0.2\n")
+    assert metrics(line)["roc_auc"] == 1
+    write("rows.csv", "y,0,1\n1,0.1,0.9\n0,0.8,0.2\n")
+    assert "named after the negative class" in refusal(line)
 
 
 def test_a_positive_class_may_be_called_negative():

@@ -35,8 +35,9 @@ def plain(spelling: str) -> str:
 
 
 def loose(spelling: str) -> str:
-    """Also in lower case, and with 1 and 0 for true and false: equal if they may be one class."""
-    text = " ".join(trimmed(spelling).casefold().split())
+    """Equal for labels that may be one class, such as Dog and "dog.", or 1, 1.0 and TRUE."""
+    text = " ".join(unicodedata.normalize("NFKC", trimmed(spelling)).casefold().split())
+    text = text.removesuffix(".") if text[-2:-1].isalnum() else text
     whole = _WHOLE_FLOAT.fullmatch(text)
     return whole[1] if whole else _TRUTHS.get(text, text)
 

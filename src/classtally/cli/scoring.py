@@ -32,6 +32,8 @@ def score_files(options: Namespace) -> Tally | Sliced:
         rows = _Rows(engine, options, show)
         tally: Any
         tally, classes = task.choose(options, "exact" if coarsens else options.bins, rows.labels)
+        if options.scores and tally.settings.task == "binary":
+            task.check_positive_column(options, classes, rows.header)
         if options.by:
             tally = Sliced(tally, max_slices=options.max_slices)
         keys, has_huge_scores = Keys(), False
@@ -66,6 +68,7 @@ class _Rows:
             path: PredictionFile(engine, path, dialect, self.texts, self.numbers)
             for path in options.files
         }
+        self.header = self._files[options.files[0]].query.header
         for file in self._files.values():
             file.check_distinct(self._label_columns + (options.scores or []))
         for copy, original in paths.copies(options).items():

@@ -4,7 +4,7 @@ import re
 import reprlib
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,12 +60,27 @@ def choose(
         return Multiclass(names, **settings), classes
     if options.scores or options.positive is not None:
         classes = _two_classes(options, read_labels())
-        _check_scores_are_positive_class(options, classes)
         return Binary(classes.names, **settings), classes
     names = as_names(options.classes or _all_classes(options, read_labels()))
     if [loose(str(name)) for name in names] == ["0", "1"]:
         return Binary(**settings), Classes((0, 1), _UNLISTED.format(some_names(names)))
     return Multiclass(names, **settings), Classes(names, _UNLISTED.format(some_names(names)))
+
+
+def check_positive_column(options: Namespace, classes: Classes, header: Sequence[str]) -> None:
+    """Refuse a binary task's score column if it is named after the negative class."""
+    if options.scores == ["0"] and "1" not in header:  # pandas calls an unnamed column 0
+        return
+    (scores,), (labels,), (negative, positive) = options.scores, options.labels, classes.names
+    is_negative = matching.names_negative_class(scores, classes.names)
+    if (negative, positive) == (0, 1):  # The labels' column, even `is_negative`, says what 1 is.
+        is_negative &= not matching.names_negative_class(labels, classes.names)
+        is_negative |= matching.names_negative_class(scores, (f"not {labels}", labels))
+    if is_negative:
+        raise CommandError(
+            f"--scores {scores}: this is named after the negative class, {negative!r}; pass the "
+            f"column of {positive!r}, or --positive {negative}"
+        )
 
 
 def check_one_model(
@@ -106,21 +121,6 @@ def _put_columns_in_class_order(options: Namespace) -> None:
         if are_labels or reorder(answers, options.labels):
             return
     reorder(answers, options.classes)
-
-
-def _check_scores_are_positive_class(options: Namespace, classes: Classes) -> None:
-    if not options.scores:
-        return
-    (scores,), (labels,), (negative, positive) = options.scores, options.labels, classes.names
-    is_negative = matching.names_negative_class(scores, classes.names)
-    if (negative, positive) == (0, 1):  # The labels' column, even `is_negative`, says what 1 is.
-        is_negative &= not matching.names_negative_class(labels, classes.names)
-        is_negative |= matching.names_negative_class(scores, (f"not {labels}", labels))
-    if is_negative:
-        raise CommandError(
-            f"--scores {scores}: this is named after the negative class, {negative!r}; pass the "
-            f"column of {positive!r}, or --positive {negative}"
-        )
 
 
 def _check_columns(options: Namespace) -> None:

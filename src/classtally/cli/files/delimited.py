@@ -45,7 +45,7 @@ class CsvQuery(FileQuery):
         _check_titles(scan.path, top, header, positions[names[0]])
         columns = {f"c{at}": TEXT for at in range(len(cells))}
         scan = scan.having(**_STRICT, columns=columns, delim=delimiter, header=True, skip=skip)
-        super().__init__(engine, scan, list(columns.values()), positions)
+        super().__init__(engine, scan, list(columns.values()), positions, cells)
         # duckdb checks nothing while it skips, and can then skip the whole file.
         line_ends = {line[len(line.rstrip("\r\n")) :] for line in top} - {""}
         if encoding != "utf-8" or len(line_ends) > 1 or '"' in "".join(top[:skip]):

@@ -65,7 +65,7 @@ def _parquet(engine: Engine, scan: Scan, names: Sequence[str]) -> FileQuery:
         else:
             types.append(WIDE_DECIMAL if read_as == "DOUBLE" and scale else read_as)
     scan = scan.having(can_have_nan=True)  # or duckdb trusts statistics that leave NaN out
-    return FileQuery(engine, scan, types, Header(header).locate(scan.path, names))
+    return FileQuery(engine, scan, types, Header(header).locate(scan.path, names), header)
 
 
 def _json(engine: Engine, scan: Scan, names: Sequence[str]) -> FileQuery:
@@ -82,7 +82,7 @@ def _json(engine: Engine, scan: Scan, names: Sequence[str]) -> FileQuery:
         entries = {"entries": f"MAP({TEXT}, {TEXT})"}
         scan = scan.having(columns=entries, records="false")._replace(keys=keys)
     positions = {name: keys.index(key) for name, key in key_of.items()}
-    return FileQuery(engine, scan, [TEXT] * len(keys), positions)
+    return FileQuery(engine, scan, [TEXT] * len(keys), positions, header)
 
 
 def _check_array_is_closed(scan: Scan) -> None:

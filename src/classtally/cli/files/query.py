@@ -19,13 +19,19 @@ class FileQuery:
     """Selects from one file. In SQL its columns are c0, c1..., so no user's name is in a query.
 
     `types` has the type of every column, and `positions` the place of each wanted one.
+    `header` has all the names in the file.
     """
 
     def __init__(
-        self, engine: Engine, scan: Scan, types: Sequence[str], positions: Mapping[str, int]
+        self,
+        engine: Engine,
+        scan: Scan,
+        types: Sequence[str],
+        positions: Mapping[str, int],
+        header: Sequence[str],
     ) -> None:
         self._engine, self._scan = engine, scan
-        self._types, self.positions = types, positions
+        self._types, self.positions, self.header = types, positions, header
         self._columns = ", ".join(f"c{at}" for at in range(len(types)))
 
     def column(self, name: str) -> str:
