@@ -27,7 +27,7 @@ def evaluate(rank: int, store: str) -> None:
     # The same, for a loop that keeps DistributedSampler.
     tally.reset()
     loader = DataLoader(dataset, batch_size=64, sampler=DistributedSampler(dataset))
-    real = padding_mask(loader.sampler)
+    real = padding_mask(loader)
     for index, (inputs, labels) in enumerate(loader):
         tally.update(labels, model(inputs), mask=real[64 * index : 64 * (index + 1)])
     masked = all_merge(tally)

@@ -3,17 +3,24 @@ import warnings
 import lightning as L
 import numpy as np
 import pytest
+import pytorch_lightning as pl
 import torch
 from frameworks.ranks import on_ranks
 from frameworks.samples import NAMES, filled, three_classes
 from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint, OnExceptionCheckpoint
 from lightning.pytorch.utilities import CombinedLoader
 from support.running import run_example
-from torch.utils.data import BatchSampler, DataLoader, DistributedSampler, SequentialSampler
+from torch.utils.data import (
+    BatchSampler,
+    DataLoader,
+    DistributedSampler,
+    IterableDataset,
+    SequentialSampler,
+)
 
 import classtally as ct
 from classtally.integrations.lightning import TallyCallback
-from classtally.integrations.padding import Padding
+from classtally.integrations.repeats import Padding
 from classtally.integrations.torch import EvalSampler
 
 pytestmark = pytest.mark.filterwarnings("ignore:::lightning")
@@ -82,9 +89,22 @@ class Reversed(BatchSampler):
         return reversed(list(super().__iter__()))
 
 
-def trainer(*callbacks, ranks=1, **options):
+class Stream(IterableDataset):
+    def __init__(self, rows):
+        self.rows = rows
+
+    def __iter__(self):
+        return iter(self.rows)
+
+
+class OlderLookup(pl.LightningModule):
+    def validation_step(self, batch):
+        return plain(batch)
+
+
+def trainer(*callbacks, ranks=1, package=L, **options):
     saves = any(isinstance(each, ModelCheckpoint | OnExceptionCheckpoint) for each in callbacks)
-    return L.Trainer(
+    return package.Trainer(
         accelerator="cpu",
         devices=ranks,
         strategy="ddp" if ranks > 1 else "auto",
@@ -104,7 +124,7 @@ def validated(loaders, model=None, ranks=1, template=TEMPLATE, **options):
 
 
 def resumed(folder, step, make_loader, ranks=1, epochs=1):
-    """The last training tally of a run that starts from another's checkpoint at `step`."""
+    """The last training tally of a fit that starts from another's checkpoint at `step`."""
     saver = ModelCheckpoint(folder, "{step}", every_n_train_steps=1, save_top_k=-1)
     trainer(TallyCallback(TEMPLATE), saver, ranks=ranks).fit(Lookup(), make_loader(TRAIN, 4))
     callback = TallyCallback(TEMPLATE)
@@ -118,8 +138,8 @@ def crashed_and_resumed(folder, fails_at, ranks=1):
     def fit(model, checkpoint=None):
         callback = TallyCallback(TEMPLATE)
         options = {"ranks": ranks, "num_sanity_val_steps": 0, "default_root_dir": folder}
-        run = trainer(callback, OnExceptionCheckpoint(folder), **options)
-        run.fit(model, Resumable(TRAIN, 4), loader(VAL), ckpt_path=checkpoint)
+        fitter = trainer(callback, OnExceptionCheckpoint(folder), **options)
+        fitter.fit(model, Resumable(TRAIN, 4), loader(VAL), ckpt_path=checkpoint)
         return callback.tallies
 
     with pytest.raises(RuntimeError, match="the machine is lost"):
@@ -129,15 +149,15 @@ def crashed_and_resumed(folder, fails_at, ranks=1):
 
 def test_each_epoch_starts_afresh_and_is_logged():
     callback = TallyCallback(expected(OTHER), per_class=True)
-    run = trainer(callback, max_epochs=3)
-    run.fit(Lookup(), loader(TRAIN), loader(VAL))
+    fitter = trainer(callback, max_epochs=3)
+    fitter.fit(Lookup(), loader(TRAIN), loader(VAL))
     assert callback.tallies == {"train": expected(TRAIN), "val": expected(VAL)}
     wanted = {
         f"{stage}/{key}": value
         for stage, tally in callback.tallies.items()
         for key, value in tally.compute().to_dict(per_class=True).items()
     }
-    assert {key: float(v) for key, v in run.callback_metrics.items()} == pytest.approx(wanted)
+    assert {key: float(v) for key, v in fitter.callback_metrics.items()} == pytest.approx(wanted)
 
 
 def test_a_select_that_does_not_suit_training_is_named():
@@ -176,8 +196,8 @@ def test_checkpoints_and_early_stopping_can_monitor_it(tmp_path):
 
     watched = {"monitor": "val/roc_auc/macro", "mode": "max"}
     saver, stopper = ModelCheckpoint(tmp_path, **watched), EarlyStopping(patience=2, **watched)
-    run = trainer(stopper, saver, TallyCallback(TEMPLATE), max_epochs=10)
-    run.fit(BestInSecondEpoch(), loader(TRAIN), loader(VAL))
+    fitter = trainer(stopper, saver, TallyCallback(TEMPLATE), max_epochs=10)
+    fitter.fit(BestInSecondEpoch(), loader(TRAIN), loader(VAL))
     assert "epoch=1" in saver.best_model_path and stopper.stopped_epoch == 3
     assert float(saver.best_model_score) == pytest.approx(expected(VAL).compute().roc_auc().value)
 
@@ -210,7 +230,7 @@ def test_two_callbacks_select_their_own_heads():
     assert logged["cat/val/roc_auc"] == pytest.approx(wanted)
 
 
-def test_a_training_step_that_returns_only_its_loss_is_not_tallied():
+def test_a_training_step_that_returns_only_its_loss_is_not_tallied(recwarn):
     class OnlyLoss(Lookup):
         def training_step(self, batch):
             return self.weight.sum()
@@ -218,6 +238,48 @@ def test_a_training_step_that_returns_only_its_loss_is_not_tallied():
     callback = TallyCallback(TEMPLATE)
     trainer(callback).fit(OnlyLoss(), loader(TRAIN), loader(VAL))
     assert callback.tallies == {"val": expected(VAL)}
+    assert not [each for each in recwarn if "training_step" in str(each.message)]
+
+
+@pytest.mark.parametrize(("stages", "times"), [(["train", "val"], 1), (["val"], 0)])
+def test_a_training_step_with_other_keys_is_told_once_which_to_return(recwarn, stages, times):
+    warnings.simplefilter("always")
+    model = Lookup(lambda rows: {"logits": SCORES[rows], "target": LABELS[rows]})
+    trainer(TallyCallback(TEMPLATE, stages=stages), max_epochs=2).fit(model, loader(TRAIN))
+    wanted = """['loss', 'logits', 'target'], not labels and scores; return {"labels": """
+    assert sum(wanted in str(each.message) for each in recwarn) == times
+
+
+@pytest.mark.parametrize(
+    ("template", "answer"),
+    [
+        (TEMPLATE, lambda rows: (SCORES[rows], LABELS[rows])),
+        (TEMPLATE, lambda rows: (SCORES[rows].mean(), SCORES[rows])),
+        (ct.Binary(), lambda rows: (SCORES[rows, 0], LABELS[rows] == 0)),
+        (ct.Binary(), lambda rows: (SCORES[rows].mean(), SCORES[rows, 0])),
+        (ct.Multilabel(3), lambda rows: (SCORES[rows], torch.eye(3)[LABELS[rows]])),
+    ],
+)
+def test_a_pair_of_other_things_is_refused(template, answer):
+    with pytest.raises(ct.InputError, match=r"validation_step is read as \(labels, scores\)"):
+        validated(loader(VAL), Lookup(answer), template=template)
+
+
+@pytest.mark.parametrize("dtype", [torch.int64, torch.float32])
+def test_hard_predictions_in_a_pair_must_be_named(dtype):
+    guesses, truth = (SCORES[:, 0] > 0.5).to(dtype), (LABELS == 0).to(dtype)
+    with pytest.raises(ct.InputError, match="either half could be the labels"):
+        validated(loader(VAL), Lookup(lambda r: (guesses[r], truth[r])), template=ct.Binary())
+    named = Lookup(lambda rows: {"labels": truth[rows], "predictions": guesses[rows]})
+    wanted = filled(ct.Binary(), truth[list(VAL)], predictions=guesses[list(VAL)])
+    assert validated(loader(VAL), named, template=ct.Binary()) == {"val": wanted}
+
+
+def test_a_pair_may_have_batches_of_saturated_scores():
+    labels, scores = torch.tensor([0, 1, 0, 1, 1]), torch.tensor([0, 1, 0.2, 0.6, 1])
+    model = Lookup(lambda rows: (labels[rows], scores[rows]))
+    tallies = validated(loader(range(5), 2), model, template=ct.Binary())
+    assert tallies == {"val": filled(ct.Binary(), labels, scores)}
 
 
 def test_stages_leave_the_others_out():
@@ -284,11 +346,11 @@ def tokens(rows):
 
 def two_ranks(rank, folder):
     callback = TallyCallback(TEMPLATE)
-    run = trainer(callback, ranks=2, max_epochs=2)
+    fitter = trainer(callback, ranks=2, max_epochs=2)
     with warnings.catch_warnings():
         warnings.filterwarnings("error", ".*sync_dist")
-        run.fit(Lookup(), loader(TRAIN, shuffle=True), [loader(VAL), loader(OTHER)])
-    seen = {"fit": callback.tallies, "logged": dict(run.callback_metrics)}
+        fitter.fit(Lookup(), loader(TRAIN, shuffle=True), [loader(VAL), loader(OTHER)])
+    seen = {"fit": callback.tallies, "logged": dict(fitter.callback_metrics)}
 
     def case(name, *arguments, **options):
         try:
@@ -306,6 +368,25 @@ def two_ranks(rank, folder):
     case("one row", loader(range(1)))
     case("padding kept", loader(VAL), drop_padding=False)
     case("reordered", DataLoader(VAL, batch_sampler=Reversed(SequentialSampler(VAL), 4, False)))
+    case("out of order", loader(VAL, num_workers=2, in_order=False))
+    case("out of order, even", loader(range(16), num_workers=2, in_order=False))
+    case("unsharded stream", loader(Stream(VAL)))
+    case("sharded stream", loader(Stream(VAL[rank::2])))
+    case("tensor parallel", loader(VAL, sampler=DistributedSampler(VAL, 1, 0)))
+    case("same start", loader(Stream([0, 1, 2, 3, int((rank == LABELS).nonzero()[-1])])))
+    for name, model, options in [
+        ("no sampler", Lookup(), {"use_distributed_sampler": False}),
+        ("pytorch_lightning", OlderLookup(), {"package": pl}),
+    ]:
+        callback = TallyCallback(TEMPLATE)
+        trainer(callback, ranks=2, **options).validate(model, loader(VAL), verbose=False)
+        seen[name] = callback.tallies["val"]
+    seen["unsharded, resumed"] = resumed(
+        folder / "unsharded",
+        2,
+        lambda rows, size: Resumable(rows, size, sampler=DistributedSampler(rows, 1, 0)),
+        ranks=2,
+    )
     by_parity = Lookup(lambda rows: plain(rows) | {"by": rows % 2})
     case("sliced", loader(VAL, 5), by_parity, template=ct.Sliced(TEMPLATE))
 
@@ -315,7 +396,7 @@ def two_ranks(rank, folder):
 
     seen["resumed"] = resumed(folder / "resumed", 1, Resumable, ranks=2)
     seen["started over"] = resumed(folder / "started over", 1, DataLoader, ranks=2)
-    with pytest.warns(UserWarning, match="lack 2 of its batches"):
+    with pytest.warns(UserWarning, match="this epoch has no training metrics"):
         seen["crashed"] = crashed_and_resumed(folder / "crashed", ("train", 2), ranks=2)
     return seen
 
@@ -347,10 +428,31 @@ def test_two_ranks_give_and_log_the_result_of_one(ranks):
         "own sampler",
         "EvalSampler",
         "tokens",
+        "pytorch_lightning",
     ],
 )
 def test_padding_is_not_counted(ranks, case):
     assert [seen[case] for seen in ranks] == [expected(VAL)] * 2
+
+
+@pytest.mark.parametrize(
+    "case", ["unsharded stream", "sharded stream", "tensor parallel", "no sampler"]
+)
+def test_rows_count_once_whether_or_not_the_ranks_share_them(ranks, case):
+    assert [seen[case] for seen in ranks] == [expected(VAL)] * 2
+
+
+def test_ranks_that_share_their_rows_resume_with_each_counted_once(ranks):
+    assert [seen["unsharded, resumed"] for seen in ranks] == [expected(TRAIN)] * 2
+
+
+def test_ranks_that_only_start_alike_both_count(ranks):
+    assert ranks[0]["same start"].count == 10
+
+
+def test_batches_out_of_order_are_refused_only_if_they_hold_repeats(ranks):
+    assert all("in_order=False; shard with" in seen["out of order"] for seen in ranks)
+    assert [seen["out of order, even"] for seen in ranks] == [expected(range(16))] * 2
 
 
 def test_a_rank_with_nothing_but_padding(ranks):
@@ -378,9 +480,8 @@ def test_a_loader_that_starts_over_never_reaches_its_padding(ranks):
     assert ranks[0]["started over"].count == 24
 
 
-def test_after_a_crash_on_two_ranks_the_epoch_has_only_its_later_batches(ranks):
-    assert ranks[0]["crashed"]["train"].count < len(TRAIN)
-    assert ranks[0]["crashed"]["val"] == expected(VAL)
+def test_after_a_crash_on_two_ranks_part_of_an_epoch_does_not_pass_for_the_whole(ranks):
+    assert [seen["crashed"] for seen in ranks] == [{"val": expected(VAL)}] * 2
 
 
 def test_the_example(tmp_path):

@@ -1,5 +1,9 @@
+from contextlib import nullcontext
+from unittest.mock import patch
+
 import numpy as np
 import pytest
+import torch
 import torch.distributed as dist
 from frameworks.ranks import on_ranks
 from frameworks.samples import NAMES, filled, three_classes
@@ -7,6 +11,7 @@ from support.running import run_example
 from torch.utils.data import DataLoader, DistributedSampler
 
 import classtally as ct
+from classtally.integrations import torch as integration
 from classtally.integrations.torch import EvalSampler, all_merge, padding_mask
 
 LABELS, SCORES = three_classes(1000)
@@ -26,6 +31,19 @@ KINDS = {
 CUTS = [0, 700, 700, 701, 1000]  # The second rank is empty, and the third has one row.
 FIVE = list(range(5))
 BUILT_BEFORE_THE_GROUP = EvalSampler(FIVE)
+EMPTY = torch.empty
+
+
+def no_memory(size, **options):
+    return EMPTY(1 << 60 if size else 0, **options)
+
+
+BREAKS = {
+    "compute": lambda: patch.object(ct.Multiclass, "compute", side_effect=MemoryError("full")),
+    "encode": lambda: patch.object(ct.Multiclass, "to_bytes", side_effect=OSError("too large")),
+    "decode": lambda: patch.object(integration, "from_bytes", lambda data: ct.from_bytes(data[:9])),
+    "allocate": lambda: patch.object(torch, "empty", no_memory),
+}
 
 
 def part(kind, rows):
@@ -53,6 +71,18 @@ def four_ranks(rank, folder):
     answers = {"predictions": [1]} if rank == 1 else {"scores": [0.5]}
     seen["evidence"] = refusal(filled(ct.Binary(), [1], **answers))
     seen["slices"] = refusal(filled(ct.Sliced(ct.Binary(), max_slices=3), [1], [0.5], by=rank))
+
+    for stage, breaking in BREAKS.items():
+        for broken in range(4):
+            with breaking() if rank == broken else nullcontext():
+                seen[stage, broken] = refusal(local)
+    seen["unsharded", "binned"] = refusal(part("exact", slice(None)).rebin(256))
+    for kind in "exact", "sliced", "window":
+        seen["unsharded", kind] = refusal(part(kind, slice(None)))
+    labels = np.arange(100) % 2
+    seen["equal by chance"] = [
+        all_merge(filled(ct.Binary(bins=bins), labels, labels * 0.9)) for bins in ("auto", "off")
+    ]
 
     for name, members in {"pair": [1, 3], "three": [1, 2, 3]}.items():
         group = dist.new_group(members)
@@ -118,6 +148,34 @@ def test_every_rank_raises_the_same_merge_error(ranks, fault, words):
     assert words in message
 
 
+@pytest.mark.parametrize("broken", range(4))
+@pytest.mark.parametrize("stage", BREAKS)
+def test_a_failure_on_any_rank_is_raised_on_all(ranks, stage, broken):
+    assert {type(seen[stage, broken]) for seen in ranks} == {ct.MergeError}
+    (message,) = {str(seen[stage, broken]) for seen in ranks}
+    assert message.startswith(f"on rank {broken}, ")
+
+
+@pytest.mark.parametrize("kind", ["exact", "binned", "sliced", "window"])
+def test_ranks_that_hold_the_same_rows_are_refused(ranks, kind):
+    assert all("both hold the same rows" in str(seen["unsharded", kind]) for seen in ranks)
+
+
+def test_tallies_that_may_be_equal_by_chance_are_merged(ranks):
+    assert [tally.count for tally in ranks[0]["equal by chance"]] == [400, 400]
+
+
+def test_the_mask_of_a_loader_needs_its_batches_in_order():
+    def mask(length, **options):
+        sampler = DistributedSampler(range(length), 2, 1)
+        return padding_mask(DataLoader(range(length), 2, sampler=sampler, **options)).tolist()
+
+    assert mask(5) == mask(5, in_order=False, num_workers=1) == [True, True, False]
+    assert mask(4, in_order=False, num_workers=2) == [True, True]
+    with pytest.raises(ct.InputError, match="in_order=False hides which samples are repeats"):
+        mask(5, in_order=False, num_workers=2)
+
+
 @pytest.mark.parametrize("way", ["masked", "unpadded"])
 def test_five_rows_over_four_ranks_count_as_five(ranks, way):
     assert ranks[0]["padded"].count == 8
@@ -143,7 +201,7 @@ def test_without_a_process_group_there_is_one_rank():
 def test_wrong_arguments_say_what_to_pass():
     with pytest.raises(ct.InputError, match="pass a tally"):
         all_merge(ct.Binary().compute())
-    with pytest.raises(ct.InputError, match=r"loader\.sampler"):
+    with pytest.raises(ct.InputError, match="needs a DistributedSampler"):
         padding_mask(DataLoader(FIVE))
     with pytest.raises(ct.InputError, match="with a length"):
         EvalSampler(iter(FIVE))

@@ -1,4 +1,4 @@
-"""What every integration needs to know about the tally that it feeds."""
+"""Checks on the tally that a user hands to an integration."""
 
 import inspect
 from typing import Any, TypeVar

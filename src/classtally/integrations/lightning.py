@@ -1,21 +1,23 @@
-"""A Lightning callback that tallies what the steps return."""
+"""A Lightning callback that logs each epoch's metrics, from what the steps return."""
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from classtally.errors import InputError
 from classtally.extras import needs
+from classtally.inputs.arrays import as_array
 from classtally.integrations.feeding import check_is_tally, update_arguments
 from classtally.tallies.window import AnyTally
 
 with needs("lightning"):
     import torch.distributed as dist
     from lightning.pytorch import Callback, LightningModule, Trainer
-    from lightning.pytorch.utilities import CombinedLoader
+    from lightning.pytorch.utilities import CombinedLoader, rank_zero_warn
 
-from classtally.integrations.padding import Padding
+from classtally.integrations.repeats import Fingerprint, Padding
 from classtally.integrations.torch import EvalSampler, all_merge
 
 __all__ = ["TallyCallback"]
@@ -27,11 +29,14 @@ _REMEDY = 'return {"labels": ..., "scores": ...} from it, pass select=, or leave
 class _Epoch:
     """One rank's tallies for one pass over a stage's loaders."""
 
-    def __init__(self, template: AnyTally, loaders: Any) -> None:
+    def __init__(self, template: AnyTally, loaders: Any, world_size: int) -> None:
         self.loaders = CombinedLoader(loaders).flattened
         self.tallies: list[Any] = [template.empty_like() for _ in self.loaders]
         self.paddings: dict[int | None, Padding] = {}
+        self.fingerprints = [Fingerprint([loader], world_size) for loader in self.loaders]
         self.is_fed = False
+        self.is_partial = False  # whether it resumed from a checkpoint that lacked earlier batches
+        self.has_pairs = self.has_fractions = False  # only fractions tell scores from labels
         self.is_combined = False  # whether the loaders' batches come together, as one
         self._first_batch: int | None = None
         self.next_batch = 0
@@ -42,6 +47,12 @@ class _Epoch:
             resumes = all(hasattr(loader, "load_state_dict") for loader in self.loaders)
             self._first_batch = 0 if resumes else batch
         return batch - self._first_batch
+
+    def named(self, labels: Any, scores: Any) -> dict[str, Any]:
+        """A step's pair as arguments of `update`. It notes whether the order is beyond doubt."""
+        if not self.has_fractions and (values := as_array("scores", scores)).size:
+            self.has_pairs, self.has_fractions = True, bool(((values != 0) & (values != 1)).any())
+        return {"labels": labels, "scores": scores}
 
     def padding(self, loader: int | None) -> Padding:
         """Of one loader; None stands for all of them, whose batches come together."""
@@ -55,7 +66,8 @@ class TallyCallback(Callback):
     """Tallies each epoch over all ranks, and logs it under keys like "val/roc_auc/macro".
 
     A step returns `(labels, scores)`, or a dict of `update`'s arguments; other keys are passed
-    over. Training is tallied only if its step returns them.
+    over. Training is tallied only if its step returns them. Ranks that get the same batches count
+    as one.
 
     Args:
         tally: gives the settings. Its rows are not counted, and it is never changed.
@@ -91,7 +103,7 @@ class TallyCallback(Callback):
         self._epochs: dict[str, _Epoch] = {}
         self._restored: dict[str, Any] = {}
         self._world_size = 1
-        self._is_failing = False
+        self._is_failing = self._is_resuming = self._has_named_keys = False
 
     @property
     def state_key(self) -> str:
@@ -109,9 +121,10 @@ class TallyCallback(Callback):
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         _refuse_uneven_training(trainer)
+        self._is_resuming = trainer.fit_loop.total_batch_idx >= 0
         validation = trainer.fit_loop.epoch_loop.val_loop
         if validation.restarted_mid_evaluation and "val" in self._stages:
-            # Lightning would start the loader over, yet run only as many batches as were left.
+            # Lightning would start the loader over, yet take only as many batches as were left.
             validation.batch_progress.reset_on_run()
         if self._restored and "train" in self._stages:
             epoch = self._open("train", trainer.train_dataloader)
@@ -123,22 +136,24 @@ class TallyCallback(Callback):
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
-        # A resumed run may begin an epoch with no call of on_train_epoch_start.
+        # A resumed fit may begin an epoch with no call of on_train_epoch_start.
         if batch_idx == 0 or "train" not in self._epochs:
             self._open("train", trainer.train_dataloader)
         self._feed("train", outputs, batch, batch_idx, None)
         epoch = self._epochs["train"]
-        if epoch.is_fed and batch_idx > epoch.next_batch:
-            warnings.warn(
-                f"this epoch's training metrics lack {batch_idx - epoch.next_batch} of its "
-                "batches, which the checkpoint did not hold; checkpoints from ModelCheckpoint do",
-                stacklevel=1,
-            )
-        epoch.next_batch = batch_idx + 1
+        epoch.is_partial |= self._is_resuming and batch_idx > epoch.next_batch
+        epoch.next_batch, self._is_resuming = batch_idx + 1, False
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         epoch = self._epochs.get("train")
-        if epoch and epoch.is_fed:
+        if epoch and epoch.is_fed and epoch.is_partial:
+            self.tallies.pop("train", None)
+            warnings.warn(
+                "this epoch has no training metrics, as the checkpoint lacked its earlier batches; "
+                "resume from one that ModelCheckpoint saved",
+                stacklevel=1,
+            )
+        elif epoch and epoch.is_fed:
             self._publish("train", epoch, pl_module)
         # An epoch that max_steps cut short stays, since a checkpoint resumes in the middle of it.
         if trainer.is_last_batch:
@@ -191,16 +206,16 @@ class TallyCallback(Callback):
         epoch = self._epochs.get("train")
         if not (epoch and epoch.is_fed):
             return {}
-        if self._is_failing and self._world_size > 1:  # The other ranks may never answer.
+        # After a failure the other ranks may never answer.
+        if epoch.is_partial or (self._is_failing and self._world_size > 1):
             return {"tally": None, "next_batch": 0}
-        tally = self._merged(epoch.tallies[0])
-        return {"tally": tally.state_dict(), "next_batch": epoch.next_batch}
+        return {"tally": self._merged(epoch, 0).state_dict(), "next_batch": epoch.next_batch}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._restored = state_dict
 
     def _open(self, stage: str, loaders: Any) -> _Epoch:
-        self._epochs[stage] = _Epoch(self._template, loaders)
+        self._epochs[stage] = _Epoch(self._template, loaders, self._world_size)
         return self._epochs[stage]
 
     def _feed(self, stage: str, outputs: Any, batch: Any, index: int, loader: int | None) -> None:
@@ -208,20 +223,26 @@ class TallyCallback(Callback):
             return
         epoch = self._epochs[stage]
         place = epoch.place_in_loader(index)
-        with self._blaming_select(stage):
-            arguments = self._read(stage, self._select(outputs, batch) if self._select else outputs)
+        with self._explaining(stage, outputs):
+            outputs = self._select(outputs, batch) if self._select else outputs
+            if isinstance(outputs, tuple | list) and len(outputs) == 2:
+                outputs = epoch.named(*outputs)
+            arguments = self._read(stage, outputs)
             epoch.is_fed |= arguments is not None
             epoch.is_combined = loader is None
             if arguments and self._drop_padding:
                 arguments = epoch.padding(loader).dropped_from(arguments, place)
             if arguments:
                 epoch.tallies[loader or 0].update(**arguments)
+                epoch.fingerprints[loader or 0].add(batch, arguments)
 
     @contextmanager
-    def _blaming_select(self, stage: str) -> Iterator[None]:
+    def _explaining(self, stage: str, outputs: Any) -> Iterator[None]:
         try:
             yield
         except Exception as error:
+            if isinstance(outputs, tuple | list) and not self._select:
+                error.add_note(f"a pair from {_STEPS[stage]} is read as (labels, scores)")
             if self._select:
                 error.add_note(
                     f"select= was given what {_STEPS[stage]} returned; if it is not meant for that "
@@ -231,27 +252,39 @@ class TallyCallback(Callback):
 
     def _read(self, stage: str, outputs: Any) -> Mapping[str, Any] | None:
         """The arguments of `update` in what a step returned; None if it is not to be counted."""
-        if isinstance(outputs, tuple | list) and len(outputs) == 2:
-            return {"labels": outputs[0], "scores": outputs[1]}
         keys = list(outputs) if isinstance(outputs, Mapping) else []
         has_answers = "scores" in keys or "predictions" in keys
         if "labels" in keys and has_answers:
             return {name: outputs[name] for name in self._arguments if name in keys}
-        if outputs is None or (stage == "train" and "labels" not in keys and not has_answers):
-            return None
         found = f"the keys {keys}" if keys else f"a {type(outputs).__name__}"
-        raise InputError(f"{_STEPS[stage]} returned {found}, not labels and scores; {_REMEDY}")
+        message = f"{_STEPS[stage]} returned {found}, not labels and scores; {_REMEDY}"
+        if outputs is not None and (stage != "train" or "labels" in keys or has_answers):
+            raise InputError(message)
+        # The keys may be meant for another callback, so training goes on.
+        if set(keys) - {"loss"} and not self._has_named_keys:
+            self._has_named_keys = True
+            rank_zero_warn(message)
+        return None
 
-    def _merged(self, tally: Any) -> Any:
-        return all_merge(tally) if self._world_size > 1 else tally
+    def _merged(self, epoch: _Epoch, index: int) -> Any:
+        tally = epoch.tallies[index]
+        if self._world_size == 1:
+            return tally
+        is_repeat = epoch.fingerprints[index].repeats_earlier_rank()
+        return all_merge(self._template if is_repeat else tally)
 
     def _publish(self, stage: str, epoch: _Epoch, module: LightningModule) -> None:
         if stage not in self._stages:
             return
-        # A rank with no batches cannot tell by itself.
-        is_combined = module.trainer.strategy.reduce_boolean_decision(epoch.is_combined, all=False)
-        kept = epoch.tallies[:1] if is_combined or stage == "train" else epoch.tallies
-        tallies = [self._merged(tally) for tally in kept]
+        # A rank with no batches cannot tell these by itself.
+        on_any_rank = partial(module.trainer.strategy.reduce_boolean_decision, all=False)
+        if on_any_rank(epoch.has_pairs) and not on_any_rank(epoch.has_fractions):
+            raise InputError(
+                f"{_STEPS[stage]} gave pairs whose scores are all 0 or 1, so either half could be "
+                'the labels; name them, as in {"labels": ..., "predictions": ...}'
+            )
+        is_one = on_any_rank(epoch.is_combined) or stage == "train"
+        tallies = [self._merged(epoch, at) for at in range(1 if is_one else len(epoch.tallies))]
         if not any(tally.count for tally in tallies):
             warnings.warn(f"{_STEPS[stage]} gave no rows to count; {_REMEDY}", stacklevel=1)
         self.tallies = {k: old for k, old in self.tallies.items() if k.partition("/")[0] != stage}

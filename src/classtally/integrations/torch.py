@@ -1,11 +1,12 @@
-"""Merging tallies across `torch.distributed` ranks, and sharding without repeats."""
+"""Evaluation on several `torch.distributed` ranks, with each sample counted once."""
 
 from collections.abc import Iterator, Sized
+from contextlib import contextmanager, suppress
 from typing import Any, cast
 
 import numpy as np
 
-from classtally.errors import ClasstallyError, InputError, MergeError
+from classtally.errors import ClasstallyError, InputError, MergeError, UnavailableError
 from classtally.extras import needs
 from classtally.integrations.feeding import TallyKind, check_is_tally
 from classtally.kernels import Array
@@ -14,45 +15,53 @@ from classtally.loading import from_bytes
 with needs("torch"):
     import torch
     import torch.distributed as dist
-    from torch.utils.data import DistributedSampler
+    from torch.utils.data import BatchSampler, DataLoader, DistributedSampler
 
 __all__ = ["EvalSampler", "all_merge", "padding_mask"]
 
+# With this many rows and distinct scores, two tallies are not equal by chance.
+_TELLING_SCORES = 16
+
 
 def all_merge(tally: TallyKind, group: "dist.ProcessGroup | None" = None) -> TallyKind:
-    """A new tally with the rows of every rank. The local one is unchanged.
+    """A new tally with the rows of every rank. With no process group it is a copy.
 
-    Every rank of the group must call it, and all get the same result or the same MergeError.
-    With no process group it is a copy.
+    Every rank of the group must call it. All get the same result or, if anything fails on any of
+    them, the same MergeError.
+
+    Args:
+        tally: this rank's rows. It is unchanged.
+        group: the ranks to merge; by default all.
     """
     rank, size = _place(group)
     if size == 1:
         check_is_tally(tally)
         return cast(TallyKind, tally.copy())
     wire = _Wire(group)
-    # A rank that fails keeps its place in the tree and passes the error on, so that none hangs.
-    held: Any
-    try:
+    held: Any = None
+    with wire.catching():
         check_is_tally(tally)
         tally.compute()  # All ranks sort at once, and keep that work for the next poll.
         held = tally.copy()
-    except InputError as error:
-        held = MergeError(f"on rank {rank}, {error}")
     step = 1
     while step < size and not rank & step:
-        if rank + step < size:
-            held = _joined(held, wire.receive(rank + step), f"ranks {rank} and {rank + step}")
+        if rank + step < size and (theirs := wire.receive(rank + step)) is not None:
+            with wire.catching(f"between ranks {rank} and {rank + step}:"):
+                _check_rows_differ(held, theirs)
+                held.merge(theirs)
         step *= 2
     if rank:
         wire.send(held, rank - step)
-    held = wire.broadcast(held if rank == 0 else None)
-    if isinstance(held, ClasstallyError):
-        raise held
-    return cast(TallyKind, held)
+    return cast(TallyKind, wire.broadcast(held))
 
 
 class EvalSampler(DistributedSampler[int]):
-    """This rank's share of a data set, in order. Shares may differ by one: none is padded."""
+    """A sampler that gives this rank every n-th sample, in order and with no repeats.
+
+    Args:
+        dataset: anything with a length. The ranks' shares of it may differ by one sample.
+        group: the ranks that share it; by default all.
+    """
 
     def __init__(self, dataset: Sized, group: "dist.ProcessGroup | None" = None) -> None:
         if not isinstance(dataset, Sized):
@@ -81,14 +90,48 @@ class EvalSampler(DistributedSampler[int]):
         return len(_share(self))
 
 
-def padding_mask(sampler: DistributedSampler[Any]) -> Array:
-    """One bool for each sample that this rank draws, for `mask=`: False where it is a repeat."""
+def padding_mask(sampler: DataLoader[Any] | DistributedSampler[Any]) -> Array:
+    """One bool for each sample that this rank draws, for `mask=`: False where it is a repeat.
+
+    Args:
+        sampler: a `DistributedSampler` or, better, its `DataLoader`, which is refused if it would
+            hand out the repeats in another order.
+    """
+    loader, sampler = sampler, sampler_of(sampler) or sampler
     if not isinstance(sampler, DistributedSampler):
         raise InputError(
-            f"padding_mask takes a DistributedSampler, not {type(sampler).__name__}; pass "
-            "loader.sampler"
+            f"padding_mask needs a DistributedSampler, not a {type(sampler).__name__}; pass the "
+            "DataLoader that has one"
         )
+    if has_repeats(sampler) and (cause := reordering(loader)):
+        raise InputError(f"{cause} hides which samples are repeats; shard with EvalSampler")
     return np.arange(len(sampler)) < len(_share(sampler))
+
+
+def sampler_of(loader: Any) -> Any:
+    """What chooses a loader's samples, if it has such a thing."""
+    batcher = getattr(loader, "batch_sampler", None)
+    return getattr(batcher, "sampler", getattr(loader, "sampler", None))
+
+
+def has_repeats(sampler: Any) -> bool:
+    """Whether it repeats samples to even out the ranks. All ranks get the same answer."""
+    total = getattr(sampler, "total_size", 0)
+    return isinstance(sampler, DistributedSampler) and total > len(cast(Sized, sampler.dataset))
+
+
+def is_unordered(loader: Any) -> bool:
+    """Whether a loader hands out each batch as soon as one of several workers has made it."""
+    return not getattr(loader, "in_order", True) and loader.num_workers > 1
+
+
+def reordering(loader: Any) -> str | None:
+    """What makes a loader's samples come in another order than its sampler's, if anything."""
+    if is_unordered(loader):
+        return "in_order=False"
+    batcher = getattr(loader, "batch_sampler", None)
+    is_plain = batcher is None or getattr(type(batcher), "__iter__", None) is BatchSampler.__iter__
+    return None if is_plain else type(batcher).__name__
 
 
 def _share(sampler: Any) -> range:
@@ -105,57 +148,100 @@ def _place(group: "dist.ProcessGroup | None") -> tuple[int, int]:
     return dist.get_rank(group), dist.get_world_size(group)
 
 
-def _joined(ours: Any, theirs: Any, who: str) -> Any:
-    """Our tally with their rows added, or else the first error."""
-    for each in (ours, theirs):
-        if isinstance(each, ClasstallyError):
-            return each
-    try:
-        ours.merge(from_bytes(theirs))
-    except ClasstallyError as error:
-        return MergeError(f"between {who}: {error}")
-    return ours
+def _check_rows_differ(ours: Any, theirs: Any) -> None:
+    if not (ours.count >= _TELLING_SCORES and ours.count == theirs.count and ours == theirs):
+        return
+    reports = ours.history().values() if ours.kind == "window" else [ours.compute()]
+    with suppress(UnavailableError):  # Counts alone can be equal by chance.
+        curves = (getattr(each, "overall", each).roc_curve(max_points=100) for each in reports)
+        if any(len(curve.thresholds) > _TELLING_SCORES for curve in curves):
+            raise MergeError(
+                "both hold the same rows, which would count twice; shard the data set with "
+                "EvalSampler, or pass as group= ranks whose rows differ"
+            )
 
 
 class _Wire:
-    """Carries a tally or an error between ranks: its length and kind, then its bytes."""
+    """Carries tallies between ranks.
+
+    A rank that fails notes its error and still takes part in every exchange, with nothing to send.
+    So none waits for ever, and at the end all raise together.
+    """
 
     def __init__(self, group: "dist.ProcessGroup | None") -> None:
         self._group: Any = dist.group.WORLD if group is None else group
+        self._rank, self._size = _place(group)
         self._device = _device(cast(dist.ProcessGroup, self._group))
+        self._failure, self._cause = "", cast(Exception | None, None)
 
-    def send(self, held: Any, rank: int) -> None:
-        for tensor in self._pack(held):
-            dist.send(tensor, dist.get_global_rank(self._group, rank), self._group)
+    @contextmanager
+    def catching(self, where: str = "") -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if not self._failure:
+                what = error if isinstance(error, ClasstallyError) else repr(error)
+                self._failure, self._cause = f"{where or f'on rank {self._rank},'} {what}", error
 
-    def receive(self, rank: int) -> bytes | MergeError:
-        source = dist.get_global_rank(self._group, rank)
-        return self._unpack(lambda tensor: dist.recv(tensor, source, self._group))
+    def send(self, tally: Any, rank: int) -> None:
+        body = self._encoded(tally)
+        self._pass(dist.send, len(body), rank)
+        if self._pass(dist.recv, 0, rank):  # Is there room for it?
+            dist.send(body, self._global(rank), self._group)
 
-    def broadcast(self, held: Any) -> Any:
-        """What the first rank holds; the others pass None."""
-        source = dist.get_global_rank(self._group, 0)
-        if held is None:
-            got = self._unpack(lambda tensor: dist.broadcast(tensor, source, self._group))
-            return from_bytes(got) if isinstance(got, bytes) else got
-        for tensor in self._pack(held):
-            dist.broadcast(tensor, source, self._group)
-        return held
+    def receive(self, rank: int) -> Any:
+        body = self._room(self._pass(dist.recv, 0, rank))
+        if not self._pass(dist.send, len(body), rank):
+            return None
+        dist.recv(body, self._global(rank), self._group)
+        return self._decoded(body)
 
-    def _pack(self, held: Any) -> tuple[torch.Tensor, torch.Tensor]:
-        failed = isinstance(held, ClasstallyError)
-        data = str(held).encode(errors="backslashreplace") if failed else held.to_bytes()
-        body = torch.frombuffer(bytearray(data), dtype=torch.uint8)
-        return torch.tensor([len(data), failed], device=self._device), body.to(self._device)
+    def broadcast(self, tally: Any) -> Any:
+        """The first rank's tally, on every rank."""
+        body = self._room(0) if self._rank else self._encoded(tally)
+        length = self._pass(dist.broadcast, len(body), 0)
+        body = self._room(length) if self._rank else body
+        self._raise_any_failure()
+        dist.broadcast(body, self._global(0), self._group)
+        tally = self._decoded(body) if self._rank else tally
+        self._raise_any_failure()
+        return tally
 
-    def _unpack(self, fill: Any) -> bytes | MergeError:
-        header = torch.empty(2, dtype=torch.int64, device=self._device)
-        fill(header)
-        length, failed = header.tolist()
-        body = torch.empty(length, dtype=torch.uint8, device=self._device)
-        fill(body)
-        data = body.cpu().numpy().tobytes()
-        return MergeError(data.decode()) if failed else data
+    def _raise_any_failure(self) -> None:
+        first = torch.tensor([self._rank if self._failure else self._size], device=self._device)
+        dist.all_reduce(first, dist.ReduceOp.MIN, self._group)
+        if (rank := int(first)) < self._size:
+            text = self._failure.encode(errors="backslashreplace")
+            body = self._tensor(text.ljust(4096)[:4096])
+            dist.broadcast(body, self._global(rank), self._group)
+            raise MergeError(bytes(body.tolist()).decode(errors="ignore").strip()) from self._cause
+
+    def _pass(self, operation: Any, number: int, rank: int) -> int:
+        tensor = torch.tensor([number], device=self._device)
+        operation(tensor, self._global(rank), self._group)
+        return int(tensor)
+
+    def _global(self, rank: int) -> int:
+        return dist.get_global_rank(self._group, rank)
+
+    def _tensor(self, data: bytes) -> torch.Tensor:
+        return torch.frombuffer(bytearray(data), dtype=torch.uint8).to(self._device)
+
+    def _room(self, length: int) -> torch.Tensor:
+        with self.catching():
+            return torch.empty(length, dtype=torch.uint8, device=self._device)
+        return torch.empty(0)
+
+    def _encoded(self, tally: Any) -> torch.Tensor:
+        with self.catching():
+            if not self._failure:
+                return self._tensor(tally.to_bytes())
+        return torch.empty(0)
+
+    def _decoded(self, body: torch.Tensor) -> Any:
+        with self.catching():
+            return from_bytes(body.cpu().numpy().tobytes())
+        return None
 
 
 def _device(group: "dist.ProcessGroup") -> torch.device:
