@@ -88,22 +88,23 @@ def one_by_one(task):
     return tally
 
 
-def trainer_for(task, mode, folder, model=None, **options):
-    arguments = hf.TrainingArguments(
+def trainer_for(task, mode, folder, model=None, settings=None, **options):
+    arguments = hf.Seq2SeqTrainingArguments(
         folder,
         per_device_eval_batch_size=5,
         use_cpu=True,
         report_to="none",
         disable_tqdm=True,
-        **MODES[mode],
+        **MODES[mode] | (settings or {}),
     )
-    return hf.Trainer(
-        model or model_for(task),
+    model = model or model_for(task)
+    metrics = compute_metrics(TEMPLATES[task], shift=task == "causal" or None)
+    return (hf.Seq2SeqTrainer if model.config.is_encoder_decoder else hf.Trainer)(
+        model,
         arguments,
         data_collator=collate,
         eval_dataset=samples_for(task),
-        compute_metrics=compute_metrics(TEMPLATES[task], shift=task == "causal"),
-        **options,
+        **{"compute_metrics": metrics} | options,
     )
 
 
@@ -165,7 +166,10 @@ def test_hard_predictions_from_preprocessing(tmp_path, mode):
     assert "eval_roc_auc/macro" not in metrics
 
 
-def test_an_interrupted_evaluation_leaves_nothing_behind(tmp_path):
+@pytest.mark.parametrize(
+    "settings", [{}, {"dataloader_num_workers": 1, "dataloader_persistent_workers": True}], ids=str
+)
+def test_an_interrupted_evaluation_leaves_nothing_behind(tmp_path, settings):
     class Interrupter(hf.TrainerCallback):
         steps = 0
 
@@ -174,10 +178,85 @@ def test_an_interrupted_evaluation_leaves_nothing_behind(tmp_path):
             if self.steps == 3:
                 raise KeyboardInterrupt
 
-    trainer = trainer_for("sequence", "each batch", tmp_path, callbacks=[Interrupter()])
+    trainer = trainer_for(
+        "sequence", "each batch", tmp_path, None, settings, callbacks=[Interrupter()]
+    )
     with pytest.raises(KeyboardInterrupt):
         trainer.evaluate()
     assert_as_one_by_one("sequence", *evaluated(trainer))
+
+
+def test_batches_out_of_order_are_refused_only_if_one_is_short(tmp_path):
+    settings = {"dataloader_num_workers": 2, "dataloader_in_order": False}
+    trainer = trainer_for("sequence", "at the end", tmp_path, settings=settings)
+    with pytest.raises(ct.InputError, match="dataloader_in_order=False"):
+        trainer.evaluate()
+    trainer.evaluate(samples_for("sequence")[:20])
+    assert trainer.compute_metrics.tally.count == 20
+
+
+def translator(mode, folder, metrics, generate=False):
+    sizes = {"d_model": 8, "d_kv": 4, "d_ff": 8, "num_layers": 1, "num_heads": 2}
+    config = hf.T5Config(vocab_size=VOCABULARY, decoder_start_token_id=0, **sizes)
+    model, settings = hf.T5ForConditionalGeneration(config), {"predict_with_generate": generate}
+    return trainer_for("causal", mode, folder, model, settings, compute_metrics=metrics)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_generated_tokens_are_refused(tmp_path, mode):
+    trainer = translator(mode, tmp_path, compute_metrics(TEMPLATES["causal"]), generate=True)
+    with pytest.raises(ct.InputError, match="set predict_with_generate=False"):
+        trainer.evaluate()
+
+
+def test_classes_read_from_generated_tokens_are_counted(tmp_path):
+    metrics = compute_metrics(TEMPLATES["causal"])
+
+    def first_tokens(given):
+        return metrics(hf.EvalPrediction(given.predictions[:, 1], given.label_ids[:, 0]))
+
+    trainer = translator("at the end", tmp_path, first_tokens, generate=True)
+    tokens, labels, logged = trainer.predict(samples_for("causal"))
+    assert logged["test_accuracy"] == pytest.approx(np.mean(tokens[:, 1] == labels[:, 0]))
+
+
+def test_an_encoder_decoder_is_scored_without_a_shift(tmp_path):
+    trainer = translator("each batch", tmp_path, compute_metrics(TEMPLATES["causal"]))
+    loss = trainer.model.eval()(**collate(samples_for("causal"))).loss.item()
+    assert trainer.evaluate()["eval_log_loss"] == pytest.approx(loss, rel=1e-5)
+    trainer.compute_metrics = compute_metrics(TEMPLATES["causal"], shift=True)
+    with pytest.raises(ct.InputError, match="leave out shift=True"):
+        trainer.evaluate()
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_causal_model_must_be_told_whether_to_shift(tmp_path, mode):
+    trainer = trainer_for("causal", mode, tmp_path)
+    trainer.compute_metrics = compute_metrics(TEMPLATES["causal"])
+    with pytest.raises(ct.InputError, match="GPT2LMHeadModel predicts the next token; pass shift"):
+        trainer.evaluate()
+    trainer.compute_metrics = compute_metrics(TEMPLATES["causal"], shift=False)
+    assert evaluated(trainer)[1].count == sum(len(each["labels"]) for each in samples_for("causal"))
+
+
+@pytest.mark.parametrize("mode", ["at the end", "each batch"])
+@pytest.mark.parametrize("task", ["sequence", "binary", "multilabel", "token"])
+def test_probabilities_from_preprocessing_are_not_taken_for_logits(tmp_path, task, mode):
+    def probabilities(logits, labels):
+        return logits.sigmoid() if task == "multilabel" else logits.softmax(-1)
+
+    trainer = trainer_for(task, mode, tmp_path, preprocess_logits_for_metrics=probabilities)
+    with pytest.raises(ct.InputError, match="look like probabilities"):
+        trainer.evaluate()
+    template = type(TEMPLATES[task])(classes=TEMPLATES[task].classes)
+    trainer.compute_metrics = compute_metrics(template, preprocessed=True)
+    assert_as_one_by_one(task, *evaluated(trainer))
+
+
+def test_small_logits_from_preprocessing_are_not_taken_for_probabilities(tmp_path):
+    options = {"preprocess_logits_for_metrics": lambda logits, labels: logits / 1000 + 0.1}
+    metrics, _ = evaluated(trainer_for("sequence", "each batch", tmp_path, **options))
+    assert metrics["eval_accuracy"] == one_by_one("sequence").compute().accuracy().value
 
 
 @pytest.mark.parametrize("mode", MODES)

@@ -1,17 +1,19 @@
 """A `compute_metrics` function for the Hugging Face `Trainer`."""
 
+import inspect
+import math
 from collections.abc import Iterator
 from typing import Any
 
 from classtally.errors import InputError
 from classtally.extras import needs
 from classtally.integrations.feeding import check_is_tally
+from classtally.integrations.torch import is_unordered
 from classtally.tallies.tally import Tally
 
 with needs("transformers"):
     import torch
-    from accelerate.state import GradientState
-    from transformers import EvalPrediction
+    from transformers import EvalPrediction, PreTrainedModel, Trainer
 
 __all__ = ["TrainerMetrics", "compute_metrics"]
 
@@ -19,27 +21,84 @@ _PADDING = -100
 
 
 class TrainerMetrics:
-    """What `compute_metrics` returns. `tally` holds the last finished evaluation."""
+    """The function that `compute_metrics` returns, whose arguments it takes.
 
-    def __init__(self, tally: Tally, shift: bool, class_axis: int, per_class: bool) -> None:
+    Attributes:
+        tally: the rows of the last finished evaluation.
+    """
+
+    def __init__(
+        self, tally: Tally, shift: bool | None, class_axis: int, per_class: bool, preprocessed: bool
+    ) -> None:
         self.tally = tally.empty_like()
         self._shift, self._class_axis, self._per_class = shift, class_axis, per_class
-        self._unfinished: tuple[Any, Tally] | None = None  # with the loader that it is from
+        self._preprocessed = preprocessed
+        self._unfinished: tuple[Any, Tally, bool] | None = None
 
     def __call__(self, prediction: EvalPrediction, compute_result: bool = True) -> dict[str, float]:
-        # Trainer does not say when an evaluation starts, but each has a loader of its own. So the
-        # rows of one that was interrupted stay out of the next.
-        loader = GradientState().active_dataloader
+        """Add what `Trainer` predicted and, if `compute_result`, end the evaluation."""
+        trainer, call = _calling_trainer()
         unfinished, self._unfinished = self._unfinished, None
-        tally = unfinished[1] if unfinished and unfinished[0] is loader else self.tally.empty_like()
+        if unfinished and unfinished[0] is call:
+            _, tally, is_doubtful = unfinished
+        else:  # The rows of an interrupted evaluation stay out of the next.
+            tally = self.tally.empty_like()
+            preprocess = getattr(trainer, "preprocess_logits_for_metrics", None)
+            is_doubtful = preprocess is not None and not self._preprocessed
         for labels, outputs in _batches(prediction):
+            if trainer:
+                self._check(trainer, labels, outputs)
+            is_doubtful = is_doubtful and self._could_be_probabilities(labels, outputs)
             self._update(tally, labels, outputs)
         if not compute_result:
-            self._unfinished = loader, tally
+            self._unfinished = call, tally, is_doubtful
             return {}
+        if is_doubtful and tally.count:
+            raise InputError(
+                "preprocess_logits_for_metrics returned what look like probabilities, but the "
+                'tally has score_type="logit"; return the logits, or pass preprocessed=True and '
+                "a tally of the right score_type"
+            )
         # Trainer has gathered every rank's rows and dropped its repeats: there is nothing to merge.
         self.tally = tally
         return tally.compute().to_dict(self._per_class)
+
+    def _check(self, trainer: Any, labels: Any, outputs: Any) -> None:
+        """Refuse the settings of `Trainer` under which rows are lost or wrongly paired."""
+        loader = trainer.callback_handler.eval_dataloader
+        # Accelerate cuts whichever batch comes last to the length of the short one.
+        if getattr(loader, "remainder", 0) > 0 and is_unordered(loader):
+            raise InputError(
+                "with dataloader_in_order=False, Trainer drops rows from the batch that comes "
+                "last; set it to True"
+            )
+        if labels.ndim != 2 or self.tally.kind == "multilabel":
+            return
+        if getattr(trainer.args, "predict_with_generate", False) and outputs.ndim == 2:
+            raise InputError(
+                "generated tokens do not line up with the labels, as they start with a prompt or "
+                "a start token; set predict_with_generate=False"
+            )
+        # It may lie inside wrappers, such as PEFT's or torch.compile's.
+        models = (each for each in trainer.model.modules() if isinstance(each, PreTrainedModel))
+        model = next((each for each in models if each.can_generate()), None)
+        if model is not None and model.config.is_encoder_decoder:
+            if self._shift:
+                raise InputError("an encoder-decoder shifts its own labels; leave out shift=True")
+        elif model is not None and self._shift is None:
+            raise InputError(
+                f"{type(model).__name__} predicts the next token; pass shift=True (or False, if "
+                "the labels are shifted already)"
+            )
+
+    def _could_be_probabilities(self, labels: Any, outputs: Any) -> bool:
+        is_outside = (outputs > 1) | (outputs < 0) & (outputs != _PADDING)
+        if not _are_floats(outputs) or is_outside.any():
+            return False
+        if math.prod(outputs.shape) == math.prod(labels.shape):  # as from a sigmoid
+            return True
+        sums = outputs.sum(self._class_axis if outputs.ndim > 2 else -1)
+        return bool(((abs(sums - 1) < 0.02) | (sums < 0)).all())
 
     def _update(self, tally: Tally, labels: Any, outputs: Any) -> None:
         if self._shift:
@@ -53,33 +112,40 @@ class TrainerMetrics:
                 labels[:, 1:],
                 outputs[..., :-1] if are_tokens_last else outputs[:, :-1],
             )
-        is_tensor = isinstance(outputs, torch.Tensor)
-        are_logits = outputs.is_floating_point() if is_tensor else outputs.dtype.kind == "f"
-        if not are_logits and labels.shape == outputs.shape and tally.kind != "multilabel":
+        are_scores = _are_floats(outputs)
+        if not are_scores and labels.shape == outputs.shape and tally.kind != "multilabel":
             labels, outputs = labels.reshape(-1), outputs.reshape(-1)  # or they may look one-hot
         kept = labels != _PADDING
         tally.update(
             labels,
-            outputs if are_logits else None,
-            predictions=None if are_logits else outputs,
+            outputs if are_scores else None,
+            predictions=None if are_scores else outputs,
             mask=None if kept.all() else kept,
             class_axis=self._class_axis if outputs.ndim > 2 else None,
         )
 
 
 def compute_metrics(
-    tally: Tally, *, shift: bool = False, class_axis: int = -1, per_class: bool = False
+    tally: Tally,
+    *,
+    shift: bool | None = None,
+    class_axis: int = -1,
+    per_class: bool = False,
+    preprocessed: bool = False,
 ) -> TrainerMetrics:
-    """For `Trainer(compute_metrics=...)`, with or without `batch_eval_metrics`.
+    """A function for `Trainer(compute_metrics=...)`, with or without `batch_eval_metrics`.
 
     Labels of -100 are dropped. Whole numbers from `preprocess_logits_for_metrics` are taken as hard
     predictions.
 
     Args:
         tally: gives the settings. Its rows are not counted, and it is never changed.
-        shift: score each position against the next token, as a causal language model does.
+        shift: score each position against the next token. A causal language model needs True, or
+            False if its labels are shifted already.
         class_axis: where the classes are, in logits with more than two axes.
         per_class: also give each class's values.
+        preprocessed: `preprocess_logits_for_metrics` returns scores of the tally's `score_type`,
+            which then need not be "logit".
     """
     check_is_tally(tally)
     if not isinstance(tally, Tally):
@@ -87,12 +153,30 @@ def compute_metrics(
             f"Trainer gives no keys or times for a {type(tally).__name__}; pass a Binary, "
             "Multiclass or Multilabel"
         )
-    if tally.settings.score_type != "logit":
+    if tally.settings.score_type != "logit" and not preprocessed:
         raise InputError(
             f'Trainer gives logits, but this tally has score_type="{tally.settings.score_type}"; '
-            'build it with score_type="logit"'
+            'build it with score_type="logit" (or pass preprocessed=True, if you convert them)'
         )
-    return TrainerMetrics(tally, shift, class_axis, per_class)
+    return TrainerMetrics(tally, shift, class_axis, per_class, preprocessed)
+
+
+def _calling_trainer() -> tuple[Any, Any]:
+    """The Trainer that is evaluating, and the frame of that call; both None outside of one.
+
+    Trainer tells `compute_metrics` neither its settings nor when an evaluation starts, so they are
+    found on the stack.
+    """
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        is_named = frame.f_code.co_name in ("evaluate", "predict")
+        if is_named and isinstance(trainer := frame.f_locals.get("self"), Trainer):
+            return trainer, frame
+    return None, None
+
+
+def _are_floats(array: Any) -> bool:
+    return bool(array.is_floating_point() if torch.is_tensor(array) else array.dtype.kind == "f")
 
 
 def _batches(prediction: EvalPrediction) -> Iterator[tuple[Any, Any]]:
