@@ -1,4 +1,4 @@
-"""Write the scalars and PR curves of an improving model to a directory (by default runs/demo)."""
+"""Write the scalars and PR curves of an improving model to a directory (by default logs/demo)."""
 
 import sys
 
@@ -8,7 +8,7 @@ import classtally as ct
 from classtally.integrations.tensorboard import write_report
 
 if __name__ == "__main__":
-    directory = sys.argv[1] if len(sys.argv) > 1 else "runs/demo"
+    directory = sys.argv[1] if len(sys.argv) > 1 else "logs/demo"
     rng = np.random.default_rng(0)
     labels = rng.choice(3, 5000, p=[0.8, 0.15, 0.05])
     for epoch in range(5):

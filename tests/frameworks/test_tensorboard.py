@@ -2,7 +2,12 @@ import numpy as np
 import pytest
 from frameworks.samples import NAMES, filled, three_classes
 from support.running import run_example
+from tensorboard.backend.event_processing.data_provider import MultiplexerDataProvider
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.backend.event_processing.plugin_event_multiplexer import EventMultiplexer
+from tensorboard.context import RequestContext
+from tensorboard.plugins.base_plugin import TBContext
+from tensorboard.plugins.pr_curve.pr_curves_plugin import PrCurvesPlugin
 from tensorboard.util.tensor_util import make_ndarray
 from torch.utils.tensorboard import SummaryWriter
 
@@ -14,7 +19,7 @@ REPORT = filled(ct.Multiclass(NAMES), LABELS, SCORES).compute()
 
 
 def read(folder):
-    """Scalars as {tag: {step: value}}, and the last table of each curve."""
+    """Scalars as {tag: {step: value}}, and the last points of each curve."""
     events = EventAccumulator(str(folder)).Reload()
     tags = events.Tags()
     scalars = {tag: {e.step: e.value for e in events.Scalars(tag)} for tag in tags["scalars"]}
@@ -58,10 +63,37 @@ def test_curves_are_those_that_torch_makes_from_the_rows(tmp_path, score_type):
 @pytest.mark.parametrize(("score_type", "even"), [("probability", False), ("raw", True)])
 def test_crowded_scores_are_spread_along_the_curve(tmp_path, score_type, even):
     tally = filled(ct.Binary(score_type=score_type), LABELS == 0, SCORES[:, 0] * 1e-4)
-    table = curves_of(tmp_path, tally, even_thresholds=even)["pr_curve"]
+    curve = curves_of(tmp_path, tally, even_thresholds=even)["pr_curve"]
     precision, recall, _ = tally.compute().pr_curve(max_points=127)
-    assert 50 < table.shape[1] <= 127
-    np.testing.assert_allclose(table[4:], [precision, recall], atol=1e-6)
+    assert 50 < curve.shape[1] <= 127
+    np.testing.assert_allclose(curve[4:], [precision, recall], atol=1e-6)
+
+
+def served(folder, weights):
+    """The curve as TensorBoard's server hands it to the browser."""
+    tally = filled(ct.Binary(), LABELS == 0, SCORES[:, 0], weights=weights)
+    write_report(folder, tally.compute(), 0)
+    events = EventMultiplexer({"log": str(folder)})
+    events.Reload()
+    plugin = PrCurvesPlugin(TBContext(data_provider=MultiplexerDataProvider(events, str(folder))))
+    return plugin.pr_curves_impl(RequestContext(), "", ["log"], "pr_curve")["log"][0]
+
+
+@pytest.mark.parametrize("weight", [1 / 500, 1e-30, 0.999])
+def test_small_even_weights_show_the_unweighted_curve(tmp_path, weight):
+    plain, weighted = served(tmp_path / "a", None), served(tmp_path / "b", np.full(500, weight))
+    assert len(plain["recall"]) > 100
+    for key in plain.keys() - {"wall_time"}:
+        assert weighted[key] == pytest.approx(plain[key])
+
+
+def test_light_rows_at_the_top_keep_their_points(tmp_path):
+    weighted = served(tmp_path / "a", np.where(SCORES[:, 0] > 0.5, 1e-6, 3))
+    assert weighted["thresholds"] == served(tmp_path / "b", None)["thresholds"]
+
+
+def test_whole_weights_are_shown_as_they_are(tmp_path):
+    assert served(tmp_path, np.full(500, 3))["true_positives"][0] == 3 * sum(LABELS == 0)
 
 
 def test_which_curves_are_drawn(tmp_path):
@@ -95,5 +127,5 @@ def test_wrong_arguments_write_nothing(tmp_path):
 
 def test_the_example(tmp_path):
     run_example("tensorboard_curves.py", tmp_path)
-    by_step = read(tmp_path / "runs/demo")[0]["val/roc_auc/macro"]
+    by_step = read(tmp_path / "logs/demo")[0]["val/roc_auc/macro"]
     assert sorted(by_step, key=by_step.get) == [0, 1, 2, 3, 4]

@@ -1,4 +1,4 @@
-"""A report's scalars and precision-recall curves in TensorBoard."""
+"""Writes a report's scalars and precision-recall curves for TensorBoard."""
 
 import os
 import time
@@ -43,7 +43,10 @@ def write_report(
 
     Args:
         writer: a `SummaryWriter`, or the path of a log directory.
+        report: what a tally's `compute()` gave. Of a sliced one, only the whole has curves.
+        step: the position on TensorBoard's horizontal axis.
         prefix: starts every tag, such as "val/".
+        per_class: also write each class's scalars.
         curves: the classes to draw beside the micro pool; by default all, if at most 32.
         even_thresholds: TensorBoard labels a curve's points with even probabilities from 0 to 1.
             True uses just those. False spreads the points along the curve, which suits crowded
@@ -59,16 +62,16 @@ def write_report(
     step = whole_number("step", step, 0, (1 << 63) - 1)
     scalars = report.to_dict(per_class)
     overall = report.overall if isinstance(report, SlicedReport) else report
-    tables = {
-        tag: _table(overall, cls, even_thresholds) for tag, cls in _tags(overall, curves).items()
+    drawn = {
+        tag: _curve(overall, cls, even_thresholds) for tag, cls in _tags(overall, curves).items()
     }
 
     def write(target: Any) -> None:
         for key, value in scalars.items():
             target.add_scalar(prefix + key, value, step)
-        for tag, table in tables.items():
-            if table is not None:
-                target.add_pr_curve_raw(prefix + tag, *table, step, table.shape[1])
+        for tag, curve in drawn.items():
+            if curve is not None:
+                target.add_pr_curve_raw(prefix + tag, *curve, step, curve.shape[1])
 
     if is_path:
         with closing(_EventFile(writer)) as file:
@@ -90,7 +93,7 @@ def _tags(report: Report, curves: Iterable[Name] | None) -> dict[str, Name | Non
     return tags | {f"pr_curve/class/{name}": name for name in names}
 
 
-def _table(report: Report, cls: Name | None, even: bool) -> Array | None:
+def _curve(report: Report, cls: Name | None, even: bool) -> Array | None:
     """Rows tp, fp, tn, fn, precision and recall, by rising threshold; None with no positives."""
     totals = report.at_threshold(-np.inf, cls)
     if not totals.tp:
@@ -108,7 +111,13 @@ def _table(report: Report, cls: Name | None, even: bool) -> Array | None:
     fpr, tpr, thresholds = report.roc_curve(cls)
     points = np.searchsorted(-thresholds, -cuts, side="right") - 1
     tp, fp = tpr[points] * totals.tp, np.nan_to_num(fpr[points]) * totals.fp
-    return np.array([tp, fp, totals.fp - fp, totals.tp - tp, divide(tp, tp + fp, 1.0), tpr[points]])
+    # TensorBoard cuts counts down to integers, and hides the points where tp and fp are then 0. So
+    # small weights are scaled up to sum to the number of rows, and no count is rounded away.
+    counts = np.array([tp, fp, totals.fp - fp, totals.tp - tp])
+    if not np.allclose(counts, np.rint(counts), rtol=0, atol=1e-9 * counts.max()):
+        counts *= max(1, report.count / (totals.tp + totals.fp))
+    whole = np.maximum(np.rint(counts), counts > 0)
+    return np.array([*whole, divide(tp, tp + fp, 1.0), tpr[points]])
 
 
 class _EventFile:
