@@ -1,13 +1,16 @@
 """torch and JAX arrays as input, and checkpoints through torch.save."""
 
 import io
+from typing import get_args
 
 import jax.numpy as jnp
+import ml_dtypes
 import numpy as np
 import pytest
 import torch
 
 import classtally as ct
+from classtally.inputs.batch import Precision, round_to
 
 LABELS = np.array([0, 1, 2, 2, 1, 0])
 SCORES = np.random.default_rng(0).integers(0, 9, (6, 3)) / 8  # exact in every precision
@@ -40,6 +43,7 @@ def fed(tally, *args, **kwargs):
         torch.tensor(LABELS),
         torch.tensor(LABELS).short(),
         torch.tensor(LABELS).bfloat16(),
+        torch.tensor(LABELS).half(),
         jnp.array(LABELS),
     ],
     ids=lambda labels: str(labels.dtype),
@@ -84,3 +88,25 @@ def test_a_checkpoint_loads_with_weights_only(rows):
     restored.load_state_dict(torch.load(file, weights_only=True)["tally"])
     assert restored == tally
     assert restored.count == 3 * rows
+
+
+@pytest.mark.parametrize("name", [n for n in get_args(Precision) if hasattr(ml_dtypes, n)])
+def test_thresholds_round_as_the_narrow_type_does(name):
+    values = np.r_[np.arange(-1024, 1025) / 512, np.geomspace(1e-7, 8, 999)].astype(np.float32)
+    expected = values.astype(getattr(ml_dtypes, name)).astype(np.float32)
+    assert round_to(name, values).tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("name", ["float8_e4m3fn", "float8_e5m2", "bfloat16", "float16"])
+@pytest.mark.parametrize("threshold", [0.3, 0.65, 0.7])
+def test_a_narrow_score_reaches_the_threshold_that_it_was_rounded_from(name, threshold):
+    tensor = torch.tensor([threshold, 0.1]).to(getattr(torch, name))
+    for scores in tensor, list(tensor), jnp.array([threshold, 0.1], name):
+        tally = fed(ct.Binary(threshold=threshold), torch.tensor([1, 0]), scores)
+        report = ct.from_bytes(tally.to_bytes()).compute()
+        assert report.accuracy() == report.at_threshold(threshold).f1 == 1
+
+
+def test_a_list_of_tensors_that_need_gradients():
+    rows = list(torch.tensor(SCORES, requires_grad=True))
+    assert fed(ct.Multiclass(3), LABELS, rows) == fed(ct.Multiclass(3), LABELS, SCORES)

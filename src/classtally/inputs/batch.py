@@ -8,7 +8,22 @@ import numpy as np
 
 from classtally.kernels import Array
 
-Precision = Literal["float16", "bfloat16", "float32", "float64"]
+Precision = Literal[
+    "float16", "bfloat16", "float32", "float64",
+    "float8_e3m4", "float8_e4m3", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e4m3b11fnuz",
+    "float8_e5m2", "float8_e5m2fnuz",
+]  # fmt: skip
+# Of the types that NumPy lacks: the bits of precision, and the exponent of the least normal number.
+_FORMATS = {
+    "bfloat16": (8, -126),
+    "float8_e3m4": (5, -2),
+    "float8_e4m3": (4, -6),
+    "float8_e4m3fn": (4, -6),
+    "float8_e4m3fnuz": (4, -7),
+    "float8_e4m3b11fnuz": (4, -10),
+    "float8_e5m2": (3, -14),
+    "float8_e5m2fnuz": (3, -15),
+}
 
 # Label codes other than class positions.
 IGNORED = -1
@@ -68,9 +83,11 @@ def concatenate_by_form(batches: Sequence[Batch]) -> Iterator[Batch]:
 def round_to(precision: Precision, values: Sequence[float]) -> Array:
     """Round thresholds as NumPy does when it compares scores of this precision with a float."""
     with np.errstate(over="ignore"):
-        if precision != "bfloat16":
+        if precision not in _FORMATS:
             rounded = np.array(values, precision)
             return rounded.astype(np.float32) if precision == "float16" else rounded
-        bits = np.array(values, np.float32).view(np.uint32)
-    nearest_even: Array = (bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000
-    return nearest_even.view(np.float32)
+        bits, least = _FORMATS[precision]
+        wide = np.array(values, np.float32)
+        last_bit = np.maximum(np.frexp(wide)[1], least + 1) - bits
+        nearest: Array = np.ldexp(np.rint(np.ldexp(wide, -last_bit)), last_bit)
+    return nearest

@@ -70,6 +70,7 @@ def read_keys(by: Any, rows: Rows) -> Factors:
         raise InputError("slices need by=; pass one key for the batch, or one for each row")
     if is_key(by) and (kept := rows.kept_count()):
         return np.zeros(kept, np.int32), [by]
+    rows.check_index("by", by)
     if factors := factorize_column(by):
         indices, distinct = factorize_array(rows.spread("by", factors[0]))
         keys = [factors[1][at] if at >= 0 else None for at in distinct]

@@ -1,4 +1,4 @@
-"""The arguments of `update`, checked and turned into one batch."""
+"""Checking the arguments of `update`, and turning them into one `Batch`."""
 
 from functools import partial
 from typing import Any
@@ -6,17 +6,28 @@ from typing import Any
 import numpy as np
 
 from classtally.errors import InputError
-from classtally.inputs.arrays import as_array, as_numbers, as_scores, describe, for_kernel
+from classtally.inputs.arrays import (
+    as_array,
+    as_numbers,
+    as_scores,
+    describe,
+    for_kernel,
+    have_no_names,
+    to_floats,
+)
 from classtally.inputs.batch import IGNORED, UNKNOWN, Batch, Precision
+from classtally.inputs.frames import FrameNames
 from classtally.inputs.rows import Rows
 from classtally.inputs.scores import (
+    check_one_model,
     check_softmax,
     first_outside,
+    lift_to_thresholds,
     positive_class_scores,
     refuse_score,
     valid_range,
 )
-from classtally.inputs.shapes import Layout, find_layout
+from classtally.inputs.shapes import Layout, check_not_one_hot, find_layout
 from classtally.inputs.top import Found, top_if_valid
 from classtally.inputs.vocabulary import Vocabulary
 from classtally.kernels import Array
@@ -25,9 +36,11 @@ from classtally.settings import Settings
 # Sums of weights, and of losses times weights, then stay finite.
 MAX_WEIGHT = 1e250
 
+_ARGUMENTS = ("labels", "scores", "predictions", "weights", "mask")
+
 
 class BatchReader:
-    """Reads batches for one tally's settings. It holds no state of its own."""
+    """Reads batches for one tally's settings. It keeps nothing from one batch to the next."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -36,6 +49,8 @@ class BatchReader:
         self._binary = settings.task == "binary"
         self._softmax = settings.task == "multiclass" and settings.score_type == "logit"
         self._lowest, self._highest = valid_range(settings)
+        self._score_width = 0 if self._binary else len(self._classes)
+        self._label_width = len(self._classes) if self._multilabel else 0
         self._indicators = Vocabulary(range(2), settings.ignore)
         self._vocabulary = (
             self._indicators if self._multilabel else Vocabulary(settings.classes, settings.ignore)
@@ -45,29 +60,33 @@ class BatchReader:
     def read(
         self, labels: Any, scores: Any, predictions: Any, weights: Any, mask: Any, class_axis: Any
     ) -> tuple[Batch, Rows]:
-        """Check everything in the kept rows, and nothing in the dropped ones."""
-        codes, lowest = self._vocabulary.encode("labels", labels, self._classes)
+        """The kept rows, all checked, and where they came from. Dropped rows are not checked."""
+        codes, lowest = self._vocabulary.encode("labels", labels, self._label_width)
         precision: Precision = "float64"
-        given_scores = predicted = None
+        floats = predicted = None
         if predictions is not None:
             predicted, lowest_predicted = self._vocabulary.encode(
-                "predictions", predictions, self._classes
+                "predictions", predictions, self._label_width
             )
             other, other_name = predicted, "predictions"
         if scores is not None:
-            given_scores, precision = as_scores(scores, self._classes)
-            other, other_name = given_scores, "scores"
+            floats, precision = as_scores(scores, self._score_width, checked=False)
+            other, other_name = floats, "scores"
         elif predictions is None:
             raise InputError("update needs scores, or hard predictions as predictions=")
         if not codes.size and not other.size:
-            return Batch(codes.ravel(), None, None, None, precision), Rows(
-                Layout(codes.shape, None)
-            )
+            empty = Batch(codes.ravel(), None, None, None, precision)
+            return empty, Rows(Layout(codes.shape, None))
 
         layout = find_layout(self._settings, codes.shape, other.shape, other_name, class_axis)
         rows = Rows(layout)
+        given = labels, scores, predictions, weights, mask
+        if not have_no_names(given):
+            rows.names = FrameNames(
+                self._settings, layout, dict(zip(_ARGUMENTS, given, strict=True))
+            )
         if self._multilabel or codes.ndim != 1 or codes.shape != layout.rows:
-            codes, lowest = self._flatten("labels", labels, codes, lowest, layout)
+            codes, lowest = self._flatten("labels", labels, codes, lowest, rows)
         if lowest < 0 or mask is not None or weights is not None:
             codes, weights = self._drop_rows(rows, codes, lowest, mask, weights)
             if lowest == UNKNOWN:
@@ -76,7 +95,7 @@ class BatchReader:
 
         if predicted is not None:
             predicted, lowest_predicted = self._flatten(
-                "predictions", predictions, predicted, lowest_predicted, layout
+                "predictions", predictions, predicted, lowest_predicted, rows
             )
             predicted = rows.select(predicted)
             if lowest_predicted < 0:
@@ -84,35 +103,39 @@ class BatchReader:
                     predicted[ignored] = 0
                 self._check_known("predictions", predictions, predicted < 0, rows)
         found: Found | None = None
-        if given_scores is not None:
-            scores, found = self._read_scores(given_scores, codes, rows, ignored)
-            if self._binary and scores.shape[1] == 2:
-                where = partial(rows.describe, "scores", given_scores)
-                scores, precision = positive_class_scores(self._settings, scores, precision, where)
-        return Batch(codes, scores, predicted, weights, precision, *found or ()), rows
+        if floats is not None:
+            kept, found = self._read_scores(scores, floats, codes, rows, ignored)
+            if self._binary and kept.shape[1] == 2:
+                where = partial(rows.describe, "scores", floats)
+                kept, precision = positive_class_scores(self._settings, kept, precision, where)
+            scores = kept
+        batch = Batch(codes, scores, predicted, weights, precision, *found or ())
+        if len(layout.rows) > 1 and layout.axis is None and class_axis is None:
+            check_not_one_hot(self._settings, batch, layout.rows, rows.kept)
+        return batch, rows
 
     def _flatten(
-        self, name: str, given: Any, codes: Array, lowest: int, layout: Layout
+        self, name: str, given: Any, codes: Array, lowest: int, rows: Rows
     ) -> tuple[Array, int]:
-        """Label codes as (rows,), or for multilabel as (rows, classes)."""
+        """Label codes as (rows,), or for multilabel as (rows, classes); and the lowest code."""
+        layout = rows.layout
         if not self._multilabel and layout.is_per_row(codes.shape):
             return codes.ravel(), lowest
         full_shape = layout.with_classes(len(self._classes))
         if codes.shape != full_shape:
             if not self._multilabel:
-                if codes.size == 1 and layout.rows in ((), (1,)):
-                    return codes.ravel(), lowest
                 raise layout.mismatch(name, codes)
             raise InputError(
                 f"{name} has shape {codes.shape}, but the rest of the batch has {full_shape}; "
-                "pass a 0 or 1 for each row and class"
+                "pass a 0 or 1 for each row and class",
+                argument=name,
             )
         if self._multilabel:
-            return np.ascontiguousarray(layout.by_class(codes)), lowest
-        marks = layout.by_class(self._indicators.encode(name, given, self._classes)[0])
-        codes = marks.argmax(axis=1).astype(self._vocabulary.dtype)
-        codes[(np.count_nonzero(marks, axis=1) != 1) | (marks.max(axis=1) != 1)] = UNKNOWN
-        codes[(marks == IGNORED).all(axis=1)] = IGNORED
+            return np.ascontiguousarray(rows.by_class(name, codes)), lowest
+        one_hot = rows.by_class(name, self._indicators.encode(name, given)[0])
+        codes = one_hot.argmax(axis=1).astype(self._vocabulary.dtype)
+        codes[(np.count_nonzero(one_hot, axis=1) != 1) | (one_hot.max(axis=1) != 1)] = UNKNOWN
+        codes[(one_hot == IGNORED).all(axis=1)] = IGNORED
         return codes, int(codes.min(initial=0))
 
     def _drop_rows(
@@ -122,36 +145,37 @@ class BatchReader:
         layout = rows.layout
         keep = np.ones(len(codes), bool)
         if mask is not None:
-            mask = _as_mask(as_array("mask", mask, self._classes if self._multilabel else ()))
+            mask = _as_mask(as_array("mask", mask))
             if self._multilabel and mask.shape == layout.with_classes(len(self._classes)):
-                codes[~layout.by_class(mask)] = IGNORED
+                codes[~rows.by_class("mask", mask)] = IGNORED
                 lowest = IGNORED
             else:
                 keep &= layout.by_row("mask", mask)
         if lowest < 0:
             keep &= (codes != IGNORED).any(axis=1) if self._multilabel else codes != IGNORED
         if weights is not None:
-            given = as_numbers("weights", as_array("weights", weights))
-            weights = for_kernel(layout.by_row("weights", given))
+            given = as_array("weights", weights)
+            weights = for_kernel(layout.by_row("weights", floats := to_floats(given)))
             keep &= weights != 0
-        if not keep.all():
+        if np.count_nonzero(keep) < len(keep):
             rows.kept = np.flatnonzero(keep)
         if weights is not None:
             weights = rows.select(weights)
             at = first_outside(weights.reshape(-1, 1), 0.0, MAX_WEIGHT)
             if at >= 0:
-                raise rows.describe("weights", given, at).error(
-                    "; weights must be finite and not "
-                    f"negative (at most {MAX_WEIGHT:g}), so fix it, or make it 0 to drop the row"
+                if np.isnan(weights[at]):
+                    rows.describe("weights", given, at).check_number()
+                raise rows.describe("weights", floats, at).error(
+                    f"; weights must be finite and not negative (at most {MAX_WEIGHT:g}), so fix "
+                    "it, or make it 0 to drop the row"
                 )
         return rows.select(codes), weights
 
     def _check_known(self, name: str, given: Any, unknown: Array, rows: Rows) -> None:
         if not unknown.any():
             return
-        array = as_array(name, given, self._classes)
+        array = as_array(name, given, self._label_width)
         row, column = divmod(int(unknown.argmax()), unknown[0].size)
-        what = rows.describe(name, array, row, column)
         if self._multilabel:
             remedy = "but multilabel entries are 0 or 1; drop others with ignore= or mask="
         elif array.size > rows.count():
@@ -160,15 +184,13 @@ class BatchReader:
             remedy = f"{self._vocabulary.remedy()} (scores go in the second argument)"
         else:
             remedy = self._vocabulary.remedy()
-        raise what.error(f", {remedy}")
+        raise rows.describe(name, array, row, column).error(f", {remedy}")
 
     def _read_scores(
-        self, given: Array, codes: Array, rows: Rows, ignored: Array | None
+        self, given: Any, floats: Array, codes: Array, rows: Rows, ignored: Array | None
     ) -> tuple[Array, Found | None]:
-        """The kept scores, and what checking them found."""
-        scores = rows.layout.by_class(given)
-        if rows.kept is not None:
-            scores = rows.select(scores)
+        """The kept scores, and the top columns if checking them found those."""
+        scores = rows.select(rows.by_class("scores", floats))
         if ignored is not None:
             scores = np.where(ignored, 0, scores)
         scores = for_kernel(scores)
@@ -178,9 +200,18 @@ class BatchReader:
                 return scores, found
         at = first_outside(scores, self._lowest, self._highest)
         if at >= 0:
-            raise refuse_score(scores, at, partial(rows.describe, "scores", given))
+            place = divmod(at, scores.shape[1])
+            if np.isnan(scores[place]):
+                array = as_array("scores", given, self._score_width)
+                rows.describe("scores", array, *place).check_number()
+            raise refuse_score(rows.describe("scores", floats, *place))
         if self._softmax:
-            check_softmax(scores, partial(rows.describe, "scores", given))
+            check_softmax(scores, partial(rows.describe, "scores", floats))
+        if (names := rows.names) and scores.shape[1] > 1:
+            if names.unnamed_pair and self._settings.score_type == "probability":
+                where = partial(rows.describe, "scores", floats)
+                check_one_model(scores, names.unnamed_pair, where)
+            lift_to_thresholds(self._settings, scores, given, names.orders.get("scores"))
         return scores, None
 
 

@@ -1,12 +1,14 @@
 """Checking scores against their declared type."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from classtally.errors import InputError
-from classtally.inputs.arrays import Entry
-from classtally.inputs.batch import Precision
+from classtally.inputs.arrays import Entry, as_scores, as_table, unlike_columns
+from classtally.inputs.batch import Precision, round_to
+from classtally.inputs.matching import SUM_TOLERANCE, Order
 from classtally.kernels import Array, kernel, parallel_map, thread_shares
 from classtally.settings import Settings
 
@@ -33,9 +35,8 @@ def first_outside(scores: Array, lowest: float, highest: float) -> int:
     return next((share.start * scores.shape[1] + at for share, at in pairs if at >= 0), -1)
 
 
-def refuse_score(scores: Array, at: int, describe: Describe) -> InputError:
-    what = describe(*divmod(at, scores.shape[1]))
-    if np.isnan(scores.flat[at]):
+def refuse_score(what: Entry) -> InputError:
+    if np.isnan(what.value):
         return what.error("; fix the NaN or null, or drop its row with mask=")
     return what.error(
         ', which is not a probability; set score_type="logit" or "raw" if the scores are '
@@ -50,6 +51,34 @@ def check_softmax(logits: Array, describe: Describe) -> None:
             ", and the row has no defined softmax: it "
             "needs a finite logit and no +inf; fix the row, or drop it with mask="
         )
+
+
+def check_one_model(probabilities: Array, columns: list[Any], describe: Describe) -> None:
+    """Refuse two columns that name no class, unless every row sums to 1."""
+    apart = abs(probabilities[:, 0] + probabilities[:, 1] - 1) > SUM_TOLERANCE
+    if apart.any():
+        raise describe(int(apart.argmax()), 1).error(
+            f", so the columns {columns} do not sum to 1, and they name no class: they may be two "
+            "models' scores; give Binary one column at a time, or name each after its class"
+        )
+
+
+def lift_to_thresholds(settings: Settings, scores: Array, given: Any, order: Order | None) -> None:
+    """Keep a narrow column's 0.7 at a threshold of 0.7, though a wider column has widened it.
+
+    A table with columns of several types has been copied, so `scores` may be changed in place.
+    """
+    are_combined = settings.task == "binary" and settings.score_type != "probability"
+    if settings.threshold is None or are_combined or (table := as_table(given)) is None:
+        return
+    columns = unlike_columns(table)
+    if len(columns) != scores.shape[1]:
+        return
+    for at, position in enumerate(order or range(len(columns))):
+        threshold = settings.threshold[at % len(settings.threshold)]
+        precision = as_scores(columns[position], checked=False)[1]
+        if (rounded := float(round_to(precision, [threshold])[0])) < threshold:
+            scores[scores[:, at] == rounded, at] = threshold
 
 
 def positive_class_scores(

@@ -62,6 +62,7 @@ class Timeline(NamedTuple):
     def read_steps(self, at: Any, rows: Rows) -> Factors:
         """For the kept rows: indices into a list of steps, each of which occurs."""
         if (first := self._plain_step(at)) is None:
+            rows.check_index("at", at)
             times, has_zone = _as_times(at)
             kept = rows.spread("at", times) if times.ndim else times.ravel()
             which = partial(rows.describe_spread, "at", times)

@@ -66,7 +66,7 @@ class Tray:
         if labels.dtype is not label_dtype or scores.dtype is not score_dtype:
             return 0
         if self._is_narrow:
-            scores = as_scores(scores, ())[0]
+            scores = as_scores(scores)[0]
         try:
             if label_type is not _ndarray:
                 labels = labels.numpy() if labels.is_cpu else labels.numpy(force=True)
@@ -125,7 +125,7 @@ def look_of(labels: Any, scores: Any, batch: Batch) -> Look | None:
         if shape[:1] != kept.shape[:1] or len(shape) > 2 or math.prod(shape) != kept.size:
             return None
     numbers = as_array("labels", labels[:0]).dtype
-    if numbers not in KERNEL_DTYPES:
+    if numbers not in KERNEL_DTYPES or numbers.itemsize != labels.itemsize:  # or was widened
         return None
     floats = as_array("scores", scores[:0]).dtype
     if floats.char not in "efd" or not floats.isnative:

@@ -38,11 +38,11 @@ class Vocabulary:
         )
         self._ignored_number = ignore if isinstance(ignore, int) else 0  # 0 is a class: no effect
 
-    def encode(self, name: str, given: Any, columns: Sequence[Name] = ()) -> tuple[Array, int]:
+    def encode(self, name: str, given: Any, width: int = 0) -> tuple[Array, int]:
         """A new array of class positions, IGNORED or UNKNOWN; and the lowest of these, or 0."""
         if factors := factorize_column(given):
             return self._encode_distinct(name, *factors)
-        values = as_array(name, given, columns)
+        values = as_array(name, given, width)
         if values.dtype not in KERNEL_DTYPES:
             if values.dtype.kind not in "iufV" or values.dtype.names:
                 return self._encode_objects(name, values)

@@ -15,7 +15,7 @@ _BLOCK = 1024
 
 def log_odds(logits: Any) -> Array:
     """The scores that Multiclass ranks (rows, classes) logits by, and gives thresholds in."""
-    scores, _ = as_scores(logits, ())
+    scores, _ = as_scores(logits)
     if scores.ndim != 2 or scores.shape[1] < 2:
         raise InputError(f"logits has shape {scores.shape}; pass (rows, classes)")
     return of_checked(for_kernel(scores))

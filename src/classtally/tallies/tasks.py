@@ -1,7 +1,9 @@
 """The three tasks. They differ only in their settings."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
+from classtally.inputs.frames import in_class_order
 from classtally.settings import BinsSetting, Name, ScoreType, make_settings
 from classtally.tallies.tally import Tally
 
@@ -66,8 +68,9 @@ class Multiclass(Tally):
 class Multilabel(Tally):
     """Each row has a 0 or 1, and a score, for each of `classes`.
 
-    `threshold` is as in Binary: one for all classes, or one each. `ignore`, and a mask shaped like
-    the labels, drop single entries. See Multiclass for the other settings.
+    `threshold` is as in Binary: one for all classes, or one each, as a list in the classes' order
+    or as a dict or pandas Series by name. `ignore`, and a mask shaped like the labels, drop single
+    entries. See Multiclass for the other settings.
     """
 
     kind = "multilabel"
@@ -76,12 +79,14 @@ class Multilabel(Tally):
         self,
         classes: int | Iterable[Name],
         *,
-        threshold: float | Sequence[float] | None = None,
+        threshold: float | Sequence[float] | Mapping[Any, float] | None = None,
         score_type: ScoreType = "probability",
         bins: BinsSetting = "auto",
         ignore: int | str | None = None,
         calibration: bool = False,
     ) -> None:
-        super().__init__(
-            make_settings("multilabel", classes, score_type, bins, ignore, calibration, threshold)
-        )
+        settings = make_settings("multilabel", classes, score_type, bins, ignore, calibration)
+        if threshold is not None:
+            ordered = in_class_order("threshold", threshold, settings.classes)
+            settings = make_settings(**settings.arguments() | {"threshold": ordered})
+        super().__init__(settings)
