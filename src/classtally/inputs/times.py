@@ -12,7 +12,7 @@ import numpy as np
 
 from classtally.errors import InputError
 from classtally.inputs import zones
-from classtally.inputs.arrays import as_array, as_numbers, describe, for_kernel
+from classtally.inputs.arrays import Entry, as_array, as_numbers, describe, for_kernel
 from classtally.inputs.distinct import Factors, factorize_array
 from classtally.inputs.rows import Rows
 from classtally.inputs.tray import Tray
@@ -28,7 +28,7 @@ _LARGEST_NUMBER = 1e11
 _FINER_UNITS = {"milliseconds": "1e3", "microseconds": "1e6", "nanoseconds": "1e9"}
 
 # Says, for a message, what the time at a flat position is.
-_Describe = Callable[[int], str]
+_Describe = Callable[[int], Entry]
 
 
 def read_duration(name: str, given: Any) -> int:
@@ -81,7 +81,8 @@ class Timeline(NamedTuple):
         if type(at) is not np.ndarray or at.dtype != np.float64:
             try:
                 at, has_zone = _as_times(at)
-                at = self._seconds(at.ravel(), has_zone, str).reshape(at.shape)
+                which = partial(describe, "at", at)
+                at = self._seconds(at.ravel(), has_zone, which).reshape(at.shape)
             except InputError:
                 return None
         if at.ndim > 1 or not at.size or (offsets := tray.next_panes(at.size)) is None:
@@ -103,12 +104,12 @@ class Timeline(NamedTuple):
         ends = int(seconds.argmin()), int(seconds.argmax())
         for end in ends:
             if not math.isfinite(size := abs(seconds.item(end))):
-                raise InputError(f"{which(end)}; give each row a time, or drop it with mask=")
+                raise which(end).error("; give each row a time, or drop it with mask=")
             if size >= _LARGEST_NUMBER and not isinstance(times[end], datetime | np.datetime64):
                 fits = (u for u, per in _FINER_UNITS.items() if size / float(per) < _LARGEST_NUMBER)
                 unit = next(fits, "nanoseconds")
-                raise InputError(
-                    f"{which(end)}, which looks like {unit} since the epoch, and at= takes "
+                raise which(end).error(
+                    f", which looks like {unit} since the epoch, and at= takes "
                     f"seconds; pass at / {_FINER_UNITS[unit]}"
                 )
         first, last = (int(_steps(seconds.item(end), self.step)) for end in ends)
@@ -129,8 +130,8 @@ class Timeline(NamedTuple):
         if times.dtype.kind == "f" and times.dtype.itemsize < 8 and times.size:
             largest = int(np.abs(times).argmax())
             if (gap := float(np.spacing(abs(times[largest])))) * SECOND > self.step:
-                raise InputError(
-                    f"{which(largest)}, and as {times.dtype} such times are {gap:g} s apart, more "
+                raise which(largest).error(
+                    f", and as {times.dtype} such times are {gap:g} s apart, more "
                     "than a step; keep them as float64 or integers from the start"
                 )
         return as_numbers("at", times)
@@ -152,8 +153,8 @@ class Timeline(NamedTuple):
         """Epoch seconds, from those that a wall clock in the zone shows."""
         if self.zone is None:
             if (time.timezone or time.altzone) and (known := np.isfinite(wall)).any():
-                raise InputError(
-                    f"{which(int(known.argmax()))}, which has no time zone, and this machine is "
+                raise which(int(known.argmax())).error(
+                    ", which has no time zone, and this machine is "
                     "not on UTC, so it could be either; say which zone such times are in, as in "
                     'Window(..., tz="UTC") or tz="Europe/Berlin"'
                 )
@@ -164,8 +165,8 @@ class Timeline(NamedTuple):
         is_early, is_late = abs(early - now) < reach, abs(late - now) < reach
         for at in np.flatnonzero((reach > 0) & ~is_early & ~is_late).tolist():
             if _steps(early[at], self.step) != _steps(late[at], self.step):
-                raise InputError(
-                    f"{which(at)}, which came twice in {self.zone}, as the clocks went back; pass "
+                raise which(at).error(
+                    f", which came twice in {self.zone}, as the clocks went back; pass "
                     "times that carry their zone"
                 )
         return np.where(is_late, late, early)
@@ -177,7 +178,7 @@ def _as_times(at: Any) -> tuple[Array, bool]:
         return at.to_numpy("datetime64[us]"), True
     times = np.array(at, object) if isinstance(at, datetime) else as_array("at", at)
     if times.dtype.kind not in "iufMO" and times.size:
-        raise InputError(f"{describe('at', times, 0)}; pass epoch seconds or datetimes")
+        raise describe("at", times, 0).error("; pass epoch seconds or datetimes")
     if times.dtype.kind != "M" or times is at:
         return times, False
     # Polars and Arrow drop the zone on the way to NumPy. It shows in their types, however nested.
