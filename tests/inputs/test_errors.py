@@ -97,6 +97,8 @@ def test_logits_with_no_softmax(row):
         ("raw", [[0, 1], [1, 0]], "two columns"),
         ("raw", [1, 2**53 + 1], r"scores\[1\].*2\*\*53"),
         ("logit", [[0, 1], [np.inf, np.inf]], r"scores\[1, 1\] is inf"),
+        ("raw", [1, 10**400], r"scores\[1\].*2\*\*53"),
+        ("raw", np.ones(2, np.complex64), "not a number"),
         ("probability", np.ones((2, 3)), "Multiclass"),
         ("probability", [0.1, 0.2, 0.3], r"shape \(3,\) and labels \(2,\)"),
     ],
@@ -217,3 +219,8 @@ def test_errors_carry_their_place_through_pickling(bad, place):
     error = pickle.loads(pickle.dumps(caught.value))
     assert (error.argument, error.row, error.column) == place
     assert str(error) == str(caught.value)
+
+
+def test_scores_passed_first():
+    with pytest.raises(ct.InputError, match="pass the labels first"):
+        ct.Binary().update([0.2, 0.9], [0, 1])

@@ -23,6 +23,7 @@ TEXT_SORTED = " ".join(sorted(f"prob_{n}" for n in range(12)))
         ("p_spam p_not_spam", "not_spam spam", (1, 0)),
         ("p_c++ p_c", "c c++", (1, 0)),
         ("p_dog p_cat", "is_cat is_dog", (1, 0)),
+        ("p_pos p_neu p_neg", "negative neutral positive", (2, 1, 0)),
         ("p_yes p_no", "0 1", (1, 0)),
         ("y_True y_False", "0 1", (1, 0)),
         ("p1 p0", "False True", (1, 0)),

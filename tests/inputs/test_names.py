@@ -232,3 +232,11 @@ def test_a_mask_that_is_two_wide_is_not_one_hot(rows):
     for start in range(0, 40, rows):
         tally.update(labels[start : start + rows], scores[start : start + rows])
     assert tally == fed(ct.Binary(), labels.ravel(), scores.ravel())
+
+
+def test_columns_named_after_both_classes_are_the_class_axis(table):
+    names = ["ham", "spam"]
+    scores = table(KERAS_SCORES / 2, names, [1, 0])
+    for labels in KERAS_LABELS, table(KERAS_LABELS, names):
+        report = fed(ct.Binary(names), labels, scores).compute()
+        assert (report.count, report.recall(), report.roc_auc()) == (4, 0, 1)

@@ -1,1 +1,5 @@
-"""Any array in, one checked batch out."""
+"""Reading the arguments of `update`: any kind of array goes in, and one checked `Batch` comes out.
+
+Start at `reader`, which does every check and words every error. `tray` is a faster way in for
+plain batches, and hands anything else back to it.
+"""

@@ -54,7 +54,7 @@ class Entry:
         """Raise InputError if it is not null, and yet `to_floats` made it NaN."""
         if _is_null(self.value):
             return
-        if isinstance(self.value, np.integer) or _as_float(self.value, exact=False) is not None:
+        if isinstance(self.value, int) or _as_float(self.value, exact=False) is not None:
             raise self.error(
                 "; integers beyond 2**53 would tie as floats, so subtract an offset or pass floats"
             )
@@ -322,7 +322,7 @@ def _is_too_large(array: Array) -> Array:
 
 
 def _as_float(value: Any, exact: bool) -> float | None:
-    if isinstance(value, str | bytes | complex):
+    if isinstance(value, str | bytes | complex | np.complexfloating | np.timedelta64):
         return None
     try:
         number = float(value)

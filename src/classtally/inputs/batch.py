@@ -1,4 +1,4 @@
-"""The checked rows that every tally takes in."""
+"""`Batch`: the checked arguments of one `update`, in the one form that every tally takes."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,7 @@
-"""A column of names or keys as indices into its distinct values."""
+"""Factorizing, as `pandas.factorize` does: a column becomes indices into its distinct values.
+
+Labels and slice keys are then looked up once for each distinct value, and not once a row.
+"""
 
 import sys
 from collections.abc import Sequence

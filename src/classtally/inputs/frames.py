@@ -135,6 +135,14 @@ class FrameNames:
             )
 
 
+def names_both_classes(settings: Settings, given: Any) -> bool:
+    """Whether it is a table with a column for each of two classes whose names are text."""
+    if not isinstance(settings.classes[0], str) or (table := as_table(given)) is None:
+        return False
+    names = column_names(table)
+    return not _are_positions(names) and bool(match_columns(names, settings.classes, listed=True))
+
+
 def in_class_order(argument: str, given: Any, classes: Sequence[Name]) -> Any:
     """A dict or pandas Series with a value for each class, as a list; anything else as it is."""
     is_series = is_pandas(given) and given.ndim == 1

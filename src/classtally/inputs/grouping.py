@@ -1,4 +1,4 @@
-"""Parting a batch into groups of rows, by a counting sort."""
+"""Splitting a batch into its slices or panes, by a counting sort."""
 
 from itertools import pairwise
 

@@ -1,4 +1,8 @@
-"""Numbering the distinct entries of a NumPy array, by hashing their bytes."""
+"""A hash table that numbers the distinct entries of a NumPy array in the order that they come.
+
+It uses open addressing, and hashes an entry's bytes eight at a time, so one kernel serves numbers
+and fixed-width text.
+"""
 
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
@@ -14,7 +18,7 @@ _BLOCK_ROWS = 64
 
 
 class Table:
-    """Has room for so many distinct entries of the dtype of `like`."""
+    """A hash table for up to `room` distinct entries of the dtype of `like`."""
 
     def __init__(self, like: Array, room: int, slots_per_entry: int) -> None:
         # NumPy gives a character four bytes, but most text needs one.

@@ -1,4 +1,4 @@
-"""The `by` argument: which slice each row belongs to."""
+"""Reading the `by` argument, whose keys say which slice each row belongs to."""
 
 import math
 from collections.abc import Mapping
@@ -21,14 +21,17 @@ _KEYS_PER_CALL = 64
 
 
 class KeyFinder:
-    """Finds one key, or the entries of a plain array, among known keys. It only ever declines."""
+    """The fast path for `by`: looks up one key, or a plain array of them, among the known keys."""
 
     def __init__(self) -> None:
         self._known: tuple[Mapping[Key, int], dict[np.dtype[Any], Table | None]] = {}, {}
         self._spent = 0
 
     def find(self, by: Any, positions: Mapping[Key, int], tray: Tray) -> Positions:
-        """`positions` must be in their own order, and never change."""
+        """Each row's slice, or None for a new key or anything unusual, which `read_keys` reads.
+
+        `positions` must count from 0 in its own order, and never change.
+        """
         if type(by) is not np.ndarray:
             if not is_tensor(by):
                 return positions.get(by) if is_key(by) else None

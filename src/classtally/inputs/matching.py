@@ -162,6 +162,8 @@ def _spellings(names: Sequence[str]) -> Iterator[list[Any]]:
     words = [*map(_words, names)]
     yield _stems(["".join(each) for each in words])
     yield _stems([" ".join(_as_truths(each)) for each in words])
+    # Short forms, such as pos, neu and neg.
+    yield [re.sub(r"(?<=[^\W\d]{3})[^\W\d]+", "", " ".join(_core(name))) for name in names]
 
 
 def _stems(texts: Sequence[str]) -> list[tuple[str, ...]]:

@@ -16,7 +16,7 @@ from classtally.inputs.arrays import (
     to_floats,
 )
 from classtally.inputs.batch import IGNORED, UNKNOWN, Batch, Precision
-from classtally.inputs.frames import FrameNames
+from classtally.inputs.frames import FrameNames, names_both_classes
 from classtally.inputs.rows import Rows
 from classtally.inputs.scores import (
     check_one_model,
@@ -78,10 +78,14 @@ class BatchReader:
             empty = Batch(codes.ravel(), None, None, None, precision)
             return empty, Rows(Layout(codes.shape, None))
 
+        given = labels, scores, predictions, weights, mask
+        has_names = not have_no_names(given)
+        may_be_one_hot = has_names and self._binary and codes.ndim == 2 and class_axis is None
+        if may_be_one_hot and any(names_both_classes(self._settings, each) for each in given[:3]):
+            class_axis = 1
         layout = find_layout(self._settings, codes.shape, other.shape, other_name, class_axis)
         rows = Rows(layout)
-        given = labels, scores, predictions, weights, mask
-        if not have_no_names(given):
+        if has_names:
             rows.names = FrameNames(
                 self._settings, layout, dict(zip(_ARGUMENTS, given, strict=True))
             )
@@ -182,6 +186,8 @@ class BatchReader:
             remedy = "in a row that is not one-hot; give each row a single 1, or pass class labels"
         elif name == "predictions":
             remedy = f"{self._vocabulary.remedy()} (scores go in the second argument)"
+        elif array.dtype.kind == "f" and np.any(np.modf(array)[0] > 0):
+            remedy = "which looks like a score; pass the labels first, and the scores second"
         else:
             remedy = self._vocabulary.remedy()
         raise rows.describe(name, array, row, column).error(f", {remedy}")

@@ -1,4 +1,4 @@
-"""Checking scores against their declared type."""
+"""Checking that scores are what `score_type` says, and reducing Binary's two columns to one."""
 
 from collections.abc import Callable
 from typing import Any
@@ -22,6 +22,7 @@ Describe = Callable[[int, int], Entry]
 
 
 def valid_range(settings: Settings) -> tuple[float, float]:
+    """The lowest and highest score that the tally accepts."""
     return PROBABILITY_RANGE if settings.score_type == "probability" else (-np.inf, np.inf)
 
 
@@ -36,6 +37,7 @@ def first_outside(scores: Array, lowest: float, highest: float) -> int:
 
 
 def refuse_score(what: Entry) -> InputError:
+    """The error for a score that is NaN or out of range."""
     if np.isnan(what.value):
         return what.error("; fix the NaN or null, or drop its row with mask=")
     return what.error(
@@ -45,6 +47,7 @@ def refuse_score(what: Entry) -> InputError:
 
 
 def check_softmax(logits: Array, describe: Describe) -> None:
+    """Refuse a row of logits that has +inf, or only -inf."""
     at = find_without_softmax(logits)
     if at >= 0:
         raise describe(*divmod(at, logits.shape[1])).error(

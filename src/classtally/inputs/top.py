@@ -1,6 +1,7 @@
-"""Each row's highest column, of which the first wins a tie; and where its label's column ranks.
+"""The argmax of each row of multiclass scores, and for top-k accuracy the rank of its label.
 
-A rank is `columns above * all columns + other columns tied`.
+The first column wins a tie. A rank packs two counts in one integer, so that top-k can share out
+ties: `columns above the label's * all columns + other columns tied with it`.
 """
 
 from dataclasses import replace

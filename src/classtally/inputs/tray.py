@@ -1,4 +1,8 @@
-"""The short way in for a training loop's usual batch: one kernel call checks and stores it."""
+"""The fast path of `update`: a buffer that one kernel call checks a batch against and copies it to.
+
+It takes NumPy or torch labels and scores with the same types as the batch that opened it, no row
+dropped and nothing wrong. It raises no error: any other batch is declined, and goes to the reader.
+"""
 
 import copy
 import math
@@ -16,13 +20,13 @@ from classtally.settings import Settings
 
 _ndarray = np.ndarray
 
-# Of a batch among slices or panes, if the tray is for them: one for all its rows, or the tray's own
-# `next_slices` or `next_panes`, filled in.
+# Which slice or pane a batch's rows go to: one for them all, or the tray's own `next_slices` or
+# `next_panes`, filled in with one a row. None if the tally has no slices or panes.
 Positions = int | Array | None
 
 
-class Look(NamedTuple):
-    """What batches must share to go in one tray."""
+class ArrayTypes(NamedTuple):
+    """What the labels and scores of all batches in one tray have in common."""
 
     label_type: type
     score_type: type
@@ -33,14 +37,11 @@ class Look(NamedTuple):
 
 
 class Tray:
-    """Holds a batch that the reader has accepted, and later ones that look like it.
+    """A buffer with room for `rows` rows. It starts with `like`, which the reader has accepted."""
 
-    It only ever declines. Whatever is unusual or wrong goes to the reader, which knows why.
-    """
-
-    def __init__(self, settings: Settings, like: Batch, look: Look, rows: int) -> None:
-        self._look: tuple[Any, ...] = tuple(look)
-        self._is_narrow = look.score_dtype.itemsize < 4
+    def __init__(self, settings: Settings, like: Batch, types: ArrayTypes, rows: int) -> None:
+        self._types: tuple[Any, ...] = tuple(types)
+        self._is_narrow = types.score_dtype.itemsize < 4
         # Later batches bring no top columns or ranks.
         first = replace(like, top=None, ranks=None)
         self._held = first.mapped(lambda array: np.empty((rows, *array.shape[1:]), array.dtype))
@@ -56,11 +57,11 @@ class Tray:
         self.room, self.filled = rows, len(like.labels)
 
     def offer(self, labels: Any, scores: Any, slices: Positions, panes: Positions) -> int:
-        """Take the batch if it has the tray's look, fits, and is valid with nothing dropped.
+        """Take the batch if it has the tray's types, fits, and is valid with nothing dropped.
 
         Gives the number of rows taken.
         """
-        label_type, score_type, label_dtype, score_dtype, label_axes, score_axes = self._look
+        label_type, score_type, label_dtype, score_dtype, label_axes, score_axes = self._types
         if type(labels) is not label_type or type(scores) is not score_type:
             return 0
         if labels.dtype is not label_dtype or scores.dtype is not score_dtype:
@@ -110,7 +111,7 @@ class Tray:
         return held[self.filled : stop] if stop <= self.room else None
 
 
-def look_of(labels: Any, scores: Any, batch: Batch) -> Look | None:
+def look_of(labels: Any, scores: Any, batch: Batch) -> ArrayTypes | None:
     """What later batches must share with these arguments; None if they do not suit a tray.
 
     The caller knows that labels are class positions.
@@ -130,7 +131,7 @@ def look_of(labels: Any, scores: Any, batch: Batch) -> Look | None:
     floats = as_array("scores", scores[:0]).dtype
     if floats.char not in "efd" or not floats.isnative:
         return None
-    return Look(type(labels), type(scores), labels.dtype, scores.dtype, *map(len, shapes))
+    return ArrayTypes(type(labels), type(scores), labels.dtype, scores.dtype, *map(len, shapes))
 
 
 def _place(positions: int | Array, held: Any, start: int, rows: int) -> bool:

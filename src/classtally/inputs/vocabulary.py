@@ -1,4 +1,4 @@
-"""From labels, as users spell them, to class positions."""
+"""Label encoding: from the strings, numbers or bools that users pass to class positions."""
 
 import reprlib
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ KERNEL_DTYPES = frozenset(map(np.dtype, "?bhilqBHILQfd"))
 
 
 class Vocabulary:
-    """The labels that a tally knows."""
+    """A tally's classes, and the label to ignore. Beside text names, a number is a position."""
 
     def __init__(self, names: Sequence[Name], ignore: int | str | None) -> None:
         self.names = names
@@ -112,7 +112,7 @@ class Vocabulary:
         return codes.reshape(values.shape), lowest
 
     def _encode_distinct(self, name: str, indices: Array, distinct: list[Any]) -> tuple[Array, int]:
-        """An index of -1 is a null."""
+        """Encode labels that are given as indices into `distinct`, with -1 for a null."""
         table = [*map(self._codes.get, distinct, repeat(UNKNOWN)), UNKNOWN]
         if self._clash is not None:
             unknown = (
