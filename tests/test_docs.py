@@ -26,5 +26,6 @@ def test_links_lead_somewhere(page):
 def test_the_reference_has_every_public_member():
     reference = (ROOT / "docs/api.md").read_text()
     members = {name for kind in (ct.Tally, ct.Report, ct.Result) for name in dir(kind)}
+    members -= {*dir(float)}
     missing = {name for name in members if not re.search(rf"[`.]{name}\b", reference)}
     assert not {name for name in missing if not name.startswith("_")}

@@ -10,7 +10,8 @@ from classtally.errors import (
 )
 from classtally.live import Publisher, serve
 from classtally.loading import from_bytes, load
-from classtally.metrics.calibration import Reliability
+from classtally.metrics.definition import Metric
+from classtally.metrics.reliability import Reliability
 from classtally.metrics.thresholds import OperatingPoint, PrCurve, RocCurve
 from classtally.report.report import Report
 from classtally.report.result import Result
@@ -30,6 +31,7 @@ __all__ = [
     "FormatError",
     "InputError",
     "MergeError",
+    "Metric",
     "Multiclass",
     "Multilabel",
     "OperatingPoint",

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from queue import SimpleQueue
@@ -99,6 +99,16 @@ def parallel_map(
     if errors:
         raise errors[0]
     return outcomes
+
+
+def map_by_size(
+    function: Callable[[_Item], _Outcome], sizes: Mapping[_Item, int]
+) -> dict[_Item, _Outcome]:
+    """A large item has all the threads to itself, and the small ones share them."""
+    done = {item: function(item) for item, size in sizes.items() if thread_count(size) > 1}
+    small = [item for item in sizes if item not in done]
+    outcomes = parallel_map(function, small, sum(sizes[item] for item in small))
+    return done | dict(zip(small, outcomes, strict=True))
 
 
 class _Pool:

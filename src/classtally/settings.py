@@ -19,6 +19,7 @@ BinsSetting = Literal["auto", "exact", "off"] | int
 MAX_CLASSES = 1 << 22
 MAX_MATRIX_CLASSES = 2048
 MAX_PAIRWISE_CLASSES = 1024
+MAX_SAMPLES_LABELS = 1 << 15
 MIN_BINS = 16
 MAX_BINS = 1 << 30
 AUTO_EXACT_SCORES = 1 << 26
@@ -42,6 +43,7 @@ class Settings:
     threshold: tuple[float, ...] | None  # one for all classes, or one each
     pairwise: bool
     top_k: int | None
+    samples: bool
 
     @cached_property
     def columns(self) -> int:
@@ -55,6 +57,10 @@ class Settings:
     @property
     def keeps_scores(self) -> bool:
         return self.bins != "off" or self.calibration or self.top_k is not None
+
+    @property
+    def has_softmax(self) -> bool:
+        return self.task == "multiclass" and self.score_type == "logit"
 
     @property
     def predicts(self) -> bool:
@@ -133,6 +139,7 @@ def make_settings(
     threshold: Any = None,
     pairwise: Any = False,
     top_k: Any = None,
+    samples: Any = False,
 ) -> Settings:
     names = _class_names(task, classes)
     if not isinstance(score_type, str) or score_type not in get_args(ScoreType):
@@ -147,7 +154,13 @@ def make_settings(
         threshold=_threshold(task, len(names), score_type, _plain(threshold)),
         pairwise=_switch("pairwise", pairwise),
         top_k=None if top_k is None else whole_number("top_k", top_k, 1, len(names)),
+        samples=_switch("samples", samples),
     )
+    if settings.samples and (task != "multilabel" or len(names) > MAX_SAMPLES_LABELS):
+        raise InputError(
+            f"samples=True is for Multilabel with at most {MAX_SAMPLES_LABELS:,} labels; use the "
+            "micro or macro average"
+        )
     if settings.calibration and score_type == "raw":
         raise InputError(
             'calibration=True needs probabilities, and score_type="raw" has none; '

@@ -137,7 +137,10 @@ def test_undefined_values_are_null():
         ("merge a other -o all", "a and other: cannot merge tallies whose classes differ"),
         ("merge a sliced -o all", "a and sliced: cannot merge Sliced into Binary"),
         ("report raw --require recall>0", "--require 'recall>0': raw scores have no default thr"),
-        ("report hard --require roc_auc>0", "--require 'roc_auc>0': the scores were not kept; sco"),
+        (
+            "report hard --require roc_auc>0",
+            "--require 'roc_auc>0': the scores were not kept, as only predictions were given; sco",
+        ),
         ("merge a cut -o all", "cut: the saved state is damaged"),
         ("merge a ./a -o all", "./a: is the same file as a; its rows would count twice"),
         ("merge a other -o a", "a: --output would overwrite a"),

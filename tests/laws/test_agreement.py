@@ -98,8 +98,8 @@ def test_count_metrics_equal_scikit_learn(task, data, rule, average):
     assert report.balanced_accuracy().value == close(sk.balanced_accuracy_score(**given))
     if len(set(labels)) > 1 and len(set(predicted)) > 1:
         assert report.mcc().value == close(sk.matthews_corrcoef(**given))
-    else:
-        assert math.isnan(report.mcc())
+    else:  # Constant predictions have no skill; constant labels leave nothing to measure.
+        assert report.mcc().value == close(0 if len(set(labels)) > 1 else math.nan)
     for kind in (None, "linear", "quadratic"):
         expected = sk.cohen_kappa_score(
             labels, predicted, labels=range(stream.classes), weights=kind, sample_weight=weights

@@ -15,7 +15,7 @@ from support.streams import TASKS, assert_same_figures, figures, streams
 
 import classtally as ct
 from classtally import kernels
-from classtally.state import confusion
+from classtally.state.confusion import Confusion
 
 forks = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
 
@@ -167,7 +167,7 @@ def test_a_signal_handler_may_save_in_the_middle_of_updates(small_limits, more):
 def test_a_child_forked_while_a_report_is_read_does_not_hang(monkeypatch):
     tally, reading, done = ct.Binary(), threading.Event(), threading.Event()
     tally.update([0, 1], [0.2, 0.8])
-    read = confusion.read
+    read = Confusion.read
 
     def slow_once(*arguments):
         if not reading.is_set():
@@ -175,7 +175,7 @@ def test_a_child_forked_while_a_report_is_read_does_not_hang(monkeypatch):
             done.wait(120)
         return read(*arguments)
 
-    monkeypatch.setattr(confusion, "read", slow_once)
+    monkeypatch.setattr(Confusion, "read", slow_once)
     reader = threading.Thread(target=lambda: tally.compute().recall())
     reader.start()
     reading.wait(120)

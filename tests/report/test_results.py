@@ -11,6 +11,8 @@ import pytest
 from support.streams import figures
 
 import classtally as ct
+from classtally.report.base import statistics
+from classtally.state.histograms import Histograms
 
 RNG = np.random.default_rng(0)
 LABELS = RNG.choice(3, 600, p=[0.7, 0.2, 0.1])
@@ -49,7 +51,7 @@ def test_a_result_acts_as_its_value_and_is_frozen(report):
 
 def test_kept_results_pickle_and_hold_no_scores():
     report = report_of(ct.Multiclass(NAMES), LABELS, SCORES)
-    scores = weakref.ref(report._state.histograms["classes"].runs[0].scores)
+    scores = weakref.ref(statistics(report).part(Histograms).runs[0].scores)
     results = [report.average_precision().per_class["c"], report.f1(), report.cohen_kappa("linear")]
     assert pickle.loads(pickle.dumps(report)).to_dict() == report.to_dict()
     del report
@@ -152,7 +154,7 @@ def test_repeating_a_class_changes_one_vs_rest_but_not_one_vs_one():
     ("ask", "message"),
     [
         (lambda r: r.recall(None), r"\.per_class"),
-        (lambda r: r.recall("samples"), '"macro"'),
+        (lambda r: r.recall("mean"), '"macro"'),
         (lambda r: r.recall(zero_division=2), "zero_division"),
         (lambda r: r.fbeta(-1), "beta"),
         (lambda r: r.cohen_kappa("cubic"), '"quadratic"'),

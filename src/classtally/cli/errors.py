@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from classtally.errors import ClasstallyError, FormatError, InputError, MergeError
+from classtally.errors import ClasstallyError, FormatError, InputError, MergeError, UnavailableError
 
 # By the error's type and the argument at fault.
 _REMEDIES: dict[tuple[type[ClasstallyError], str | None], str] = {
@@ -17,6 +17,9 @@ _REMEDIES: dict[tuple[type[ClasstallyError], str | None], str] = {
     (MergeError, "max_slices"): "score all with the same --max-slices, large enough for all keys",
     (MergeError, "scores"): "score all with --scores or all with --predictions, or pass --bins off",
     (MergeError, "threshold"): "score all with the same --threshold, or all with --predictions",
+    (UnavailableError, "bins"): "score without --bins off",
+    (UnavailableError, "scores"): "score with --scores",
+    (UnavailableError, "threshold"): "score with --threshold or --predictions",
     (FormatError, None): "on the command line, --save and merge write such files",
 }
 

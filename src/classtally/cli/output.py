@@ -7,6 +7,7 @@ from pathlib import Path
 from classtally.cli.errors import CommandError, concerning
 from classtally.cli.states import AnyReport, overall
 from classtally.extras import needs
+from classtally.metrics.built_in.ranking import ROC_AUC
 from classtally.report import flat
 
 _PICTURE_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
@@ -36,7 +37,7 @@ def as_picture(report: AnyReport, path: str) -> bytes:
     from matplotlib.figure import Figure
 
     whole = overall(report)
-    has_curves = "roc_auc" in flat.averaged_metrics(whole)
+    has_curves = ROC_AUC in flat.class_metrics(whole)
     panels = [whole.plot_roc, whole.plot_pr] if has_curves else [whole.plot_confusion]
     width, height = _PANEL_INCHES
     figure = Figure((width * len(panels), height), layout="constrained")

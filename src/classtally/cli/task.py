@@ -13,10 +13,10 @@ from classtally.cli.classes import UNKNOWN, Classes, as_names, loose, plain
 from classtally.cli.errors import CommandError, concerning
 from classtally.inputs import matching
 from classtally.kernels import Array
-from classtally.report.wording import some_names
 from classtally.settings import BinsSetting
 from classtally.tallies.tally import Tally
 from classtally.tallies.tasks import Binary, Multiclass, Multilabel
+from classtally.wording import some_names
 
 _MOST_CLASSES_FOUND = 100_000
 _FRACTION = re.compile(r"-?(0[.,]\d+|\d+[.,]\d{4,})([eE][-+]?\d+)?")

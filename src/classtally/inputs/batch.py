@@ -52,9 +52,14 @@ class Batch:
         """These rows, as views."""
         return self.mapped(lambda array: array[rows])
 
+    def row_weights(self) -> Array | None:
+        """Where each entry has its own weight, a row has that of its heaviest."""
+        weights = self.weights
+        return weights if weights is None or weights.ndim == 1 else weights.max(1)
+
     def form(self) -> tuple[object, ...]:
         """Batches of one form can be concatenated."""
-        return self.precision, *[array is None for array in self.arrays()]
+        return self.precision, *[None if array is None else array.ndim for array in self.arrays()]
 
     def arrays(self) -> tuple[Any, ...]:
         rows = self.labels, self.scores, self.predictions, self.weights

@@ -11,7 +11,9 @@ import numpy as np
 from classtally.errors import InputError
 from classtally.extras import needs
 from classtally.kernels import Array
-from classtally.metrics.counts import divide
+from classtally.metrics.arithmetic import divide
+from classtally.metrics.built_in.ranking import ROC_AUC
+from classtally.report.base import statistics
 from classtally.report.report import Report
 from classtally.report.sliced import SlicedReport
 from classtally.settings import Name, whole_number
@@ -82,10 +84,9 @@ def write_report(
 
 def _tags(report: Report, curves: Iterable[Name] | None) -> dict[str, Name | None]:
     """The class to draw under each tag."""
-    state = report._state
-    binary = state.settings.task == "binary"
+    binary = report.settings.task == "binary"
     if curves is None:
-        if not state.histograms:
+        if not ROC_AUC.is_available(statistics(report)):
             return {}
         curves = () if binary or len(report.classes) > _MOST_DEFAULT_CURVES else report.classes
     names = [curves] if isinstance(curves, str | int) else curves
@@ -98,7 +99,7 @@ def _curve(report: Report, cls: Name | None, even: bool) -> Array | None:
     totals = report.at_threshold(-np.inf, cls)
     if not totals.tp:
         return None
-    score_type = report._state.settings.score_type
+    score_type = report.settings.score_type
     if even and score_type != "raw":
         cuts = np.linspace(0, 1, _POINTS)
         if score_type == "logit":

@@ -15,17 +15,20 @@ from classtally.live.trend import (
     Moment,
     duration,
     headline,
-    per_class,
     scopes,
     shown_metrics,
 )
 from classtally.live.view import View
-from classtally.report import table
-from classtally.report.flat import overall_results
+from classtally.metrics.built_in.ranking import ROC_AUC
+from classtally.metrics.definition import Metric
+from classtally.metrics.measurement import VALUE
+from classtally.report.base import statistics
+from classtally.report.flat import class_results
 from classtally.report.report import Report
 from classtally.report.result import WIDE_BOUNDS, Result
-from classtally.report.wording import number, printable
+from classtally.report.table import heading, line_results, summary
 from classtally.tallies.window import Window
+from classtally.wording import number, printable
 
 Json = dict[str, Any]
 
@@ -57,12 +60,12 @@ def _figures(view: View, slice_name: str | None, class_name: str | None) -> Json
     classes = _class_table(view, report, scope, names, picked)
     drawn = sorted(row["position"] for row in classes if row["drawn"])
     return {
-        "about": table._heading(report, metrics)[0],
+        "about": summary(report),
         "window": f"last {duration(view.shape.span)}" if isinstance(view.shape, Window) else None,
         "slice": scope,
-        "lead": _heading(metrics[0]) if metrics else None,
-        "columns": [_heading(metric) for metric in metrics],
-        "average": "positive class" if report._reading.binary else "macro",
+        "lead": heading(metrics[0]) if metrics else None,
+        "columns": [heading(metric) for metric in metrics],
+        "average": "positive class" if statistics(report).is_binary else "macro",
         "times": [moment.time for moment in trend.moments],
         "trendMeaning": trend.meaning,
         "changeMeaning": trend.change_meaning,
@@ -70,7 +73,7 @@ def _figures(view: View, slice_name: str | None, class_name: str | None) -> Json
             _cell(result)
             | _course(view, scope, partial(_overall, metric))
             | {
-                "name": _heading(metric),
+                "name": heading(metric),
                 "title": result.title,
                 "rule": result.baseline_rule,
                 "skipped": len(result.skipped),
@@ -78,19 +81,15 @@ def _figures(view: View, slice_name: str | None, class_name: str | None) -> Json
             for metric, result in results.items()
         ],
         "others": [
-            {
-                "name": table._short_title(r),
-                "value": number(r.value),
-                "baseline": number(r.baseline),
-            }
-            for key, r in overall_results(report)
-            if key not in results
+            {"name": name, "value": number(result), "baseline": number(result.baseline)}
+            for name, result in line_results(report).items()
+            if name not in map(heading, results)
         ],
         "classCount": len(names),
         "classes": classes,
         "sliceCount": len(reports) - 1,
         "slices": _slice_table(view, reports, scope),
-        "curves": _curves(report, drawn) if "roc_auc" in metrics else None,
+        "curves": _curves(report, drawn) if ROC_AUC in metrics else None,
         "confusion": _confusion(report, [row["position"] for row in classes], picked),
     }
 
@@ -98,27 +97,27 @@ def _figures(view: View, slice_name: str | None, class_name: str | None) -> Json
 def _class_table(
     view: View, report: Report, scope: str | None, names: list[str], picked: int | None
 ) -> list[Json]:
-    columns = [per_class(report, metric) for metric in shown_metrics(report)]
-    support = report._reading.support
+    columns = [class_results(report, metric) for metric in shown_metrics(report)]
+    support = statistics(report).support
 
     def cells(at: int) -> list[Json]:
-        return [_figure(*(float(part[at]) for part in column.figures)) for column in columns]
+        return [_figure(*column.figures[:, at].tolist()) for column in columns]
 
     def course(at: int, with_trend: bool) -> Json:
         return _course(view, scope, partial(_of_class, at), with_trend)
 
-    values = columns[0].figures.values if columns else -support
+    values = columns[0].figures[VALUE] if columns else -support
     return _table(view, names, support, values, cells, course, picked)
 
 
 def _slice_table(view: View, reports: dict[str | None, Report], scope: str | None) -> list[Json]:
     names = [name for name in reports if name is not None]
     metrics = shown_metrics(reports[None])
-    results = [[getattr(reports[name], metric)() for metric in metrics] for name in names]
+    results = [[*map(reports[name].result, metrics)] for name in names]
     counts = np.array([reports[name].count for name in names], float)
 
     def course(at: int, with_trend: bool) -> Json:
-        return _course(view, names[at], partial(_overall, "".join(metrics[:1])), with_trend)
+        return _course(view, names[at], partial(_overall, next(iter(metrics), None)), with_trend)
 
     values = np.array([row[0].value for row in results]) if metrics else -counts
     picked = None if scope is None else names.index(scope)
@@ -158,8 +157,8 @@ def _table(
     ]
 
 
-def _overall(metric: str, glance: Glance) -> tuple[float, float]:
-    return glance.headline.get(metric, math.nan), glance.weight
+def _overall(metric: Metric | None, glance: Glance) -> tuple[float, float]:
+    return glance.headline.get(metric, math.nan) if metric else math.nan, glance.weight
 
 
 def _of_class(position: int, glance: Glance) -> tuple[float, float]:
@@ -190,9 +189,9 @@ def _course(
 
 
 def _curves(report: Report, drawn: list[int]) -> list[Json]:
-    prevalence, curves = report._reading.prevalence, []
-    for at in [1] if report._reading.binary else drawn:
-        name = report._state.settings.classes[at]
+    prevalence, curves = statistics(report).prevalence, []
+    for at in [1] if statistics(report).is_binary else drawn:
+        name = report.settings.classes[at]
         roc = report.roc_curve(name, max_points=_CURVE_POINTS)
         pr = report.pr_curve(name, max_points=_CURVE_POINTS)
         curves.append(
@@ -212,9 +211,9 @@ def _confusion(report: Report, worst_first: list[int], picked: int | None) -> Js
         matrix = report.confusion_matrix()
     except UnavailableError:
         return None
-    classes = report._state.settings.classes
+    classes = report.settings.classes
     rows = sorted({*worst_first[:_MATRIX_ROWS]} | ({picked} if picked is not None else set()))
-    if report._reading.multilabel:
+    if statistics(report).is_multilabel:
         counts = matrix[rows].reshape(-1, 4)[:, ::-1]
         totals = matrix[rows].sum(-1).repeat(2, axis=1)[:, ::-1]
         columns = ["found", "missed", "false alarm", "rightly passed"]
@@ -231,17 +230,13 @@ def _confusion(report: Report, worst_first: list[int], picked: int | None) -> Js
             columns.append("any other")
         right = [[at] for at in range(len(rows))]
     return {
-        "multilabel": report._reading.multilabel,
+        "multilabel": statistics(report).is_multilabel,
         "rows": [printable(classes[at]) for at in rows],
         "columns": columns,
         "counts": counts.tolist(),
         "totals": np.broadcast_to(totals, counts.shape).tolist(),
         "right": right,
     }
-
-
-def _heading(metric: str) -> str:
-    return table._HEADINGS.get(metric, metric)
 
 
 def _cell(result: Result) -> Json:

@@ -2,19 +2,19 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import partial
 
 from classtally.errors import InputError
 from classtally.extras import needs
 from classtally.live.monitor import Monitor
 from classtally.live.sources import open_source
-from classtally.live.trend import per_class, scopes
+from classtally.live.trend import scopes
 from classtally.live.view import View
-from classtally.report.flat import CURVE_METRICS, averaged_metrics, overall_results
+from classtally.metrics.measurement import VALUE
+from classtally.report import flat, keys
+from classtally.report.base import statistics
 from classtally.report.report import Report
-from classtally.report.result import Result
-from classtally.report.wording import TITLES
 from classtally.settings import MAX_CLASSES, whole_number
 from classtally.tallies.window import AnyTally
 
@@ -74,23 +74,30 @@ class Collector:
                 self._add_overall(gauges, report)
                 continue
             gauges.add("slice_rows", "Rows in the slice", report.count, slice=name)
-            for metric, result in _named_results(report, ("auto",)):
-                add = partial(gauges.add, slice=name, average=result.average or "")
-                add(f"slice_{metric}", f"{_title(result)} of the slice", result.value)
+            for key in keys.shown_keys(data := statistics(report)):
+                if key.metric.shown_as == "line" or key == keys.default_key(key.metric, data):
+                    result = report.result(key.text(data))
+                    add = partial(gauges.add, slice=name, average=result.average or "")
+                    series = f"slice_{keys.name_in_keys(key.metric, data)}"
+                    add(series, f"{key.metric.title} of the slice", result)
         return list(gauges.families.values())
 
     def _add_overall(self, gauges: "_Gauges", report: Report) -> None:
-        averages = ("auto",) if report._reading.binary else ("macro", "micro", "weighted")
-        for metric, result in _named_results(report, averages):
-            add, title = partial(gauges.add, average=result.average or ""), _title(result)
-            add(metric, f"{title} of all rows", result.value)
-            add(f"{metric}_baseline", f"{title} with no skill", result.baseline)
-            if metric in CURVE_METRICS:
-                add(f"{metric}_low", f"Lower bound on unbinned {title}", result.bounds[0])
-                add(f"{metric}_high", f"Upper bound on unbinned {title}", result.bounds[1])
-        columns = {m: per_class(report, m).figures.values for m in averaged_metrics(report)}
-        classes = report._state.settings.classes
-        support, most = report._reading.support, self._max_classes
+        data = statistics(report)
+        for (metric, _, _), result in flat.shown_results(report):
+            add = partial(gauges.add, average=result.average or "")
+            name, title = keys.name_in_keys(metric, data), metric.title
+            add(name, f"{title} of all rows", result)
+            add(f"{name}_baseline", f"{title} with no skill", result.baseline)
+            if flat.has_bounds(metric):
+                add(f"{name}_low", f"Lower bound on unbinned {title}", result.bounds[0])
+                add(f"{name}_high", f"Upper bound on unbinned {title}", result.bounds[1])
+        titles = {metric.name: metric.title for metric in flat.class_metrics(report)}
+        columns = {
+            metric.name: flat.class_results(report, metric).figures[VALUE]
+            for metric in flat.class_metrics(report)
+        }
+        classes, support, most = data.settings.classes, data.support, self._max_classes
         largest = (-support).argsort(kind="stable")
         # Of equally bad classes, the larger come first.
         shown = {
@@ -99,10 +106,10 @@ class Collector:
         }
         # Alerts join a metric with its support, so each class that is shown has one.
         shown["support"] = {*largest[:most]}.union(*shown.values())
-        for metric, values in (columns | {"support": support}).items():
-            about = f"{TITLES.get(metric, metric)} of the class"
-            for at in sorted(map(int, shown[metric])):
-                gauges.add(f"class_{metric}", about, values[at], **{"class": str(classes[at])})
+        for name, values in (columns | {"support": support}).items():
+            about = f"{titles.get(name, name)} of the class"
+            for at in sorted(map(int, shown[name])):
+                gauges.add(f"class_{name}", about, values[at], **{"class": str(classes[at])})
 
 
 class _Gauges:
@@ -117,15 +124,3 @@ class _Gauges:
         # Prometheus takes an empty label as none, and a lone surrogate has no UTF-8.
         texts = {k: v.encode(errors="backslashreplace").decode() for k, v in labels.items() if v}
         self.families[name].add_sample(name, texts, float(value))
-
-
-def _named_results(report: Report, averages: tuple[str, ...]) -> Iterator[tuple[str, Result]]:
-    for metric in averaged_metrics(report):
-        for average in averages:
-            yield metric, getattr(report, metric)(average)
-    for key, result in overall_results(report):
-        yield key.partition("/")[0], result
-
-
-def _title(result: Result) -> str:
-    return TITLES.get(result.metric, result.metric)

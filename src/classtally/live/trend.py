@@ -7,14 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from classtally.kernels import Array
-from classtally.report.flat import averaged_metrics
+from classtally.metrics.built_in.agreement import ACCURACY
+from classtally.metrics.built_in.rates import F1
+from classtally.metrics.definition import Metric
+from classtally.metrics.measurement import VALUE
+from classtally.report.base import statistics
+from classtally.report.flat import class_results, has_bounds
 from classtally.report.report import Report
-from classtally.report.result import PerClass, Result
-from classtally.report.sliced import SlicedReport
+from classtally.report.result import Result
+from classtally.report.sliced import SlicedReport, by_text
+from classtally.report.table import column_metrics
 
 MOST_MOMENTS = 120
 
-_SHOWN = ("f1", "recall", "precision", "roc_auc", "average_precision")
 _FEWEST_MOMENTS = 8
 _MOST_FIGURES = 1 << 22
 _LOOK_BACK_SECONDS = 60
@@ -26,7 +31,7 @@ class Glance:
 
     count: int
     weight: float  # the rows that a single share as noisy as the headline would have
-    headline: dict[str, float]
+    headline: dict[Metric, float]
     classes: Array
     support: Array
 
@@ -44,27 +49,21 @@ class Trend(NamedTuple):
     change_meaning: str
 
 
-def shown_metrics(report: Report) -> list[str]:
-    """The first is the one that ranks classes and slices."""
-    available = averaged_metrics(report)
-    return [metric for metric in _SHOWN if metric in available]
+def shown_metrics(report: Report) -> list[Metric]:
+    """Count metrics before curves. The first is the one that ranks classes and slices."""
+    return sorted(column_metrics(report), key=lambda metric: (metric is not F1, has_bounds(metric)))
 
 
-def headline(report: Report) -> dict[str, Result]:
-    results = {metric: getattr(report, metric)() for metric in shown_metrics(report)}
-    return results | ({"accuracy": report.accuracy()} if "f1" in results else {})
-
-
-def per_class(report: Report, metric: str) -> PerClass:
-    classes: PerClass = getattr(report, metric)("macro").per_class
-    return classes
+def headline(report: Report) -> dict[Metric, Result]:
+    metrics = shown_metrics(report)
+    return {metric: report.result(metric) for metric in metrics + [ACCURACY] * (F1 in metrics)}
 
 
 def scopes(report: Report | SlicedReport) -> dict[str | None, Report]:
     """The report of all rows, under None, and that of each slice."""
     if isinstance(report, Report):
         return {None: report}
-    return dict([(None, report.overall), *report._by_text.items()])
+    return dict([(None, report.overall), *by_text(report).items()])
 
 
 def moment_of(time: float, report: Report | SlicedReport) -> Moment:
@@ -72,9 +71,9 @@ def moment_of(time: float, report: Report | SlicedReport) -> Moment:
 
 
 def _glance(report: Report) -> Glance:
-    metrics, support = shown_metrics(report), report._reading.support
-    values = per_class(report, metrics[0]).figures.values if metrics else support * np.nan
-    averaged = support[1:] if report._reading.binary else support
+    metrics, support = shown_metrics(report), statistics(report).support
+    values = class_results(report, metrics[0]).figures[VALUE] if metrics else support * np.nan
+    averaged = support[1:] if statistics(report).is_binary else support
     present = averaged[averaged > 0]
     return Glance(
         report.count,

@@ -10,6 +10,7 @@ from classtally.live import trend
 from classtally.live.panes import Rows, joined, mismatch
 from classtally.live.trend import History, Moment, Trend
 from classtally.report.report import Report
+from classtally.report.result import quietly
 from classtally.report.sliced import SlicedReport
 from classtally.tallies.window import AnyTally, Window
 
@@ -65,7 +66,7 @@ class View:
 
     def answer(self, question: Hashable, work: Callable[["View"], _Value]) -> _Value:
         """The way in for several threads."""
-        with self._lock:
+        with self._lock, quietly():
             if question not in self._answers:
                 if len(self._answers) >= _MOST_ANSWERS:
                     self._answers.clear()
@@ -75,7 +76,7 @@ class View:
 
     @cached_property
     def report(self) -> Report | SlicedReport:
-        return _report(joined(self.shape, [self._sum_of(half) for half in self._halves if half]))
+        return joined(self.shape, [self._sum_of(half) for half in self._halves if half]).compute()
 
     @cached_property
     def trend(self) -> Trend:
@@ -102,7 +103,7 @@ class View:
 
     def _moment(self, time: float, numbers: list[int]) -> Moment:
         def make() -> Moment:
-            return trend.moment_of(time, _report(self._sum_of(numbers)))
+            return trend.moment_of(time, self._sum_of(numbers).compute())
 
         return self._moments.get("moment", self._parts(numbers), make)
 
@@ -117,7 +118,3 @@ class View:
             add = partial(joined, self.shape, [part.rows for part in ended])
             rows.append(self._sums.get("sum", ended, add))
         return self._sums.get("sum", parts, partial(joined, self.shape, rows))
-
-
-def _report(rows: Rows) -> Report | SlicedReport:
-    return rows.compute()._quiet

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from classtally.kernels import Array, kernel, parallel_map
+from classtally.metrics.measurement import BASELINE, HIGH, LOW, VALUE
 from classtally.state.curves import Curve, weight_of
-from classtally.state.runs import offsets_of
 
 # An outline follows a curve at this many points, evenly spread over its positives.
 OUTLINE_POINTS = 128
@@ -20,52 +19,68 @@ _MOST_PIECES = 8
 
 
 class Areas(NamedTuple):
-    """Of several curves. `roc` and `ap` are (3, curves): the value, then its two bounds."""
+    """Of several curves, which are the last axis."""
 
-    roc: Array
-    ap: Array
+    roc: Array  # figures
+    ap: Array  # figures
     roc_variance: Array  # DeLong's; it means nothing for weighted rows or with max_fpr
+    smaller_side: Array  # the weight of the positives or of the negatives
     outlines: list[Array]  # each (groups, 2): negatives and positives, from the top score down
 
 
 def areas(curves: Sequence[Curve], max_fpr: float = 1.0) -> Areas:
-    def measure(job: tuple[Curve, int, int]) -> tuple[tuple[float, ...], Array]:
-        curve, piece, pieces = job
-        outline = np.empty((2 * OUTLINE_POINTS + 3, 2))
-        sums, groups = _scan(*curve, piece, pieces, max_fpr, outline)
-        return sums, outline[:groups].copy()
+    def scan(job: tuple[int, int, int]) -> tuple[tuple[float, ...], Array]:
+        return _scan(*curves[job[0]], job[1], job[2], max_fpr)
 
-    counts = [
-        1 if c.highs.size else min(c.positives.size // _PIECE + 1, _MOST_PIECES) for c in curves
-    ]
-    jobs = [(c, piece, n) for c, n in zip(curves, counts, strict=True) for piece in range(n)]
-    work = sum(curve.positives.size for curve in curves)
-    each, outlines = zip(*parallel_map(measure, jobs, 8 * work), strict=True)
-    starts = offsets_of(counts)
-    sums = np.array(each)
-    all_p, all_n, unit = sums[starts[:-1], :3].T
-    tp, lost, lost_below, lost_above, ap, ap_below, ap_above, *squares = np.add.reduceat(
-        sums[:, 3:], starts[:-1]
-    ).T
-    with np.errstate(all="ignore"):  # 0 / 0 is what makes an undefined curve NaN.
+    jobs, work = [], 0
+    for at, curve in enumerate(curves):
+        pieces = 1 if curve.highs.size else min(curve.positives.size // _PIECE + 1, _MOST_PIECES)
+        jobs += [(at, piece, pieces) for piece in range(pieces)]
+        work += curve.positives.size
+    sums: list[tuple[float, ...]] = []
+    outlines: list[Array] = []
+    for (_, piece, _), (more, outline) in zip(
+        jobs, parallel_map(scan, jobs, 8 * work), strict=True
+    ):
+        if piece:
+            more = (*more[:3], *np.add(sums.pop()[3:], more[3:]))
+            outline = np.concatenate((outlines.pop(), outline))
+        sums.append(more)
+        outlines.append(outline)
+    found = _finish(np.array(sums), max_fpr)
+    return Areas(found[:4], found[4:8], found[8], found[9], outlines)
+
+
+@kernel
+def _finish(sums: Array, max_fpr: float) -> Array:
+    """The arrays of `Areas`, stacked, from each curve's sums. 0 / 0 makes an undefined one NaN."""
+    found = np.empty((10, len(sums)))
+    roc, ap = found[:4], found[4:8]
+    for at in range(len(sums)):
+        all_p, all_n, unit, tp, lost, lost_below, lost_above = sums[at, :7]
+        precision, below, above, positive_squares, negative_squares = sums[at, 7:]
         pairs = tp * (all_n * max_fpr)
-        roc = (pairs - np.array((lost, lost + lost_above, lost - lost_below))) / pairs
-        ap = np.array((ap, ap - ap_below, ap + ap_above)) / tp
-        sides = np.array((all_p, all_n))
-        variance = (
-            (squares / (sides * sides[::-1] ** 2) - (1 - roc[0]) ** 2) / (sides / unit - 1)
-        ).sum(0)
-    if max_fpr < 1:  # McClish's standardisation, under which chance is still 0.5
-        roc = 0.5 + 0.5 * (roc - max_fpr / 2) / (1 - max_fpr / 2)
-    return Areas(
-        roc.clip(0, 1),
-        ap.clip(0, 1),
-        np.where(sides.min(0) > unit, variance, np.nan),
-        [
-            outlines[a] if b - a == 1 else np.concatenate(outlines[a:b])
-            for a, b in pairwise(starts.tolist())
-        ],
-    )
+        for row, less, more in (
+            (VALUE, 0.0, 0.0),
+            (LOW, lost_above, -below),
+            (HIGH, -lost_below, above),
+        ):
+            area = (pairs - (lost + less)) / pairs
+            if max_fpr < 1:  # McClish's standardisation, under which chance is still 0.5
+                area = 0.5 + 0.5 * (area - max_fpr / 2) / (1 - max_fpr / 2)
+            roc[row, at], ap[row, at] = _within_unit(area), _within_unit((precision + more) / tp)
+        roc[BASELINE, at], ap[BASELINE, at] = 0.5, all_p / (all_p + all_n)
+        missed = (1 - roc[VALUE, at]) ** 2
+        variance = (positive_squares / (all_p * all_n**2) - missed) / (all_p / unit - 1)
+        variance += (negative_squares / (all_n * all_p**2) - missed) / (all_n / unit - 1)
+        found[8, at] = variance if min(all_p, all_n) > unit else np.nan
+        found[9, at] = min(all_p, all_n) / unit
+    return found
+
+
+@kernel
+def _within_unit(value: float) -> float:
+    return 0.0 if value < 0 else 1.0 if value > 1 else value
 
 
 @kernel
@@ -117,9 +132,9 @@ def _scan(
     piece: int,
     pieces: int,
     max_fpr: float,
-    outline: Array,
-) -> tuple[tuple[float, ...], int]:
-    """The sums of one piece of a curve, counted from the top, and the rows of `outline` used."""
+) -> tuple[tuple[float, ...], Array]:
+    """The sums of one piece of a curve, counted from the top, and its outline."""
+    outline = np.empty((2 * OUTLINE_POINTS + 3, 2))
     all_p = weight_of(positive_weights, 0, positives.size)
     all_n = weight_of(negative_weights, 0, negatives.size)
     # Scaling by a power of two is exact, and keeps products of extreme weights in range.
@@ -186,4 +201,4 @@ def _scan(
         all_p, all_n, unit,
         found, lost, lost_below, lost_above, ap + ap_part, ap_below, ap_above,
         positive_squares, negative_squares,
-    ), groups + 1  # fmt: skip
+    ), outline[: groups + 1].copy()  # fmt: skip

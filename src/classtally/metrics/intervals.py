@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 
 from classtally.kernels import Array
-from classtally.metrics.counts import divide
-
-Interval = tuple[float, float]
+from classtally.metrics.arithmetic import divide
+from classtally.metrics.measurement import Interval
 
 _SEED = 0
 _MOST_DRAWS, _FEWEST_DRAWS = 2000, 200
@@ -39,34 +40,43 @@ def delong(value: float, variance: float, fewest_rows: float, level: float) -> I
 
 
 def resampled(
-    value: float,
     cells: Array,
     statistic: Callable[[Array], Array],
     fewest_rows: float,
-    lowest: float,
+    span: Interval,
     level: float,
+    value: float | None = None,
 ) -> Interval:
-    """Redraw the counts in `cells`, and take `statistic` (from `lowest` to 1) of each draw.
+    """Redraw the counts in `cells`, and take `statistic`, whose range is `span`, of each draw.
 
     The draws give the statistic's bias and spread. The interval is Wilson's for a share with that
-    spread, which leans away from the ends as percentiles of few rows do not.
+    spread, which leans away from the ends as percentiles of few rows do not. `value` is for a
+    statistic that only approximates it.
     """
-    generator = np.random.default_rng(_SEED)
+    generator, is_bounded = np.random.default_rng(_SEED), math.isfinite(span[1] - span[0])
     at_once = max(_CELLS_TO_DRAW // cells.size // 8, 1)
     wanted = min(max(_CELLS_TO_DRAW // cells.size, _FEWEST_DRAWS), _MOST_DRAWS)
-    rounds = [min(at_once, wanted - done) for done in range(0, wanted, at_once)]
-    draws = np.concatenate(
-        [statistic(generator.poisson(cells, (n, *cells.shape)).astype(np.float64)) for n in rounds]
+    shapes = [(min(at_once, wanted - done), *cells.shape) for done in range(0, wanted, at_once)]
+    # With no ends to lean from, Jeffreys' prior keeps an empty cell from seeming certain.
+    draw: Any = (
+        partial(generator.poisson, cells)
+        if is_bounded
+        else partial(generator.gamma, cells + 0.5, 1)
     )
-    span = 1 - lowest
-    draws = (draws[~np.isnan(draws)] - lowest) / span
-    seen = (value - lowest) / span
-    bias = float(draws.mean() - statistic(cells[None])[0] / span + lowest / span)
+    draws = np.concatenate([statistic(draw(shape).astype(np.float64)) for shape in shapes])
+    draws, centre = draws[~np.isnan(draws)], float(statistic(cells[None])[0])
+    value = centre if value is None else value
+    if not is_bounded:
+        low, high = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], method="nearest")
+        return min(low, value), max(high, value)
+    lowest = min(span[0], draws.min(), value)
+    width = max(span[1], draws.max(), value) - lowest or 1.0
+    seen, bias = (value - lowest) / width, float(draws.mean() - centre) / width
     share = min(max(seen - bias, seen / 2), (1 + seen) / 2)
-    variance = float(draws.var())
+    variance = float(draws.var()) / width**2
     trials = share * (1 - share) / variance if variance > 1e-24 else 0.0
-    low, high = wilson(share, trials or fewest_rows, level)
-    return min(lowest + span * low, value), max(lowest + span * high, value)
+    low, high = wilson(share, trials or fewest_rows or 1.0, level)
+    return min(lowest + width * low, value), max(lowest + width * high, value)
 
 
 def outline_precision(outline: Array) -> Array:

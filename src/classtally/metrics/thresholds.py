@@ -1,19 +1,22 @@
-"""The counts at every threshold of a histogram: curves and operating points."""
+"""ROC and precision-recall curves, and the operating points that lie on them."""
 
 from bisect import bisect_left
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from classtally.errors import InputError, UnavailableError
-from classtally.kernels import Array, kernel
-from classtally.metrics.counts import divide, evaluate, fbeta, precision, recall, specificity
-from classtally.state.confusion import Counts
+from classtally.kernels import Array
+from classtally.metrics.built_in.rates import fbeta, fpr, precision, recall
+from classtally.metrics.from_counts import evaluate
+from classtally.metrics.sweeps import sweep
+from classtally.settings import Name
 from classtally.state.curves import Curve, weight_of
 
-OBJECTIVES = ("f1", "recall", "precision", "specificity", "youden")
+# Of each threshold's true and false positives, of which the last are the totals.
+Merit = Callable[[Array, Array], Array]
 
 
 class RocCurve(NamedTuple):
@@ -34,9 +37,12 @@ class PrCurve(NamedTuple):
 
 @dataclass(frozen=True)
 class OperatingPoint:
-    """What calling every score that reaches `threshold` positive gives. Counts are weighted."""
+    """What calling every score that reaches `threshold` positive gives. Counts are weighted.
 
-    threshold: float
+    With one threshold a label, it pools the labels, and `per_class` has each one's own point.
+    """
+
+    threshold: Any  # a float, or a tuple with one a label
     tp: float
     fp: float
     fn: float
@@ -45,26 +51,31 @@ class OperatingPoint:
     recall: float
     fpr: float
     f1: float
+    per_class: Mapping[Name, "OperatingPoint"] = field(default_factory=dict, repr=False, hash=False)
+
+    @classmethod
+    def of_counts(cls, threshold: Any, counts: Array, **more: Any) -> "OperatingPoint":
+        tp, fp, fn, tn = (int(count) if count.is_integer() else count for count in counts.tolist())
+        rates: dict[str, Any] = {"precision": precision, "recall": recall, "fpr": fpr, "f1": fbeta}
+        more |= {name: float(evaluate(formula, counts)) for name, formula in rates.items()}
+        return cls(threshold, tp, fp, fn, tn, **more)
 
 
-class Sweep:
-    """Point 0 calls nothing positive; each later point takes in one more bin, from the top.
-
-    With `sign=-1` the histogram holds negated scores, and thresholds are negated back.
-    """
+class Thresholds:
+    """Of one histogram. With `sign=-1` it holds negated scores, and thresholds are negated back."""
 
     def __init__(self, curve: Curve, sign: int = 1) -> None:
         self._curve = curve
         self._sign = sign
 
     def roc_curve(self, max_points: int | None) -> RocCurve:
-        thresholds, tp, fp = self._points()
-        fpr, tpr = _as_shares(fp), _as_shares(tp)
-        kept = _thin(fpr, tpr, max_points)
-        return RocCurve(fpr[kept], tpr[kept], thresholds[kept])
+        thresholds, tp, fp = sweep(self._curve, self._sign)
+        alarms, found = _as_shares(fp), _as_shares(tp)
+        kept = _thin(alarms, found, max_points)
+        return RocCurve(alarms[kept], found[kept], thresholds[kept])
 
     def pr_curve(self, max_points: int | None) -> PrCurve:
-        thresholds, tp, right = self._points()
+        thresholds, tp, right = sweep(self._curve, self._sign)
         right += tp
         right[0] = 1.0
         np.divide(tp[1:], right[1:], out=right[1:])
@@ -83,29 +94,30 @@ class Sweep:
 
     def best(
         self,
-        objective: str,
+        goal: str | Merit,
         min_precision: float | None,
         min_recall: float | None,
         max_fpr: float | None,
     ) -> OperatingPoint:
-        if objective not in OBJECTIVES:
-            raise InputError(f"maximize must be one of {', '.join(OBJECTIVES)}, not {objective!r}")
-        thresholds, tp, fp = self._points()
-        all_p, all_n, tp, fp = tp[-1], fp[-1], tp[1:], fp[1:]
-        needs_negatives = objective in ("specificity", "youden") or max_fpr is not None
+        """`goal` is a name, or a merit that calling nothing positive may do best on."""
+        is_named = isinstance(goal, str)
+        if not (goal in _MERITS if is_named else callable(goal)):
+            raise InputError(
+                f"maximize must be one of {', '.join(_MERITS)}, not {goal!r}; or pass fp_cost= "
+                "and fn_cost="
+            )
+        thresholds, tp, fp = sweep(self._curve, self._sign)
+        all_p, all_n = tp[-1], fp[-1]
+        needs_negatives = goal in ("specificity", "youden") or max_fpr is not None
         if not all_p or (needs_negatives and not all_n):
             raise UnavailableError(
                 f"no threshold is best: there are no {'negative' if all_p else 'positive'} rows so "
                 "far; add rows first"
             )
-        merits: dict[str, Callable[[], Array]] = {
-            "f1": lambda: tp / (tp + fp + all_p),
-            "recall": lambda: tp.copy(),
-            "precision": lambda: tp / (tp + fp),
-            "specificity": lambda: -fp,
-            "youden": lambda: _youden(tp, fp),
-        }
-        merit, asked = merits[objective](), []
+        # No threshold keeps an infinite score out.
+        if is_named or min_precision is not None or thresholds[1] == thresholds[0]:
+            thresholds, tp, fp = thresholds[1:], tp[1:], fp[1:]
+        merit, asked = (_MERITS[goal] if isinstance(goal, str) else goal)(tp, fp), []
         if min_precision is not None:
             right = tp / (tp + fp)
             merit[right < min_precision] = -np.inf
@@ -120,17 +132,9 @@ class Sweep:
             raise UnavailableError(f"no threshold meets {' and '.join(asked)}; relax a constraint")
         # Among equals, precision and specificity take the most recall; the rest the fewest alarms.
         equals = np.flatnonzero(merit == most)
-        chosen = equals[tp[equals].argmax() if objective in ("precision", "specificity") else 0]
-        threshold = float(thresholds[chosen + 1])
+        chosen = equals[tp[equals].argmax() if goal in ("precision", "specificity") else 0]
+        threshold = float(thresholds[chosen])
         return self._point(self._sign * threshold, threshold)
-
-    def _points(self) -> tuple[Array, Array, Array]:
-        """New arrays of each point's threshold, true positives and false positives."""
-        points = [np.empty(self._curve.size + 1) for _ in range(3)]
-        count = _descend(*self._curve[:4], self._sign, *points)
-        # A short curve must not keep its long arrays alive.
-        thresholds, tp, fp = (a[:count].copy() if 4 * count < a.size else a[:count] for a in points)
-        return thresholds, tp, fp
 
     def _point(self, cut: float, threshold: float) -> OperatingPoint:
         def parted(scores: Array, weights: Array) -> tuple[float, float]:
@@ -138,16 +142,12 @@ class Sweep:
             return weight_of(weights, at, scores.size), weight_of(weights, 0, at)
 
         (fp, tn), (tp, fn) = parted(*self._curve[:2]), parted(*self._curve[2:4])
-        counts = Counts(*np.array((tp, fp, fn, tn)))
-        tp, fp, fn, tn = (int(c) if c.is_integer() else c for c in (tp, fp, fn, tn))
-        return OperatingPoint(
-            threshold,
-            tp, fp, fn, tn,
-            precision=float(evaluate(precision, counts, None)),
-            recall=float(evaluate(recall, counts, None)),
-            fpr=float(divide(counts.fp, specificity(counts)[1])),
-            f1=float(evaluate(fbeta, counts, None)),
-        )  # fmt: skip
+        return OperatingPoint.of_counts(threshold, np.array((tp, fp, fn, tn)))
+
+
+def saving(fp_cost: float, fn_cost: float) -> Merit:
+    """What each threshold saves, against calling nothing positive."""
+    return lambda tp, fp: fn_cost * tp - fp_cost * fp
 
 
 def _as_shares(totals: Array) -> Array:
@@ -163,6 +163,15 @@ def _youden(tp: Array, fp: Array) -> Array:
     return np.asarray(tp * fp[-1] - fp * tp[-1])
 
 
+_MERITS: dict[str, Merit] = {
+    "f1": lambda tp, fp: tp / (tp + fp + tp[-1]),
+    "recall": lambda tp, fp: tp.copy(),
+    "precision": lambda tp, fp: tp / (tp + fp),
+    "specificity": lambda tp, fp: -fp,
+    "youden": _youden,
+}
+
+
 def _thin(x: Array, y: Array, max_points: int | None) -> Array | slice:
     """Points spread evenly along the line, both ends included."""
     if max_points is None or x.size <= max_points:
@@ -173,35 +182,3 @@ def _thin(x: Array, y: Array, max_points: int | None) -> Array | slice:
     length = np.cumsum(steps, out=steps)
     inner = length.searchsorted(np.linspace(0, length[-1], max_points)[1:-1]) + 1
     return np.unique(np.concatenate(([0], inner, [x.size - 1])))
-
-
-@kernel
-def _descend(
-    negatives: Array,
-    negative_weights: Array,
-    positives: Array,
-    positive_weights: Array,
-    sign: int,
-    thresholds: Array,
-    tp: Array,
-    fp: Array,
-) -> int:
-    """Merge the two sides from the top, with no branch to mispredict. Gives the points used."""
-    one, point = np.uint64(1), np.uint64(0)
-    i, j = np.uint64(positives.size), np.uint64(negatives.size)
-    found = alarms = 0.0
-    last = np.nan
-    thresholds[0], tp[0], fp[0] = sign * np.inf, 0.0, 0.0
-    while i or j:
-        positive = positives[i - one] if i else -np.inf
-        negative = negatives[j - one] if j else -np.inf
-        taken = np.uint64((i > 0) & (positive >= negative))
-        found += (positive_weights[i - one] if i and positive_weights.size else 1.0) * taken
-        alarms += (negative_weights[j - one] if j and negative_weights.size else 1.0) * (
-            one - taken
-        )
-        i, j = i - taken, j + taken - one
-        score = max(positive, negative)
-        point += np.uint64(score != last)
-        thresholds[point], tp[point], fp[point], last = sign * score + 0.0, found, alarms, score
-    return int(np.int64(point)) + 1

@@ -1,80 +1,78 @@
 """A report as one flat dictionary, for loggers."""
 
 import math
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from classtally.errors import InputError
+from classtally.metrics.definition import Metric
+from classtally.metrics.measurement import VALUE
+from classtally.report import keys
+from classtally.report.base import BaseReport, statistics
+from classtally.report.keys import Key
 from classtally.report.result import PerClass, Result
+from classtally.state.histograms import Histograms
 
-if TYPE_CHECKING:
-    from classtally.report.report import Report
-
-CURVE_METRICS = ("roc_auc", "average_precision")
-COUNT_METRICS = ("recall", "precision", "f1", "specificity", "jaccard")
+Metrics = Metric | str | Iterable[Metric | str]
 
 
-def averaged_metrics(report: "Report") -> tuple[str, ...]:
-    """The names of the metrics with per-class values that this report can give."""
-    state = report._state
-    return (CURVE_METRICS if state.histograms else ()) + (
-        COUNT_METRICS if state.evidence.predictions else ()
-    )
-
-
-def overall_results(report: "Report") -> Iterator[tuple[str, Result]]:
-    """The other results that this report can give, each with its key."""
-    state, settings = report._state, report._state.settings
-    if "pairs" in state.histograms:
-        yield "roc_auc_ovo/macro", report.roc_auc("macro", construction="ovo")
-        yield "roc_auc_ovo/weighted", report.roc_auc("weighted", construction="ovo")
-    methods: list[Callable[[], Result]] = []
-    if state.evidence.predictions:
-        methods += report.accuracy, report.balanced_accuracy, report.mcc, report.cohen_kappa
-    if "calibration" in state.sums:
-        methods += report.log_loss, report.brier, report.calibration_error
-    for method in methods:
-        yield method.__name__, method()
-    if "ranks" in state.sums:
-        yield f"top_{settings.top_k}_accuracy", report.top_k_accuracy()
-
-
-def result_named(report: "Report", key: str) -> Result:
-    """The result behind a key of `to_dict()`. A metric's bare name means its default average."""
-    metric, _, rest = key.partition("/")
-    if metric not in CURVE_METRICS + COUNT_METRICS:
-        overall = dict(overall_results(report))
-        if key not in overall:
-            names = ", ".join((*averaged_metrics(report), *overall))
-            raise InputError(f"there is no metric {key!r} in this report; it has {names}")
-        return overall[key]
-    if not rest.startswith("class/"):
-        result: Result = getattr(report, metric)(rest or "auto")
-        return result
-    name = rest.removeprefix("class/")
-    cls = next((cls for cls in report.classes if str(cls) == name), name)
-    classes: PerClass = getattr(report, metric)("macro").per_class
-    return classes.at(report._reading.position(cls))
-
-
-def flatten(report: "Report", per_class: bool) -> dict[str, float]:
+def flatten(report: BaseReport, per_class: bool, metrics: Metrics | None) -> dict[str, float]:
     flat: dict[str, float] = {}
-    binary = report._state.settings.task == "binary"
-    metrics = averaged_metrics(report)
-    for metric in metrics:
-        for average in ("auto",) if binary else ("macro", "micro", "weighted"):
-            _put(
-                flat, metric if binary else f"{metric}/{average}", getattr(report, metric)(average)
-            )
-    for key, result in overall_results(report):
-        _put(flat, key, result)
+    data = statistics(report)
+    if metrics is None:
+        for key, result in shown_results(report):
+            text, extras = key.text(data), _extras(result, has_bounds(key.metric))
+            flat[text] = result.value
+            flat.update((f"{text}/{name}", value) for name, value in extras.items())
+        by_class = class_metrics(report)
+    else:
+        asked, by_class = listed(metrics), []
+        own = [each for each in asked if isinstance(each, Metric)]
+        for each in asked:
+            text = each if isinstance(each, str) else keys.default_key(each, data).text(data)
+            flat[text], metric = _value(report, text, own)
+            by_class += [metric] if metric and metric.averages else []
     if per_class:
-        for metric in metrics:
-            classes: PerClass = getattr(report, metric)("macro").per_class
-            values = zip(classes.names, classes.figures.values.tolist(), strict=True)
-            flat.update((f"{metric}/class/{name}", value) for name, value in values)
-        flat.update((f"support/class/{name}", float(n)) for name, n in report.support.items())
+        for metric in dict.fromkeys(by_class):
+            classes, name = class_results(report, metric), keys.name_in_keys(metric, data)
+            values = zip(classes.names, classes.figures[VALUE].tolist(), strict=True)
+            flat.update((f"{name}/class/{cls}", value) for cls, value in values)
+        flat.update((f"support/class/{cls}", float(n)) for cls, n in report.support.items())
     return flat
+
+
+def listed(metrics: Any) -> list[Metric | str]:
+    """The argument `metrics=`, checked."""
+    is_one = isinstance(metrics, str) or not isinstance(metrics, Iterable)
+    asked, own = [metrics] if is_one else list(metrics), dict[str, Metric]()
+    for each in asked:
+        if not isinstance(each, Metric | str):
+            raise InputError(f'metrics has {each!r}; pass Metrics, or keys such as "recall/macro"')
+        if isinstance(each, Metric) and own.setdefault(each.name, each) is not each:
+            raise InputError(f"two metrics are called {each.name!r}; give each its own name")
+    return asked
+
+
+def shown_results(report: BaseReport) -> Iterator[tuple[Key, Result]]:
+    """The results that `to_dict()` gives unasked."""
+    for key in keys.shown_keys(statistics(report)):
+        yield key, report.result(key.metric, key.average)  # type: ignore[arg-type]
+
+
+def class_metrics(report: BaseReport) -> list[Metric]:
+    """The metrics that are shown unasked for each class."""
+    shown = dict.fromkeys(key.metric for key in keys.shown_keys(statistics(report)))
+    return [metric for metric in shown if metric.shown_as != "line"]
+
+
+def class_results(report: BaseReport, metric: Metric) -> PerClass:
+    classes = report.result(metric, "macro").per_class
+    assert isinstance(classes, PerClass)
+    return classes
+
+
+def has_bounds(metric: Metric) -> bool:
+    return issubclass(metric.needs, Histograms)
 
 
 def for_json(flat: dict[str, float]) -> dict[str, float | None]:
@@ -82,10 +80,31 @@ def for_json(flat: dict[str, float]) -> dict[str, float | None]:
     return {key: value if math.isfinite(value) else None for key, value in flat.items()}
 
 
-def _put(flat: dict[str, float], key: str, result: Result) -> None:
-    flat[key] = result.value
-    flat[f"{key}/baseline"] = result.baseline
-    if result.metric in CURVE_METRICS:
-        flat[f"{key}/low"], flat[f"{key}/high"] = result.bounds
+def _extras(result: Result, with_bounds: bool) -> dict[str, float]:
+    """The numbers that stand beside a value, by the last part of their keys."""
+    extras = {"baseline": result.baseline}
+    if with_bounds:
+        extras["low"], extras["high"] = result.bounds
     if result.average in ("macro", "weighted"):
-        flat[f"{key}/skipped"] = float(len(result.skipped))
+        extras["skipped"] = float(len(result.skipped))
+    return extras
+
+
+def _value(report: BaseReport, text: str, own: list[Metric]) -> tuple[float, Metric | None]:
+    """Of any key; and the metric that it is about."""
+    data = statistics(report)
+    if text.startswith("support/class/"):
+        cls = keys.class_spelled(text.removeprefix("support/class/"), data)
+        return float(data.support[data.position(cls)]), None
+    stem, _, extra = text.rpartition("/")
+    try:
+        key = keys.parse(text, data, own)  # A class's own name may end in "/low".
+        return report._result_at(key).value, key.metric
+    except InputError:
+        if extra not in ("baseline", "low", "high", "skipped") or not stem:
+            raise
+    key = keys.parse(stem, data, own)
+    extras = _extras(report._result_at(key), True)
+    if extra not in extras:
+        raise InputError(f"{text!r} is not a key: only macro and weighted averages skip classes")
+    return extras[extra], key.metric

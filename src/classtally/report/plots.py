@@ -8,15 +8,17 @@ import numpy as np
 from classtally.errors import InputError
 from classtally.extras import needs
 from classtally.kernels import Array
-from classtally.metrics.counts import divide
-from classtally.report.result import PerClass, Result
-from classtally.report.wording import amount, number, printable
+from classtally.metrics.arithmetic import divide
+from classtally.metrics.built_in.ranking import AVERAGE_PRECISION, ROC_AUC
+from classtally.metrics.definition import Metric
+from classtally.metrics.measurement import VALUE
+from classtally.report.base import BaseReport, Strategy, statistics
+from classtally.report.result import PerClass, Result, quietly
 from classtally.settings import Name
+from classtally.wording import amount, number, printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from classtally.report.report import Report
 
 _MOST_CURVES = 8
 _WORST_CURVES = 5
@@ -27,9 +29,10 @@ _NO_SKILL: dict[str, Any] = {"linestyle": ":", "linewidth": 1.2}
 _POOL: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 1.4}
 
 
-def roc(report: "Report", classes: Sequence[Name] | None, ax: "Axes | None") -> "Axes":
+@quietly()
+def roc(report: BaseReport, classes: Sequence[Name] | None, ax: "Axes | None") -> "Axes":
     overall = report.roc_auc()
-    results, which = _curves(report, "roc_auc", classes)
+    results, which = _curves(report, ROC_AUC, classes)
     ax = _unit_square(ax, "false positive rate", "true positive rate")
     for result in results:
         curve = report.roc_curve(result.cls, max_points=_POINTS)
@@ -39,9 +42,12 @@ def roc(report: "Report", classes: Sequence[Name] | None, ax: "Axes | None") -> 
     return _finish(ax, overall, which, "lower right")
 
 
-def precision_recall(report: "Report", classes: Sequence[Name] | None, ax: "Axes | None") -> "Axes":
+@quietly()
+def precision_recall(
+    report: BaseReport, classes: Sequence[Name] | None, ax: "Axes | None"
+) -> "Axes":
     overall = report.average_precision()
-    results, which = _curves(report, "average_precision", classes)
+    results, which = _curves(report, AVERAGE_PRECISION, classes)
     ax = _unit_square(ax, "recall", "precision")
     for result in results:
         curve = report.pr_curve(result.cls, max_points=_POINTS)
@@ -55,33 +61,39 @@ def precision_recall(report: "Report", classes: Sequence[Name] | None, ax: "Axes
     return _finish(ax, overall, which, "best")
 
 
-def reliability(report: "Report", bins: int, ax: "Axes | None") -> "Axes":
-    confidence, frequency, weight, edges = report.reliability(bins)
-    task, reading = report._state.settings.task, report._reading
-    judged = "confidence in the top label" if task == "multiclass" else "predicted probability"
+@quietly()
+def reliability(report: BaseReport, bins: int, strategy: Strategy, ax: "Axes | None") -> "Axes":
+    confidence, frequency, weight, edges = report.reliability(bins, strategy=strategy)
+    of_top_label = report.settings.task == "multiclass" and strategy == "uniform"
+    judged = "confidence in the top label" if of_top_label else "predicted probability"
     ax = _unit_square(ax, judged, "observed frequency")
-    shares = divide(weight, weight.sum(), 0.0)
-    ax.stairs(shares, edges, fill=True, color="lightgrey", label="share of rows")
+    if strategy == "uniform":
+        shares = divide(weight, weight.sum(), 0.0)
+        ax.stairs(shares, edges, fill=True, color="lightgrey", label="share of rows")
     ax.plot([0, 1], [0, 1], label="perfectly calibrated", **_POOL)
     # A model with no skill is right about as often whatever its confidence.
     rate = divide(np.nansum(frequency * weight), weight.sum())
-    if task == "multiclass":
-        rate = reading.prevalence.max()
+    if of_top_label:
+        rate = statistics(report).prevalence.max()
     ax.axhline(float(rate), color="grey", label=f"no skill: {number(float(rate))}", **_NO_SKILL)
     ax.plot(confidence[weight > 0], frequency[weight > 0], marker="o", label="model")
-    return _finish(ax, report.calibration_error(bins), "", "best")
+    if strategy == "quantile":  # A rare class's points all lie in the corner.
+        reach = np.nanmax((confidence, frequency), initial=0) or 1
+        ax.set(xlim=(-0.02 * reach, 1.05 * reach), ylim=(-0.02 * reach, 1.05 * reach))
+    return _finish(ax, report.calibration_error(bins, strategy=strategy), "", "best")
 
 
-def confusion(report: "Report", classes: Sequence[Name] | None, ax: "Axes | None") -> "Axes":
+def confusion(report: BaseReport, classes: Sequence[Name] | None, ax: "Axes | None") -> "Axes":
     """Cells are shaded by their share of the row; the last row is what no skill would give."""
     matrix, recall = report.confusion_matrix(), report.recall("macro")
+    is_multilabel = statistics(report).is_multilabel
     shown, which = _chosen(report, recall, classes, _MOST_ROWS, _MOST_ROWS // 2)
-    if which and not report._reading.multilabel:
+    if which and not is_multilabel:
         taken_for = [int(np.argmax(matrix[c] * (np.arange(len(matrix)) != c))) for c in shown]
         shown = list(dict.fromkeys(c for pair in zip(shown, taken_for, strict=True) for c in pair))
         which += ",\neach with the class that it is most taken for"
-    names = [printable(report._state.settings.classes[index]) for index in shown]
-    if report._reading.multilabel:
+    names = [printable(report.settings.classes[index]) for index in shown]
+    if is_multilabel:
         counts, columns = matrix[shown].reshape(-1, 4)[:, ::-1], ["tp", "fn", "fp", "tn"]
         shares = divide(matrix[shown], matrix[shown].sum(-1, keepdims=True)).reshape(-1, 4)[:, ::-1]
         no_skill = divide(matrix[shown].sum(1), matrix[shown].sum((1, 2))[:, None])[:, 1]
@@ -102,8 +114,8 @@ def confusion(report: "Report", classes: Sequence[Name] | None, ax: "Axes | None
     slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
     ax.set_xticks(range(len(columns)), columns, parse_math=False, **(slant if slanted else {}))
     ax.set_yticks(range(len(rows)), rows, parse_math=False)
-    divider = ax.axvline if report._reading.multilabel else ax.axhline
-    divider(counts.shape[report._reading.multilabel] - 0.5, color="grey", **_NO_SKILL)
+    divider = ax.axvline if is_multilabel else ax.axhline
+    divider(counts.shape[is_multilabel] - 0.5, color="grey", **_NO_SKILL)
     if len(rows) <= _MOST_NUMBERED_ROWS:
         _write_cells(ax, counts, shares)
     return _finish(ax, recall, which, None)
@@ -119,7 +131,7 @@ def _write_cells(ax: "Axes", counts: Array, shares: Array) -> None:
 
 
 def _chosen(
-    report: "Report", result: Result, classes: Sequence[Name] | None, most: int, worst: int
+    report: BaseReport, result: Result, classes: Sequence[Name] | None, most: int, worst: int
 ) -> tuple[list[int], str]:
     """The positions of the classes to draw, and what to say of the choice."""
     per_class = result.per_class
@@ -128,23 +140,22 @@ def _chosen(
         names = [classes] if isinstance(classes, str | int) else list(classes)
         if not names:
             raise InputError("classes is empty; name some classes, or leave it out")
-        return [report._reading.position(name) for name in names], ""
+        return [statistics(report).position(name, "classes") for name in names], ""
     if len(per_class) <= most:
         return list(range(len(per_class))), ""
-    order = np.argsort(per_class.figures.values, kind="stable")[:worst]
+    order = np.argsort(per_class.figures[VALUE], kind="stable")[:worst]
     return order.tolist(), f"the {worst} worst of {len(per_class):,} classes"
 
 
 def _curves(
-    report: "Report", metric: str, classes: Sequence[Name] | None
+    report: BaseReport, metric: Metric, classes: Sequence[Name] | None
 ) -> tuple[list[Result], str]:
-    measure = getattr(report, metric)
-    if report._reading.binary and classes is None:
-        return [measure()], ""
-    macro = measure("macro")
+    if statistics(report).is_binary and classes is None:
+        return [report.result(metric)], ""
+    macro = report.result(metric, "macro")
     shown, which = _chosen(report, macro, classes, _MOST_CURVES, _WORST_CURVES)
-    results = [macro.per_class.at(index) for index in shown]
-    return results + ([measure("micro")] if classes is None else []), which
+    results = [macro.per_class[report.settings.classes[at]] for at in shown]
+    return results + ([report.result(metric, "micro")] if classes is None else []), which
 
 
 def _name(result: Result) -> str:

@@ -3,74 +3,105 @@
 import math
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import FrozenInstanceError
 from functools import partial
-from typing import Any, NamedTuple
+from types import MappingProxyType
+from typing import Any
 
 import numpy as np
 
 from classtally.caching import cached_property
 from classtally.errors import InputError, PrecisionWarning, UnavailableError
 from classtally.kernels import Array
-from classtally.metrics.intervals import Interval
-from classtally.report.wording import TITLES, number, printable, some_names
+from classtally.metrics.built_in.ranking import PREVALENCE
+from classtally.metrics.measurement import (
+    BASELINE,
+    VALUE,
+    ClassIntervalMethod,
+    Interval,
+    IntervalMethod,
+)
 from classtally.settings import Name, real_number
+from classtally.wording import number, printable, some_names
 
 WIDE_BOUNDS = 0.02
 
 _CLASSES_IN_FULL = 6
 _WORST_CLASSES = 5
-_LOSSES = ("log_loss", "brier", "calibration_error")
 _PACKAGE = __name__.partition(".")[0]
-
-# Gives the interval at a level; or says why there is none. It must pickle, and hold no histogram.
-Sampling = Callable[[float], Interval] | str
-NO_METHOD = "there is no method for it that works from a tally's state; resample the rows instead"
+_is_quiet = ContextVar("is_quiet", default=False)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Result:
-    """A metric's value beside its no-skill baseline. It compares and formats as its value."""
+class Result(float):
+    """A metric's value, as a `float` that also says what it is. `str(result)` is fit to quote.
+
+    Attributes:
+        baseline: what a model with no skill gets; `baseline_rule` says which model that is.
+        bounds: low and high. They hold the unbinned value, and equal `value` when it is exact.
+        per_class: each class's Result by name.
+        skipped: the undefined classes that the average leaves out.
+        average: "macro", "micro", "weighted", "samples", "binary", "class", or None.
+        cls: the class, if the value is of one class.
+
+    >>> import classtally as ct
+    >>> tally = ct.Binary()
+    >>> tally.update([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+    >>> result = tally.compute().roc_auc()
+    >>> 2 * result - 1, result.baseline
+    (0.5, 0.5)
+    """
 
     metric: str
-    value: float
     baseline: float
-    bounds: tuple[float, float]  # they hold the unbinned value, and equal `value` when exact
-    average: str | None  # "macro", "micro", "weighted", "binary", "class", or None for no average
+    baseline_rule: str
+    bounds: tuple[float, float]
+    average: str | None
     construction: str
     score_type: str
-    baseline_rule: str
+    higher_is_better: bool | None
     zero_division: float | None = None
-    cls: Name | None = None  # the class, if the value is of one class
-    per_class: Mapping[Name, "Result"] = field(default_factory=dict)
-    skipped: tuple[Name, ...] = ()  # undefined classes that the average leaves out
-    _sampling: Sampling = NO_METHOD
+    cls: Name | None = None
+    per_class: Mapping[Name, "Result"] = MappingProxyType({})
+    skipped: tuple[Name, ...] = ()
+    _metric_title: str
+    _range: Interval | None
+    _interval: IntervalMethod
+
+    @property
+    def value(self) -> float:
+        """The value as a plain float."""
+        return float(self)
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
-        """A confidence interval for the sampling error, taking rows to be independent."""
+        """A confidence interval for the sampling error, taking rows to be independent.
+
+        Args:
+            level: how often such intervals should hold the population's value.
+        """
         if real_number("level", level, 0, 1) in (0, 1):
             raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level}")
-        if isinstance(self._sampling, str):
-            raise UnavailableError(f"{self.title} has no valid interval: {self._sampling}")
-        if math.isnan(self.value):
+        if isinstance(self._interval, str):
+            raise UnavailableError(f"{self.title} has no valid interval: {self._interval}")
+        if math.isnan(self):
             return math.nan, math.nan
-        low, high = map(float, self._sampling(float(level)))
-        if self.bounds[0] == self.bounds[1]:
-            return low, high
-        return max(low - self.value + self.bounds[0], 0.0), min(
-            high - self.value + self.bounds[1], 1.0
-        )
+        low, high = map(float, self._interval(float(level)))
+        if self.bounds[0] < self.bounds[1]:
+            low, high = low - self + self.bounds[0], high - self + self.bounds[1]
+        lowest, highest = self._range or (-math.inf, math.inf)
+        return max(low, lowest), min(high, highest)
 
     @property
     def is_loss(self) -> bool:
         """Whether lower is better."""
-        return self.metric in _LOSSES
+        return self.higher_is_better is False
 
     @property
     def title(self) -> str:
         """What the number is, such as "macro average precision (one-vs-rest)"."""
-        title = TITLES.get(self.metric, self.metric)
+        title = self._metric_title
         if self.cls is not None:
             title = f"{title} of class {printable(self.cls)}"
         elif self.average:
@@ -101,39 +132,16 @@ class Result:
     def __format__(self, spec: str) -> str:
         return format(self.value, spec) if spec else str(self)
 
-    def __float__(self) -> float:
-        return self.value
-
-    def __hash__(self) -> int:
-        return hash(self.value)
-
-    def __eq__(self, other: Any) -> Any:
-        return self.value == _value(other)
-
-    def __lt__(self, other: Any) -> Any:
-        return self.value < _value(other)
-
-    def __le__(self, other: Any) -> Any:
-        return self.value <= _value(other)
-
-    def __gt__(self, other: Any) -> Any:
-        return self.value > _value(other)
-
-    def __ge__(self, other: Any) -> Any:
-        return self.value >= _value(other)
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise FrozenInstanceError(f"a Result never changes, so {name} cannot be set")
 
 
-class Figures(NamedTuple):
-    """One metric for each of several classes."""
-
-    values: Array
-    baselines: Array
-    lows: Array
-    highs: Array
-
-    @classmethod
-    def exact(cls, values: Array, baselines: Array) -> "Figures":
-        return cls(values, baselines, values, values)
+def described(figures: Sequence[float], description: Mapping[str, Any], **more: Any) -> Result:
+    """A Result of these figures, with the other attributes given by name."""
+    value, baseline, low, high = figures
+    result = Result(value)
+    result.__dict__.update(description, baseline=baseline, bounds=(low, high), **more)
+    return result
 
 
 class PerClass(Mapping[Name, Result]):
@@ -141,57 +149,53 @@ class PerClass(Mapping[Name, Result]):
 
     def __init__(
         self,
-        like: Result,
+        description: Mapping[str, Any],
         names: Sequence[Name],
-        figures: Figures,
-        sampling: Callable[[int, float], Interval] | str,
-        warns: bool,
+        figures: Array,
+        interval: ClassIntervalMethod,
     ) -> None:
-        self.names = names
-        self.figures = figures
-        self._like = like
-        self._sampling = sampling
-        self._warns = warns
+        self.names, self.figures = names, figures
+        self._description, self._interval = description, interval
 
-    def at(self, index: int) -> Result:
-        value, baseline, low, high = (float(column[index]) for column in self.figures)
-        sampling = self._sampling
-        return replace(
-            self._like,
-            value=value,
-            baseline=baseline,
-            bounds=(low, high),
+    def at(self, index: int, average: str = "class", **more: Any) -> Result:
+        """The result at a position among `names`. It never warns."""
+        interval = self._interval
+        return described(
+            self.figures[:, index].tolist(),
+            self._description,
+            average=average,
             cls=self.names[index],
-            _sampling=sampling if isinstance(sampling, str) else partial(sampling, index),
+            _interval=interval if isinstance(interval, str) else partial(interval, index),
+            **more,
         )
 
     def worst_first(self) -> Array:
         """The positions of the classes that are defined."""
-        values = self.figures.values
-        order = np.argsort(-values if self._like.is_loss else values, kind="stable")
+        values, is_loss = self.figures[VALUE], self._description["higher_is_better"] is False
+        order = np.argsort(-values if is_loss else values, kind="stable")
         return order[: np.count_nonzero(~np.isnan(values))]
 
     def summary(self) -> str:
         order = self.worst_first()
         in_full = len(order) <= _CLASSES_IN_FULL
-        values, baselines, _, _ = self.figures
-        prevalence = self._like.metric == "average_precision"
+        values, baselines = self.figures[VALUE], self.figures[BASELINE]
+        prevalence = self._description["baseline_rule"] == PREVALENCE
+        which = "lowest" if self._description["higher_is_better"] is None else "worst"
         listed = ", ".join(
             f"{printable(self.names[i])} {number(values[i])}"
             + (f" (prevalence {number(baselines[i])})" if prevalence else "")
             for i in (sorted(order) if in_full else order[:_WORST_CLASSES])
         )
-        return listed if in_full else f"worst {_WORST_CLASSES} of {len(order):,} classes: {listed}"
+        return (
+            listed if in_full else f"{which} {_WORST_CLASSES} of {len(order):,} classes: {listed}"
+        )
 
     @cached_property
     def _positions(self) -> dict[Name, int]:
         return {name: index for index, name in enumerate(self.names)}
 
     def __getitem__(self, name: Name) -> Result:
-        result = self.at(self._positions[name])
-        if self._warns:
-            warn_if_wide(result)
-        return result
+        return warned_if_wide(self.at(self._positions[name]))
 
     def __contains__(self, name: object) -> bool:
         return name in self._positions
@@ -206,20 +210,27 @@ class PerClass(Mapping[Name, Result]):
         return f"<{len(self):,} results by class: {self.summary()}>"
 
 
-def warn_if_wide(result: Result) -> None:
-    if not result.bounds[1] - result.bounds[0] > WIDE_BOUNDS:
-        return
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Give no PrecisionWarning, in displays that show the bounds themselves."""
+    token = _is_quiet.set(True)
+    try:
+        yield
+    finally:
+        _is_quiet.reset(token)
+
+
+def warned_if_wide(result: Result) -> Result:
+    if not result.bounds[1] - result.bounds[0] > WIDE_BOUNDS or _is_quiet.get():
+        return result
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == _PACKAGE:
         frame, level = frame.f_back, level + 1
     # The text has no figures or class names, so that Python shows it once and not at every poll.
     warnings.warn(
-        f"binning leaves {TITLES[result.metric]} uncertain by more than {WIDE_BOUNDS} (see the "
+        f"binning leaves {result._metric_title} uncertain by more than {WIDE_BOUNDS} (see the "
         'result\'s bounds); raise bins, or use bins="exact"',
         PrecisionWarning,
         stacklevel=level,
     )
-
-
-def _value(other: Any) -> Any:
-    return other.value if isinstance(other, Result) else other
+    return result

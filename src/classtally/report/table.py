@@ -2,29 +2,25 @@
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from classtally.inputs.keys import Key
 from classtally.kernels import Array
-from classtally.report.flat import averaged_metrics, overall_results
-from classtally.report.result import WIDE_BOUNDS, PerClass, Result
-from classtally.report.wording import TITLES, amount, number, printable, some_names
+from classtally.metrics.built_in.rates import F1
+from classtally.metrics.definition import Metric
+from classtally.metrics.from_counts import decision_rule
+from classtally.metrics.measurement import VALUE
+from classtally.report import flat, keys
+from classtally.report.base import BaseReport, statistics
+from classtally.report.result import WIDE_BOUNDS, Result, quietly
 from classtally.settings import whole_number
-
-if TYPE_CHECKING:
-    from classtally.report.report import Report
+from classtally.state.histograms import Histograms
+from classtally.wording import amount, number, printable, some_names
 
 MAX_CLASSES = 25
 
-_HEADINGS = {
-    "roc_auc": "ROC-AUC",
-    "average_precision": "AP",
-    "recall": "recall",
-    "precision": "precision",
-    "f1": "F1",
-}
 _MARK = "*"
 
 
@@ -49,44 +45,85 @@ class Table(NamedTuple):
     notes: list[str]
 
 
-def build(report: "Report", max_classes: float) -> Table:
-    settings, support = report._state.settings, report._reading.support
-    metrics = [metric for metric in averaged_metrics(report) if metric in _HEADINGS]
+@quietly()
+def of_classes(report: BaseReport, max_classes: float) -> Table:
+    data, metrics = statistics(report), column_metrics(report)
     # Binary's micro pool costs a second sort, for a number that nobody quotes.
-    names = ("macro",) if settings.task == "binary" else ("macro", "micro")
-    averages = {name: [getattr(report, metric)(name) for metric in metrics] for name in names}
-    columns: list[PerClass] = [result.per_class for result in averages["macro"]]
-
-    values = [column.figures.values for column in columns]
-    shown, omitted = _worst(metrics, values, support, max_classes, "classes")
-    results = [[column.at(index) for column in columns] for index in shown.tolist()]
-    overall = [result for _, result in overall_results(report)]
+    names = ("macro",) if data.is_binary else ("macro", "micro")
+    averages = {name: [report.result(metric, name) for metric in metrics] for name in names}  # type: ignore[arg-type]
+    columns = [flat.class_results(report, metric) for metric in metrics]
+    values = [column.figures[VALUE] for column in columns]
+    shown, omitted = _worst(metrics, values, data.support, max_classes, "classes")
+    results = {at: [column.at(at) for column in columns] for at in shown.tolist()}
+    overall = line_results(report)
+    notes = _skipped(metrics, averages["macro"])
+    notes += _binned([*results.values(), *averages.values(), [*overall.values()]])
     return Table(
-        heading=_heading(report, metrics),
-        columns=["class", "support", *(_HEADINGS[metric] for metric in metrics)],
+        heading=[summary(report), _legend(metrics)],
+        columns=["class", "support", *map(heading, metrics)],
         rows=[
-            Row(printable(settings.classes[index]), amount(support[index]), list(map(_cell, row)))
-            for index, row in zip(shown.tolist(), results, strict=True)
+            Row(printable(data.settings.classes[at]), amount(data.support[at]), _cells(row))
+            for at, row in results.items()
         ],
         omitted=omitted,
-        averages=[Row(name, "", list(map(_cell, row))) for name, row in averages.items() if row],
-        overall=[(_short_title(result), _cell(result)) for result in overall],
-        notes=_notes(averages["macro"], [*results, *averages.values(), overall]),
+        averages=[Row(name, "", _cells(row)) for name, row in averages.items() if row],
+        overall=[*zip(overall, _cells([*overall.values()]), strict=True)],
+        notes=notes,
     )
 
 
-def of_slices(overall: "Report", reports: Mapping[Key, "Report"], max_slices: float) -> Table:
+@quietly()
+def of_slices(overall: BaseReport, reports: Mapping[Key, BaseReport], max_slices: float) -> Table:
     """One row a slice, of each metric's default average."""
-    metrics = [metric for metric in averaged_metrics(overall) if metric in _HEADINGS]
-    keys, counts = list(reports), np.array([report.count for report in reports.values()], float)
-    results = [[getattr(r._quiet, metric)() for metric in metrics] for r in reports.values()]
-    values = [np.array([row[at].value for row in results]) for at in range(len(metrics))]
+    metrics, names = column_metrics(overall), list(reports)
+    counts = np.array([report.count for report in reports.values()], float)
+    results = [[*map(report.result, metrics)] for report in reports.values()]
+    values = [np.array([row[at] for row in results]) for at in range(len(metrics))]
     shown, omitted = _worst(metrics, values, counts, max_slices, "slices")
-    rows = [Row(printable(keys[i]), amount(counts[i]), list(map(_cell, results[i]))) for i in shown]
-    average = "of the positive class" if overall._reading.binary else "macro averages"
-    columns = ["slice", "rows", *(_HEADINGS[metric] for metric in metrics)]
-    notes = _notes([], [results[i] for i in shown])
+    rows = [Row(printable(names[at]), amount(counts[at]), _cells(results[at])) for at in shown]
+    average = "of the positive class" if statistics(overall).is_binary else "macro averages"
+    columns, notes = ["slice", "rows", *map(heading, metrics)], _binned([results[i] for i in shown])
     return Table([f"By slice: {average}."], columns, rows, omitted, [], [], notes)
+
+
+def column_metrics(report: BaseReport) -> list[Metric]:
+    return [metric for metric in flat.class_metrics(report) if metric.shown_as == "column"]
+
+
+def line_results(report: BaseReport) -> dict[str, Result]:
+    """The results that have a line of their own, by their headings."""
+    lines = {}
+    for metric, average, _ in keys.shown_keys(statistics(report)):
+        if metric.shown_as == "line":
+            result = report.result(metric, average)  # type: ignore[arg-type]
+            text = heading(metric).format(
+                top_k=report.settings.top_k, construction=result.construction
+            )
+            lines[f"{result.average} {text}" if result.average else text] = result
+    return lines
+
+
+def heading(metric: Metric) -> str:
+    return metric.heading or metric.title
+
+
+def summary(report: BaseReport) -> str:
+    """One line on the rows and how they were tallied."""
+    data = statistics(report)
+    settings, count = data.settings, data.rows.count
+    facts = [f"{count:,} {'weighted ' if data.rows.weighted else ''}row{'s' * (count != 1)}"]
+    if data.is_binary:
+        facts.append(f"positive class {printable(settings.classes[1])}")
+    else:
+        facts.append(f"{len(settings.classes):,} classes")
+    if data.has(Histograms):
+        limit = settings.bin_limit(count)
+        facts.append(f"{settings.score_type} scores")
+        kind = "one-vs-rest curves" if settings.task == "multiclass" else "curves"
+        facts.append(f"exact {kind}" if limit is None else f"{kind} of up to {limit:,} bins")
+    if data.rows.evidence.predictions:
+        facts.append(decision_rule(data))
+    return f"{settings.task.capitalize()}: {', '.join(facts)}"
 
 
 def row_limit(name: str, given: int | None) -> float:
@@ -94,68 +131,50 @@ def row_limit(name: str, given: int | None) -> float:
 
 
 def _worst(
-    metrics: list[str], values: list[Array], sizes: Array, most: float, things: str
+    metrics: list[Metric], values: list[Array], sizes: Array, most: float, things: str
 ) -> tuple[Array, str]:
     """The positions to show, and what to say of the rest."""
     if sizes.size <= most:
         return np.arange(sizes.size), ""
-    by = metrics.index("f1") if "f1" in metrics else len(metrics) - 1
+    by = metrics.index(F1) if F1 in metrics else len(metrics) - 1
     shown = np.lexsort((-sizes, *values[:by], *values[by : by + 1]))[: int(most)]
-    which = f"worst by {_HEADINGS[metrics[by]]}" if metrics else "largest"
+    which = f"worst by {heading(metrics[by])}" if metrics else "largest"
     return shown, (
         f"... the {shown.size} {which} of {sizes.size:,} {things}; "
         f"report.table(max_{things}=None) shows all"
     )
 
 
-def _heading(report: "Report", metrics: list[str]) -> list[str]:
-    state, settings = report._state, report._state.settings
-    facts = [
-        f"{state.count:,} {'weighted ' if state.weighted else ''}row{'s' * (state.count != 1)}"
+def _legend(metrics: list[Metric]) -> str:
+    short = "".join(f" {metric.heading} is {metric.title}." for metric in metrics if metric.heading)
+    return f"Each value has its no-skill baseline in brackets.{short}"
+
+
+def _cells(results: list[Result]) -> list[Cell]:
+    return [
+        Cell(
+            number(r) + _MARK * (r.bounds[1] - r.bounds[0] > WIDE_BOUNDS), f"({number(r.baseline)})"
+        )
+        for r in results
     ]
-    if settings.task == "binary":
-        facts.append(f"positive class {printable(settings.classes[1])}")
-    else:
-        facts.append(f"{len(settings.classes):,} classes")
-    if "classes" in state.histograms:
-        limit = state.histograms["classes"].limit
-        facts.append(f"{settings.score_type} scores")
-        kind = "one-vs-rest curves" if settings.task == "multiclass" else "curves"
-        facts.append(f"exact {kind}" if limit is None else f"{kind} of up to {limit:,} bins")
-    if "recall" in metrics and (construction := report.recall().construction):
-        facts.append(construction)
-    legend = "Each value has its no-skill baseline in brackets."
-    if "average_precision" in metrics:
-        legend += " AP is average precision."
-    return [f"{settings.task.capitalize()}: {', '.join(facts)}", legend]
 
 
-def _cell(result: Result) -> Cell:
-    wide = result.bounds[1] - result.bounds[0] > WIDE_BOUNDS
-    return Cell(number(result.value) + _MARK * wide, f"({number(result.baseline)})")
-
-
-def _short_title(result: Result) -> str:
-    if result.metric == "top_k_accuracy":
-        return f"top-{result.construction.partition(',')[0].removeprefix('k=')} accuracy"
-    if result.metric in ("roc_auc", "calibration_error"):
-        return result.title
-    return " ".join(filter(None, (result.average, TITLES.get(result.metric, result.metric))))
-
-
-def _notes(macros: list[Result], rows: list[list[Result]]) -> list[str]:
-    skipping: dict[tuple[object, ...], list[Result]] = {}
-    for result in macros:
+def _skipped(metrics: list[Metric], macros: list[Result]) -> list[str]:
+    skipping: dict[tuple[Any, ...], list[str]] = {}
+    for metric, result in zip(metrics, macros, strict=True):
         if result.skipped:
-            skipping.setdefault(result.skipped, []).append(result)
-    notes = [
-        f"Undefined, so left out of macro {', '.join(_HEADINGS[r.metric] for r in results)}: "
-        f"{some_names(results[0].skipped)}."
-        for results in skipping.values()
+            skipping.setdefault(result.skipped, []).append(heading(metric))
+    return [
+        f"Undefined, so left out of macro {', '.join(headings)}: {some_names(classes)}."
+        for classes, headings in skipping.items()
     ]
+
+
+def _binned(rows: list[list[Result]]) -> list[str]:
     widths = [r.bounds[1] - r.bounds[0] for row in rows for r in row if r.bounds[0] < r.bounds[1]]
-    if widths:
-        notes.append(f"Binning leaves these values uncertain by at most {max(widths):.2g}.")
-        if max(widths) > WIDE_BOUNDS:
-            notes.append(f"{_MARK} marks bounds more than {WIDE_BOUNDS} apart: raise bins.")
+    notes = (
+        [f"Binning leaves these values uncertain by at most {max(widths):.2g}."] if widths else []
+    )
+    if max(widths, default=0) > WIDE_BOUNDS:
+        notes.append(f"{_MARK} marks bounds more than {WIDE_BOUNDS} apart: raise bins.")
     return notes

@@ -5,14 +5,16 @@ Each stream (the positive class, the top label, or one label of many) has an eve
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from classtally.codec import require
 from classtally.inputs.batch import Batch
 from classtally.kernels import Array, kernel, summing_kernel
 from classtally.settings import Settings
 from classtally.state.elementary import exp, exponentiate, log, log1p
+from classtally.state.part import DRIFT, Totals
 from classtally.state.sums import Sums
 
 # Divisible by the usual bin counts: 5, 10, 12, 15, 20, 25, 30, 40, 50, 100, 200 and more.
@@ -25,61 +27,59 @@ _LOG_LOSS, _BRIER = 3 * GRID, 3 * GRID + 1
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
-class Calibration(NamedTuple):
+class CalibrationTotals(NamedTuple):
     """The first axis is the streams."""
 
     grid: Array  # (streams, GRID, 3)
+    weight: Array
     log_loss: Array
     brier: Array
 
 
-def cell_count(settings: Settings) -> int:
-    streams = settings.columns if settings.task == "multilabel" else 1
-    return streams * _STREAM if settings.calibration else 0
+class Calibration(Sums):
+    name = argument = "calibration"
 
+    @staticmethod
+    def is_kept(settings: Settings) -> bool:
+        return settings.calibration
 
-def count(settings: Settings, batch: Batch) -> Sums:
-    scores, labels = batch.scores, batch.labels
-    assert scores is not None
-    weights = np.ones(len(labels)) if batch.weights is None else batch.weights
-    sums = np.zeros(cell_count(settings)).reshape(-1, _STREAM)
-    logits = settings.score_type == "logit"
-    if settings.task == "multiclass":
-        assert batch.top is not None
-        _count_rows(labels, scores, batch.top, weights, logits, sums[0])
-    else:
-        _count_entries(labels.reshape(scores.shape), scores, weights, logits, sums)
-    return Sums.of_dense(sums)
+    @staticmethod
+    def cell_count(settings: Settings) -> int:
+        return (settings.columns if settings.task == "multilabel" else 1) * _STREAM
 
+    @classmethod
+    def of_batch(cls, settings: Settings, batch: Batch) -> Self:
+        scores, labels = batch.scores, batch.labels
+        assert scores is not None
+        weights = np.ones(len(labels)) if batch.weights is None else batch.weights
+        sums = np.zeros(cls.cell_count(settings)).reshape(-1, _STREAM)
+        logits = settings.score_type == "logit"
+        if settings.task == "multiclass":
+            assert batch.top is not None
+            _count_rows(labels, scores, batch.top, weights, logits, sums[0])
+        else:
+            _count_entries(labels.reshape(scores.shape), scores, weights, logits, sums)
+        return cls.of_dense(sums)
 
-def read(sums: Sums) -> Calibration:
-    values = sums.dense().reshape(-1, _STREAM)
-    grid = values[:, :_LOG_LOSS].reshape(-1, GRID, 3)
-    return Calibration(grid, values[:, _LOG_LOSS], values[:, _BRIER])
-
-
-def losses_only(cells: Array) -> bool:
-    """Whether these are all cells of log loss, which alone can be infinite."""
-    return bool((cells % _STREAM == _LOG_LOSS).all())
-
-
-def fits(sums: Sums, seen: Array, drift: float) -> bool:
-    """Whether settled sums could come from streams of these weights."""
-    cells, values = sums.totals
-    stream, place = np.divmod(cells, _STREAM)
-    streams, stream = np.unique(stream, return_inverse=True)
-    if streams.size != seen.size:
-        return False
-    weight, hits, confidence = (
-        np.bincount(
-            stream, np.where((place < _LOG_LOSS) & (place % 3 == part), values, 0), seen.size
+    def read(self) -> CalibrationTotals:
+        values = self.dense().reshape(-1, _STREAM)
+        grid = values[:, :_LOG_LOSS].reshape(-1, GRID, 3)
+        return CalibrationTotals(
+            grid, grid[..., 0].sum(-1), values[:, _LOG_LOSS], values[:, _BRIER]
         )
-        for part in range(3)
-    )
-    most = seen * (1 + drift)
-    return bool(
-        ((weight >= seen * (1 - drift)) & (np.max((weight, hits, confidence), 0) <= most)).all()
-    )
+
+    def check(self, totals: Totals) -> None:
+        cells, values = self.totals
+        stream, place = np.divmod(cells, _STREAM)
+        require((place[np.isinf(values)] == _LOG_LOSS).all(), "a sum is infinite")
+        is_per_label = totals.settings.task == "multilabel"
+        seen = totals.positives + totals.negatives if is_per_label else np.array([totals.weight])
+        seen, (streams, stream) = seen[seen > 0], np.unique(stream, return_inverse=True)
+        require(streams.size == seen.size, "calibration is wrong")
+        kind = np.where(place < _LOG_LOSS, place % 3, -1)
+        sums = [np.bincount(stream, np.where(kind == k, values, 0), seen.size) for k in range(3)]
+        fits = (sums[0] >= seen * (1 - DRIFT)) & (np.max(sums, 0) <= seen * (1 + DRIFT))
+        require(fits.all(), "calibration is wrong")
 
 
 @kernel
@@ -130,7 +130,8 @@ def _count_entries(labels: Array, scores: Array, weights: Array, logits: bool, s
             size, ignored = min(_BLOCK, len(scores) - start), False
             own, some, shares = labels[start:], scores[start:], weights[start:]
             for i in range(size):
-                kept[i], hits[i], confidences[i] = shares[i], own[i, column], some[i, column]
+                kept[i] = shares[i] if weights.ndim == 1 else shares[i, column]
+                hits[i], confidences[i] = own[i, column], some[i, column]
                 ignored |= own[i, column] < 0
             if ignored:
                 size = _drop_ignored(block, size)

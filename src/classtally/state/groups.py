@@ -36,7 +36,7 @@ class _Groups(Generic[_Key, _Held]):
     def count(self) -> int:
         return sum(state.count for state in self.states)
 
-    @cached_property
+    @property
     def unsettled(self) -> int:
         return sum(state.unsettled for state in self.states)
 

@@ -199,7 +199,7 @@ def _scatter(
                 at = negative_at + positive * (positive_at - negative_at)  # no branch to mispredict
                 out[at] = scores[row, np.uint64(column)] + zero  # -0.0 becomes 0.0
                 if weights is not None:
-                    out_weights[at] = weights[row]
+                    out_weights[at] = weights[row] if weights.ndim == 1 else weights[row, column]
                 positive_at += positive
                 negative_at += np.uint64(1) - positive
             cursors[2 * column], cursors[2 * column + 1] = negative_at, positive_at

@@ -1,19 +1,26 @@
-"""Everything that one tally has seen, as one immutable value."""
+"""All that a tally knows of its rows: a few facts about them, and one part of each kept kind."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from classtally.errors import ClasstallyError, InputError, MergeError
 from classtally.inputs.batch import Batch, Precision
 from classtally.inputs.top import with_top
-from classtally.kernels import parallel_map
+from classtally.kernels import map_by_size, parallel_map
 from classtally.settings import BinsSetting, Settings
-from classtally.state import calibration, confusion, logits, ranks, runs
-from classtally.state.histograms import Histograms
-from classtally.state.sums import Sums
+from classtally.state.calibration import Calibration
+from classtally.state.confusion import Confusion
+from classtally.state.histograms import Histograms, PairHistograms
+from classtally.state.part import Part
+from classtally.state.ranks import Ranks
+from classtally.state.samples import RowCounts
+
+PARTS: tuple[type[Part], ...] = Confusion, RowCounts, Ranks, Calibration, Histograms, PairHistograms
+
+_Part = TypeVar("_Part", bound=Part)
 
 # A large batch is taken in pieces: each fits the processor's cache, and threads share them.
 # Their size is fixed, so that sums do not depend on the number of cores.
@@ -67,42 +74,37 @@ class Evidence(NamedTuple):
             )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False)
 class State:
+    """Its rows never change. Settling swaps a part for an equal one, which all its holders keep."""
+
     settings: Settings
     count: int
     evidence: Evidence  # while empty, what scores alone would give
     weighted: bool  # whether any row had a weight other than 1
-    overruled: bool  # whether any row came with its own prediction
+    own_predictions: bool  # whether any row came with a prediction, in place of the threshold's
     precision: Precision | None  # the narrowest that holds every ranked score
-    sums: dict[str, Sums]  # "confusion", and if asked for "ranks" and "calibration"
-    histograms: dict[str, Histograms]  # "classes", and if asked for "pairs"
+    parts: dict[type[Part], Any]
 
     @classmethod
     def empty(cls, settings: Settings) -> "State":
-        evidence = Evidence(settings.keeps_scores, settings.predicts)
-        return cls.blank(settings, 0, evidence)
+        evidence, limit = Evidence(settings.keeps_scores, settings.predicts), settings.bin_limit(0)
+        parts = {kind: kind.empty(settings, limit) for kind in kept_parts(settings, evidence)}
+        return cls(settings, 0, evidence, False, False, None, parts)
 
     @classmethod
-    def blank(cls, settings: Settings, count: int, evidence: Evidence) -> "State":
-        """The parts that a state of `count` such rows has, with nothing in them."""
-        sums = {"confusion": Sums(confusion.cell_count(settings))}
-        histograms = {}
-        if evidence.scores and settings.top_k:
-            sums["ranks"] = Sums(ranks.cell_count(settings))
-        if evidence.scores and settings.calibration:
-            sums["calibration"] = Sums(calibration.cell_count(settings))
-        if evidence.scores and settings.bins != "off":
-            folded, limit = settings.score_type == "probability", settings.bin_limit(count)
-            histograms["classes"] = Histograms(settings.columns, folded, limit)
-            if settings.pairwise:
-                pairs = settings.columns * (settings.columns - 1)
-                histograms["pairs"] = Histograms(pairs, folded, limit)
-        return cls(settings, count, evidence, False, False, None, sums, histograms)
-
-    @property
-    def parts(self) -> dict[str, Sums | Histograms]:
-        return {**self.sums, **self.histograms}
+    def of_batch(cls, settings: Settings, batch: Batch) -> "State":
+        if batch.weights is not None and (batch.weights == 1).all():
+            batch = replace(batch, weights=None)
+        if settings.task == "multiclass" and batch.scores is not None and batch.top is None:
+            batch = with_top(settings, batch)
+        evidence = Evidence.of(settings, batch)
+        parts = {kind: kind.of_batch(settings, batch) for kind in kept_parts(settings, evidence)}
+        precision = None
+        if Histograms in parts:
+            precision = "float32" if settings.has_softmax else batch.precision
+        flags = batch.weights is not None, batch.predictions is not None
+        return cls(settings, len(batch.labels), evidence, *flags, precision, parts)
 
     @property
     def nbytes(self) -> int:
@@ -111,8 +113,17 @@ class State:
     @property
     def unsettled(self) -> int:
         """How many entries wait for `settled`."""
-        loose = sum(sums.loose_size for sums in self.sums.values())
-        return loose + sum(histograms.unsettled for histograms in self.histograms.values())
+        return sum(part.unsettled for part in self.parts.values())
+
+    def settled_part(self, kind: type[_Part]) -> _Part:
+        part: _Part = self.parts[kind].settled()
+        self.parts[kind] = part
+        return part
+
+    def settled(self) -> "State":
+        for kind in self.parts:
+            self.settled_part(kind)
+        return self
 
     def added(self, batch: Batch) -> "State":
         """This state and the rows of a batch. It keeps no reference to the batch's scores."""
@@ -125,7 +136,7 @@ class State:
         size = _PIECE_COUNTED if only_counts else PIECE_SCORES
         count = min(max(round(rows * width / size), 1), max(rows // PIECE_ROWS, 1), rows)
         if count == 1:
-            return self.merged([_state_of(settings, batch)])
+            return self.merged([State.of_batch(settings, batch)])
         if 2 < count < _PIECES_AT_ONCE:  # An odd piece would keep all threads but one waiting.
             count -= count % 2
         pieces = [
@@ -135,38 +146,27 @@ class State:
         for start in range(0, count, _PIECES_AT_ONCE):
             some = pieces[start : start + _PIECES_AT_ONCE]
             state = state.merged(
-                parallel_map(partial(_state_of, settings), some, 2 * size * len(some))
+                parallel_map(partial(State.of_batch, settings), some, 2 * size * len(some))
             )
         return state
 
     def merged(self, others: Sequence["State"]) -> "State":
         """This state and others, whose settings must be the same."""
-        states = [state for state in (self, *others) if state.count]
-        if not states:
-            return self
-        first, rest = states[0], states[1:]
-        count, weighted, overruled = first.count, first.weighted, first.overruled
-        precision, sums = first.precision, first.sums
+        first, *rest = [state for state in (self, *others) if state.count] or [self]
+        if not rest:
+            return first
+        count, weighted, own = first.count, first.weighted, first.own_predictions
+        precision = first.precision
         for state in rest:
             first.evidence._check_same(state.evidence, MergeError)
             count, precision = count + state.count, _wider(precision, state.precision)
-            weighted, overruled = weighted or state.weighted, overruled or state.overruled
-            sums = {name: ours.merged(state.sums[name]) for name, ours in sums.items()}
+            weighted, own = weighted or state.weighted, own or state.own_predictions
         limit = self.settings.bin_limit(count)
-        histograms = {
-            name: ours.merged([state.histograms[name] for state in rest], limit)
-            for name, ours in first.histograms.items()
+        parts = {
+            kind: part.merged([state.parts[kind] for state in rest], limit)
+            for kind, part in first.parts.items()
         }
-        flags = weighted, overruled
-        return State(self.settings, count, first.evidence, *flags, precision, sums, histograms)
-
-    def settled(self) -> "State":
-        """The same state with no work left waiting, as reading and saving need it."""
-        return replace(
-            self,
-            sums={name: sums.settled() for name, sums in self.sums.items()},
-            histograms={name: h.settled() for name, h in self.histograms.items()},
-        )
+        return State(self.settings, count, first.evidence, weighted, own, precision, parts)
 
     def rebinned(self, bins: BinsSetting, before: tuple["State", "State"] | None = None) -> "State":
         """`before` is an earlier state and its result for the same number of bins, to save work."""
@@ -176,58 +176,40 @@ class State:
         have, want = self.settings.bin_limit(self.count), settings.bin_limit(self.count)
         if bins != "off" and self.settings.bins == "off":
             raise InputError('this tally has bins="off" and kept no scores; build a new one')
-        if bins != "off" and self.histograms:
+        if bins != "off" and Histograms in self.parts:
             settings.check_affordable()
             if have is not None and (want is None or want > have):
                 raise InputError(
                     f"cannot rebin {have:,} bins to bins={bins!r}, which is finer; choose at most "
                     f'{have:,}, or "off"'
                 )
-        kept = {} if bins == "off" else self.histograms
-        if before and before[0].histograms:
-            earlier, coarse = (state.histograms for state in before)
-            kept = {name: h.reusing(earlier[name], coarse[name]) for name, h in kept.items()}
-        return replace(
-            self,
-            settings=settings,
-            evidence=self.evidence._replace(scores=self.evidence.scores and settings.keeps_scores),
-            precision=self.precision if kept else None,
-            histograms={name: h.with_limit(want) for name, h in kept.items()},
-        )
+        evidence = self.evidence._replace(scores=self.evidence.scores and settings.keeps_scores)
+        parts = {}
+        for kind in kept_parts(settings, evidence):
+            known = before and kind in before[0].parts and tuple(s.parts[kind] for s in before)
+            parts[kind] = self.parts[kind].rebinned(want, known or None)
+        precision = self.precision if Histograms in parts else None
+        return replace(self, settings=settings, evidence=evidence, precision=precision, parts=parts)
 
     def same_as(self, other: "State") -> bool:
-        """Whether two settled states hold the same rows."""
-        return (
-            (self.settings, self.count, self.evidence, self.weighted)
-            == (other.settings, other.count, other.evidence, other.weighted)
-            and all(sums.same_as(other.sums[name]) for name, sums in self.sums.items())
-            and all(h.same_as(other.histograms[name]) for name, h in self.histograms.items())
+        """Whether both hold the same rows."""
+        ours, theirs = ((s.settings, s.count, s.evidence, s.weighted) for s in (self, other))
+        return ours == theirs and all(
+            self.settled_part(kind).same_as(other.settled_part(kind)) for kind in self.parts
         )
 
 
-def _state_of(settings: Settings, batch: Batch) -> State:
-    if batch.weights is not None and (batch.weights == 1).all():
-        batch = replace(batch, weights=None)
-    if settings.task == "multiclass" and batch.scores is not None and batch.top is None:
-        batch = with_top(settings, batch)
-    blank = State.blank(settings, len(batch.labels), Evidence.of(settings, batch))
-    counters = {
-        "confusion": confusion.count,
-        "ranks": ranks.count,
-        "calibration": calibration.count,
-    }
-    sums = {name: counters[name](settings, batch) for name in blank.sums}
-    histograms, precision = {}, None
-    if blank.histograms:
-        scores, precision = batch.scores, batch.precision
-        assert scores is not None
-        if settings.task == "multiclass" and settings.score_type == "logit":
-            scores, precision = logits.of_checked(scores), "float32"
-        splitters = {"classes": runs.split, "pairs": runs.split_pairs}
-        for name, empty in blank.histograms.items():
-            histograms[name] = empty.holding(splitters[name](batch.labels, scores, batch.weights))
-    flags = batch.weights is not None, batch.predictions is not None
-    return State(settings, blank.count, blank.evidence, *flags, precision, sums, histograms)
+def settle_all(states: Sequence[State], kinds: Sequence[type[Part]] = PARTS) -> None:
+    """Settle these parts of many states, sharing the work among threads."""
+    jobs = [(state, kind) for state in states for kind in kinds if kind in state.parts]
+    sizes = {(state, kind): size for state, kind in jobs if (size := state.parts[kind].unsettled)}
+    map_by_size(lambda job: job[0].settled_part(job[1]), sizes)
+
+
+def kept_parts(settings: Settings, evidence: Evidence) -> list[type[Part]]:
+    return [
+        kind for kind in PARTS if kind.is_kept(settings) and kind.needs_scores <= evidence.scores
+    ]
 
 
 def _wider(first: Precision | None, second: Precision | None) -> Precision | None:

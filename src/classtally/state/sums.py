@@ -1,13 +1,18 @@
-"""A sparse vector of sums: the store behind confusion counts, ranks and calibration."""
+"""A sparse vector of sums: how counts, ranks and calibration are stored."""
 
-from typing import NamedTuple
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from classtally.codec import Section, require
 from classtally.kernels import Array
+from classtally.settings import Settings
+from classtally.state.part import Part, Totals
 
-_MAX_PARTS = 128
+_MOST_LOOSE = 128
 # A dense pass over this many cells costs about as much as sorting one entry.
 _CELLS_PER_ENTRY = 8
 
@@ -20,7 +25,8 @@ class Entries(NamedTuple):
 _NO_ENTRIES = Entries(np.empty(0, np.int64), np.empty(0))
 
 
-class Sums(NamedTuple):
+@dataclass(eq=False)
+class Sums(Part):
     """Additions wait in `loose` until there are enough to repay a pass over `totals`."""
 
     size: int
@@ -28,14 +34,23 @@ class Sums(NamedTuple):
     loose: tuple[Entries, ...] = ()
     loose_size: int = 0
 
+    @staticmethod
+    @abstractmethod
+    def cell_count(settings: Settings) -> int:
+        """The length of the vector."""
+
     @classmethod
-    def of_dense(cls, values: Array) -> "Sums":
+    def empty(cls, settings: Settings, bin_limit: int | None) -> Self:
+        return cls(cls.cell_count(settings))
+
+    @classmethod
+    def of_dense(cls, values: Array) -> Self:
         flat = values.ravel()
         (cells,) = (flat != 0).nonzero()
         return cls(flat.size, Entries(cells, flat.take(cells).astype(np.float64, copy=False)))
 
     @classmethod
-    def of_entries(cls, size: int, cells: Array, weights: Array | None) -> "Sums":
+    def of_entries(cls, size: int, cells: Array, weights: Array | None) -> Self:
         """Add each weight, or 1, to its cell."""
         if size <= cells.size:
             return cls.of_dense(np.bincount(cells, weights, size))
@@ -46,49 +61,59 @@ class Sums(NamedTuple):
     def nbytes(self) -> int:
         return 16 * (self.totals.cells.size + self.loose_size)
 
-    def merged(self, other: "Sums") -> "Sums":
-        is_small = self.totals.cells.size <= other.totals.cells.size
-        small, large = (self, other) if is_small else (other, self)
-        loose = self.loose + other.loose + ((small.totals,) if small.totals.cells.size else ())
-        loose_size = self.loose_size + other.loose_size + small.totals.cells.size
-        both = Sums(self.size, large.totals, loose, loose_size)
-        is_due = len(loose) > _MAX_PARTS or loose_size > 2 * large.totals.cells.size + 256
-        return both.settled() if is_due else both
+    @property
+    def unsettled(self) -> int:
+        return self.loose_size
 
-    def settled(self) -> "Sums":
-        """The same sums with nothing loose."""
+    def merged(self, others: Sequence[Self], bin_limit: int | None) -> Self:
+        both = self
+        for other in others:
+            small, large = both.totals, other.totals
+            if small.cells.size > large.cells.size:
+                small, large = large, small
+            loose = both.loose + other.loose + ((small,) if small.cells.size else ())
+            loose_size = both.loose_size + other.loose_size + small.cells.size
+            both = type(self)(self.size, large, loose, loose_size)
+            if len(loose) > _MOST_LOOSE or loose_size > 2 * large.cells.size + 256:
+                both = both.settled()
+        return both
+
+    def settled(self) -> Self:
         if not self.loose:
             return self
         cells, values = map(np.concatenate, zip(self.totals, *self.loose, strict=True))
         if self.size <= _CELLS_PER_ENTRY * cells.size + 4096:
-            return Sums.of_dense(np.bincount(cells, values, self.size))
+            return self.of_dense(np.bincount(cells, values, self.size))
         distinct, where = np.unique(cells, return_inverse=True)
         totals = np.bincount(where, values).astype(np.float64, copy=False)  # integers, if empty
-        return Sums(self.size, Entries(distinct, totals))
+        return type(self)(self.size, Entries(distinct, totals))
 
     def dense(self) -> Array:
-        totals = self.settled().totals
         values = np.zeros(self.size)
-        values[totals.cells] = totals.values
+        values[self.totals.cells] = self.totals.values
         return values
 
-    def same_as(self, other: "Sums") -> bool:
-        ours, theirs = self.settled().totals, other.settled().totals
+    def same_as(self, other: Self) -> bool:
+        ours, theirs = self.totals, other.totals
         return np.array_equal(ours.cells, theirs.cells) and same_sums(ours.values, theirs.values)
 
     def dump(self, section: Section) -> None:
-        totals = self.settled().totals
-        section.put("cells", totals.cells)
-        section.put("values", totals.values)
+        section.put("cells", self.totals.cells)
+        section.put("values", self.totals.values)
 
-    @classmethod
-    def load(cls, section: Section, size: int) -> "Sums":
+    def load(self, settings: Settings, section: Section) -> Self:
         cells = section.take("cells", np.int64)
         values = section.take("values", np.float64, size=cells.size)
-        in_range = not cells.size or (cells[0] >= 0 and cells[-1] < size)
+        in_range = not cells.size or (cells[0] >= 0 and cells[-1] < self.size)
         require(in_range and (cells[1:] > cells[:-1]).all(), "cells are out of order or range")
         require((values > 0).all(), "a sum is not positive")
-        return cls(size, Entries(cells, values))
+        return type(self)(self.size, Entries(cells, values))
+
+    def check(self, totals: Totals) -> None:
+        values = self.totals.values
+        require(np.isfinite(values).all(), "a sum is infinite")
+        is_whole = (values == np.floor(values)).all()
+        require(totals.weighted or is_whole, "a count is not a whole number")
 
 
 def same_sums(ours: Array, theirs: Array) -> bool:

@@ -78,7 +78,7 @@ class Sliced(Mergeable):
 
     def compute(self) -> SlicedReport:
         """A mapping from each key to its report, with `.overall` and `.worst(metric)`."""
-        return SlicedReport(self._empty.empty, self._states())
+        return SlicedReport(self._empty.empty, {key: [s] for key, s in self._states().items()})
 
     def rebin(self, bins: BinsSetting) -> Self:
         """A new, coarser one, equal to one that had these bins from the start."""

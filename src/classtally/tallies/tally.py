@@ -7,7 +7,6 @@ from typing import Any, Self
 from classtally import codec
 from classtally.codec import Section
 from classtally.inputs.reader import BatchReader
-from classtally.report.reading import Reading
 from classtally.report.report import Report
 from classtally.settings import BinsSetting, Name, Settings, make_settings
 from classtally.state import saved
@@ -72,7 +71,7 @@ class Tally(Mergeable):
 
     def compute(self) -> Report:
         """The report of all rows so far."""
-        return Report(Reading(self._ledger.settled()))
+        return Report([self._ledger.current()])
 
     def rebin(self, bins: BinsSetting) -> Self:
         """A new, coarser tally, equal to one that had these bins from the start."""
@@ -115,7 +114,9 @@ class Tally(Mergeable):
         codec.require(arguments.get("task") == cls.kind, "its kind and its settings disagree")
         with checking_settings():
             settings = make_settings(**arguments)
-        codec.require(settings.arguments() == arguments, "its settings are incomplete")
+        # Version 1 had no such setting.
+        is_whole = settings.arguments() == {"samples": False} | arguments
+        codec.require(is_whole, "its settings are incomplete")
         tally = object.__new__(cls)
         Tally.__init__(tally, settings)
         return tally._with_rows(codec.field(fields, "state", dict), section)

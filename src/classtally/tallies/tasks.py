@@ -80,12 +80,14 @@ class Multilabel(Tally):
         classes: int | Iterable[Name],
         *,
         threshold: float | Sequence[float] | Mapping[Any, float] | None = None,
+        samples: bool = False,
         score_type: ScoreType = "probability",
         bins: BinsSetting = "auto",
         ignore: int | str | None = None,
         calibration: bool = False,
     ) -> None:
-        settings = make_settings("multilabel", classes, score_type, bins, ignore, calibration)
+        common = classes, score_type, bins, ignore, calibration
+        settings = make_settings("multilabel", *common, samples=samples)
         if threshold is not None:
             ordered = in_class_order("threshold", threshold, settings.classes)
             settings = make_settings(**settings.arguments() | {"threshold": ordered})

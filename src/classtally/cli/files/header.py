@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from classtally.cli.classes import trimmed
 from classtally.cli.errors import CommandError
-from classtally.report.wording import some_names
+from classtally.wording import some_names
 
 
 class Header:

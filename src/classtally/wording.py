@@ -1,24 +1,9 @@
-"""How metrics, numbers and class names are written for people."""
+"""How numbers and class names are written for people."""
 
 import math
 from collections.abc import Sequence
 
 from classtally.settings import Name
-
-TITLES = {
-    "roc_auc": "ROC-AUC",
-    "average_precision": "average precision",
-    "f1": "F1",
-    "fbeta": "F-beta",
-    "jaccard": "Jaccard index",
-    "balanced_accuracy": "balanced accuracy",
-    "mcc": "MCC",
-    "cohen_kappa": "Cohen's kappa",
-    "top_k_accuracy": "top-k accuracy",
-    "log_loss": "log loss",
-    "brier": "Brier score",
-    "calibration_error": "calibration error",
-}
 
 _LONGEST_NAME = 40
 _NAMES_LISTED = 8

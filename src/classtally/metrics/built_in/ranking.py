@@ -1,0 +1,165 @@
+"""Metrics of how scores rank the rows, whatever the threshold: ROC-AUC, AP, KS and lift."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from classtally.errors import UnavailableError
+from classtally.kernels import Array
+from classtally.metrics import sweeps
+from classtally.metrics.areas import Areas, areas
+from classtally.metrics.arithmetic import divide, mean_of_defined
+from classtally.metrics.definition import CLASS_AVERAGES, Metric
+from classtally.metrics.intervals import delong, outline_precision, resampled
+from classtally.metrics.measurement import (
+    BASELINE,
+    NO_METHOD,
+    SHARED_ROWS,
+    VALUE,
+    ClassIntervalMethod,
+    Interval,
+    Measurement,
+    Query,
+)
+from classtally.metrics.statistics import Statistics
+from classtally.settings import real_number
+from classtally.state.curves import Curve
+from classtally.state.histograms import Histograms, PairHistograms
+
+PREVALENCE = "the prevalence"
+_CHANCE = "scores that carry no information"
+_AGAINST = {"binary": "", "multiclass": "one-vs-rest", "multilabel": "per label"}
+
+# Gives the figures of the classes at some positions; or, if told to pool them, of their pool.
+_Figures = Callable[[Sequence[int], bool], Array]
+
+
+def _measurement(
+    data: Statistics,
+    query: Query,
+    figures: _Figures,
+    baseline_rule: str,
+    detail: str = "",
+    class_interval: ClassIntervalMethod = NO_METHOD,
+) -> Measurement:
+    against, pooled = _AGAINST[data.settings.task], None
+    if query.average == "micro":
+        pooled = figures(query.classes, True)[:, 0]
+        if data.is_binary:
+            negated = "1 - p" if data.settings.score_type == "probability" else "-score"
+            against = f"negative class scored as {negated}"
+    construction = f"{against}, {detail}" if against and detail else against or detail
+    per_class = figures(query.classes, False)
+    return Measurement(baseline_rule, construction, per_class, pooled, SHARED_ROWS, class_interval)
+
+
+def _curves(data: Statistics, classes: Sequence[int], pooled: bool) -> list[Curve]:
+    return [data.pooled_curve(classes)] if pooled else [*map(data.curve, classes)]
+
+
+def _areas(data: Statistics, classes: Sequence[int], pooled: bool, max_fpr: float = 1.0) -> Areas:
+    """One pass gives both ROC-AUC and AP."""
+    key = areas, classes, pooled, max_fpr
+    return data.kept(key, lambda: areas(_curves(data, classes, pooled), max_fpr))
+
+
+def _partial_area(max_fpr: Any) -> tuple[float, str]:
+    limit = 1.0 if max_fpr is None else real_number("max_fpr", max_fpr, 1e-100, 1)
+    return limit, f"standardised partial area to FPR {limit:g}" if limit < 1 else ""
+
+
+def _measure_roc_auc(data: Statistics, query: Query, max_fpr: Any = None) -> Measurement:
+    limit, detail = _partial_area(max_fpr)
+    interval = partial(_roc_interval, _areas(data, query.classes, False, limit))
+    return _measurement(
+        data,
+        query,
+        lambda classes, pooled: _areas(data, classes, pooled, limit).roc,
+        _CHANCE,
+        detail,
+        NO_METHOD if detail else interval,
+    )
+
+
+def _roc_interval(found: Areas, at: int, level: float) -> Interval:
+    return delong(found.roc[VALUE, at], found.roc_variance[at], found.smaller_side[at], level)
+
+
+def _measure_one_vs_one(data: Statistics, query: Query, max_fpr: Any = None) -> Measurement:
+    """Hand and Till's: a class's value is the mean over its pairs, each taken both ways."""
+    (limit, detail), count = _partial_area(max_fpr), data.settings.columns
+    if data.settings.task != "multiclass":
+        raise UnavailableError(
+            'construction="ovo" is for Multiclass(..., pairwise=True); use "ovr"'
+        )
+    pairs, one_way = data.part(PairHistograms), np.full((4, count, count), np.nan)
+    one_way[:, ~np.eye(count, dtype=bool)] = data.kept(
+        (PairHistograms, limit), lambda: areas([*map(pairs.curve, range(pairs.count))], limit).roc
+    )
+    figures = query.chosen(mean_of_defined((one_way + one_way.transpose(0, 2, 1)) / 2))
+    construction = ", ".join(filter(None, ("one-vs-one", detail)))
+    return Measurement(_CHANCE, construction, figures, interval=SHARED_ROWS)
+
+
+def _measure_average_precision(data: Statistics, query: Query) -> Measurement:
+    interval = partial(_precision_interval, _areas(data, query.classes, False))
+    return _measurement(
+        data, query, lambda *which: _areas(data, *which).ap, PREVALENCE, class_interval=interval
+    )
+
+
+def _precision_interval(found: Areas, at: int, level: float) -> Interval:
+    outline, value = found.outlines[at], found.ap[VALUE, at]
+    return resampled(outline, outline_precision, outline[:, 1].sum(), (0.0, 1.0), level, value)
+
+
+def _of_each(
+    data: Statistics,
+    figures: Callable[[Curve], Sequence[float]],
+    classes: Sequence[int],
+    pooled: bool,
+) -> Array:
+    return np.array([*map(figures, _curves(data, classes, pooled))]).T
+
+
+def _measure_ks(data: Statistics, query: Query) -> Measurement:
+    return _measurement(data, query, partial(_of_each, data, sweeps.widest_gap), _CHANCE)
+
+
+def _measure_top(as_lift: bool, data: Statistics, query: Query, share: Any = 0.1) -> Measurement:
+    share = real_number("share", share, 1e-100, 1)
+
+    def figures(classes: Sequence[int], pooled: bool) -> Array:
+        found = _of_each(data, partial(sweeps.precision_in_top, share=share), classes, pooled)
+        return divide(found, found[BASELINE]) if as_lift else found
+
+    rule, detail = _CHANCE if as_lift else PREVALENCE, f"top {100 * share:g}% of scores"
+    return _measurement(data, query, figures, rule, detail)
+
+
+_ranking = partial(Metric, averages=CLASS_AVERAGES, needs=Histograms)
+
+ROC_AUC = _ranking("roc_auc", "ROC-AUC", _measure_roc_auc, shown_as="column")
+AVERAGE_PRECISION = _ranking(
+    "average_precision",
+    "average precision",
+    _measure_average_precision,
+    shown_as="column",
+    heading="AP",
+)
+ROC_AUC_ONE_VS_ONE = Metric(
+    "roc_auc",
+    "ROC-AUC",
+    _measure_one_vs_one,
+    averages=("macro", "weighted"),
+    needs=PairHistograms,
+    shown_as="line",
+    key="roc_auc_ovo",
+    heading="ROC-AUC (one-vs-one)",
+)
+KS = _ranking("ks", "Kolmogorov-Smirnov statistic", _measure_ks)
+PRECISION_IN_TOP = _ranking("precision_in_top", "precision", partial(_measure_top, False))
+LIFT_IN_TOP = _ranking("lift_in_top", "lift", partial(_measure_top, True), range=(0.0, math.inf))

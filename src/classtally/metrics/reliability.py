@@ -1,0 +1,110 @@
+"""Predicted probability against observed frequency, in even bins or in bins of equal weight.
+
+Even bins come from the calibration sums, and equal-weight bins from the score histograms. Either
+way a bin is three sums: of weight, of weight that came true, and of weight times probability.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from classtally.errors import InputError, UnavailableError
+from classtally.kernels import Array
+from classtally.metrics.arithmetic import divide
+from classtally.metrics.statistics import Statistics
+from classtally.settings import whole_number
+from classtally.state.calibration import GRID, Calibration, CalibrationTotals
+from classtally.state.curves import Curve
+
+
+class Reliability(NamedTuple):
+    """One entry a bin; an empty bin has NaN. Bins are closed on the right."""
+
+    confidence: Array  # the mean predicted probability
+    frequency: Array  # how often the prediction came true
+    weight: Array  # rows, or their weight
+    edges: Array  # one more than there are bins
+
+
+def reliability(data: Statistics, bins: Any, cls: Any, strategy: Any) -> Reliability:
+    if is_quantile(strategy):
+        if data.is_binary and cls is not None and not data.position(cls):
+            raise InputError("reliability is of Binary's positive class; leave cls out")
+        sums, edges, _ = _quantile_bins(data, data.curve_named(cls), bins)
+    elif cls is not None and not data.is_multilabel:
+        raise InputError(
+            "even bins are kept for Binary's positive class and for Multiclass's top label; leave "
+            'cls out, or pass strategy="quantile"'
+        )
+    else:
+        each, edges = even_bins(data, bins), np.linspace(0, 1, bins + 1)
+        sums = each.sum(0) if cls is None else each[data.position(cls)]
+    weight, hits, confidence = sums.T
+    return Reliability(divide(confidence, weight), divide(hits, weight), weight, edges)
+
+
+def is_quantile(strategy: Any) -> bool:
+    if not isinstance(strategy, str) or strategy not in ("uniform", "quantile"):
+        raise InputError(f'strategy must be "uniform" or "quantile", not {strategy!r}')
+    return strategy == "quantile"
+
+
+def kept_sums(data: Statistics) -> CalibrationTotals:
+    return data.kept(CalibrationTotals, data.part(Calibration).read)
+
+
+def even_bins(data: Statistics, bins: Any) -> Array:
+    """As (streams, bins, 3)."""
+    grid, bins = kept_sums(data).grid, whole_number("bins", bins, 1, GRID)
+    if GRID % bins:
+        usable = [n for n in range(1, GRID + 1) if GRID % n == 0]
+        nearest = sorted(sorted(usable, key=lambda n: abs(n - bins))[:2])
+        raise InputError(
+            f"bins must divide the {GRID:,} cells that are kept, and {bins} does not; use "
+            f"{nearest[0]} or {nearest[1]}"
+        )
+    return grid.reshape(len(grid), bins, -1, 3).sum(-2)  # type: ignore[no-any-return]
+
+
+def error(sums: Array) -> Array:
+    """The calibration error of (..., bins, 3) sums."""
+    weight, hits, confidence = np.moveaxis(sums, -1, 0)
+    return divide(np.abs(hits - confidence).sum(-1), weight.sum(-1))
+
+
+def quantile_error(data: Statistics, position: int, bins: Any) -> list[float]:
+    """The figures of one class's calibration error in equal-weight bins."""
+    sums, _, slack = _quantile_bins(data, data.curve(position), bins)
+    value = float(error(sums))
+    return [value, 0.0, max(value - slack, 0.0), min(value + slack, 1.0)]
+
+
+def _quantile_bins(data: Statistics, curve: Curve, bins: Any) -> tuple[Array, Array, float]:
+    """The sums, the edges, and the most by which binning can have moved the calibration error.
+
+    Tied scores stay together, so some bins may be heavier and others empty.
+    """
+    bins = whole_number("bins", bins, 1, 1 << 20)
+    if data.settings.score_type == "raw":
+        raise UnavailableError(
+            'score_type="raw" has no probabilities; use "probability" or "logit"'
+        )
+    lows, highs, negatives, hits = curve.table()
+    if not lows.size:
+        return np.zeros((bins, 3)), np.full(bins + 1, np.nan), 0.0
+    with np.errstate(over="ignore"):
+        is_logit = data.settings.score_type == "logit"
+        lows, highs = (1 / (1 + np.exp(-s)) if is_logit else s.clip(0, 1) for s in (lows, highs))
+    weights = negatives + hits
+    reached = weights.cumsum()
+    lasts = reached.searchsorted(np.arange(1, bins + 1) * reached[-1] / bins).clip(0, lows.size - 1)
+    lasts[-1] = lows.size - 1
+    occupied = np.diff(lasts, prepend=-1) > 0
+    starts, sums = np.append(0, lasts[occupied][:-1] + 1), np.zeros((bins, 3))
+    for column, values in enumerate((weights, hits, weights * (lows + highs) / 2)):
+        sums[occupied, column] = np.add.reduceat(values, starts)
+    # A score may lie anywhere in its histogram bin, and one in a bin on an edge may lie beyond it.
+    cut = np.unique(lasts[:-1])
+    moved = (hits[cut] * (1 - lows[cut]) + negatives[cut] * highs[cut]) @ (highs[cut] > lows[cut])
+    slack = (weights @ (highs - lows) / 2 + 2 * moved) / reached[-1]
+    return sums, np.append(lows[0], highs[lasts]), float(slack)

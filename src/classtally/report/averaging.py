@@ -1,0 +1,121 @@
+"""From a metric's definition to its Result: choosing the classes, and averaging over them."""
+
+import math
+import reprlib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from classtally.errors import InputError
+from classtally.kernels import Array
+from classtally.metrics.arithmetic import mean_of_defined
+from classtally.metrics.definition import Metric
+from classtally.metrics.measurement import VALUE, Measurement, Query
+from classtally.metrics.statistics import Statistics
+from classtally.report.result import PerClass, Result, described, warned_if_wide
+
+Average = Literal["auto", "macro", "micro", "weighted", "samples"]
+
+_WEIGHTED = "the rows have weights, and a tally does not know how they were sampled"
+
+
+def result_of(
+    metric: Metric, data: Statistics, average: Any, classes: Any, options: Mapping[str, Any]
+) -> Result:
+    query = _query(metric, data, average, classes)
+    found = metric.formula(data, query, **options)
+    if data.rows.weighted:
+        found = found._replace(interval=_WEIGHTED, class_interval=_WEIGHTED)
+    description = describe(metric, data, found)
+    if found.per_class is None:
+        if classes is not None:
+            raise InputError(f"{metric.title} is not an average of classes; leave classes= out")
+        return warned_if_wide(described(_floats(found.overall), description))
+
+    names = data.settings.classes
+    if len(query.classes) < len(names):
+        names = tuple(names[at] for at in query.classes)
+    of_class = describe(found.class_metric, data, found) if found.class_metric else description
+    per_class = PerClass(of_class, names, found.per_class, found.class_interval)
+    if query.average == "binary":
+        return warned_if_wide(per_class.at(0, "binary", per_class=per_class))
+    more: dict[str, Any] = {"average": query.average, "per_class": per_class}
+    if found.overall is not None:
+        figures = _floats(found.overall)
+    else:
+        figures, skipped = _mean(found.per_class, _weights(data, query, found))
+        more["skipped"] = tuple(names[at] for at in skipped)
+        more["average"] = query.average or (None if found.class_metric else "macro")
+    if classes is not None:
+        chosen = f"{len(names):,} of {len(data.settings.classes):,} classes"
+        more["construction"] = ", ".join(filter(None, (found.construction, chosen)))
+    return warned_if_wide(described(figures, description, **more))
+
+
+def describe(metric: Metric, data: Statistics, found: Measurement) -> dict[str, Any]:
+    """The attributes that a result shares with those of its classes."""
+    return {
+        "metric": metric.name,
+        "higher_is_better": metric.higher_is_better,
+        "average": None,
+        "construction": found.construction,
+        "score_type": data.settings.score_type,
+        "baseline_rule": found.baseline_rule,
+        "zero_division": found.zero_division,
+        "_metric_title": metric.title,
+        "_range": metric.range,
+        "_interval": found.interval,
+    }
+
+
+def _query(metric: Metric, data: Statistics, average: Any, classes: Any) -> Query:
+    if average is None:
+        raise InputError("average=None is not taken; every result has its classes in .per_class")
+    if not isinstance(average, str) or (average != "auto" and average not in metric.averages):
+        choices = ", ".join(f'"{name}"' for name in (*metric.averages, "auto"))
+        raise InputError(f"{metric.title} has no {average} average; average takes {choices}")
+    if not metric.averages:
+        average = None
+    elif average == "auto":
+        if data.is_binary and classes is None:
+            return Query("binary", range(1, 2))
+        average = "macro"
+    everything = range(len(data.settings.classes))
+    return Query(average, everything if classes is None else positions_of(data, classes))
+
+
+def positions_of(data: Statistics, classes: Any) -> tuple[int, ...]:
+    """Of one class or several, ascending."""
+    is_one = isinstance(classes, str) or not isinstance(classes, Iterable)
+    positions = [data.position(cls, "classes") for cls in ([classes] if is_one else classes)]
+    if not positions or len({*positions}) < len(positions):
+        raise InputError(
+            f"classes={reprlib.repr(classes)} is empty or repeats a class; name each one once, or "
+            "leave it out"
+        )
+    return tuple(sorted(positions))
+
+
+def _weights(data: Statistics, query: Query, found: Measurement) -> Array | None:
+    if query.average != "weighted":
+        return None
+    assert found.per_class is not None
+    support = query.chosen(data.support)
+    # With a zero_division rule, scikit-learn weighs classes alike when none of them occurs.
+    if found.zero_division is not None and not support[~np.isnan(found.per_class[VALUE])].any():
+        return None
+    return support
+
+
+def _mean(figures: Array, weights: Array | None) -> tuple[Sequence[float], Sequence[int]]:
+    """The mean figures of the classes that are defined, and the positions of the others."""
+    if weights is None and not math.isnan((totals := figures.sum(1).tolist())[VALUE]):
+        return [total / figures.shape[1] for total in totals], ()
+    undefined = np.isnan(figures[VALUE])
+    means = mean_of_defined(np.where(undefined, np.nan, figures), weights)
+    return means.tolist(), np.flatnonzero(undefined).tolist()
+
+
+def _floats(figures: Any) -> Sequence[float]:
+    return [*map(float, figures)]

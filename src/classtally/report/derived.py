@@ -1,0 +1,54 @@
+"""The result of a metric that a user works out from other results, by `Metric.from_report`."""
+
+import math
+from typing import Any
+
+from classtally.errors import InputError
+from classtally.metrics.definition import Metric
+from classtally.metrics.measurement import Measurement
+from classtally.metrics.statistics import Statistics
+from classtally.report.averaging import describe
+from classtally.report.result import Result, described, quietly
+from classtally.state.histograms import Histograms
+
+
+def derived_result(metric: Metric, report: Any, data: Statistics) -> Result:
+    value: Any = metric.formula(report)
+    if isinstance(value, Result):  # It is another result under a new name, interval and all.
+        found = Measurement(value.baseline_rule, value.title, interval=value._interval)
+        return described(
+            (value.value, value.baseline, *value.bounds), describe(metric, data, found)
+        )
+    try:
+        value = float(value)
+    except (TypeError, ValueError):
+        raise InputError(f"metric {metric.name!r} gave {value!r}; return one number") from None
+    no_skill = _NoSkill(report)
+    try:
+        with quietly():
+            baseline = float(metric.formula(no_skill))  # type: ignore[arg-type]
+    except Exception:  # It reads more than results, or cannot take their baselines.
+        baseline = math.nan
+        is_binned = data.settings.bin_limit(data.rows.count) is not None
+        no_skill.is_exact = not (is_binned and data.has(Histograms))
+    bound = value if no_skill.is_exact else math.nan
+    found = Measurement("the same formula of each result's baseline")
+    return described((value, baseline, bound, bound), describe(metric, data, found))
+
+
+class _NoSkill:
+    """Stands in for a report, and gives each result's baseline as its value."""
+
+    def __init__(self, report: Any) -> None:
+        self._report = report
+        self.is_exact = True  # whether all results read so far were
+
+    def __getattr__(self, name: str) -> Any:
+        member = getattr(self._report, name)  # Its properties depend on the labels alone.
+
+        def baseline(*args: Any, **kwargs: Any) -> Result:
+            result = member(*args, **kwargs)
+            self.is_exact &= result.bounds[0] == result.bounds[1] or math.isnan(result)
+            return described([result.baseline] * 4, {})
+
+        return baseline if callable(member) else member

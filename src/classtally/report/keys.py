@@ -1,0 +1,58 @@
+"""Keys such as "roc_auc/macro" and "recall/class/rare", by which results are logged and named."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from classtally.errors import InputError
+from classtally.metrics.built_in import METRICS
+from classtally.metrics.definition import Metric
+from classtally.metrics.statistics import Statistics
+from classtally.settings import Name
+from classtally.state.samples import RowCounts
+
+
+class Key(NamedTuple):
+    metric: Metric
+    average: str = "auto"
+    cls: Name | None = None
+
+    def text(self, data: Statistics) -> str:
+        name = name_in_keys(self.metric, data)
+        return name if self.average == "auto" else f"{name}/{self.average}"
+
+
+def name_in_keys(metric: Metric, data: Statistics) -> str:
+    return metric.key.format(top_k=data.settings.top_k or "k") or metric.name
+
+
+def shown_keys(data: Statistics) -> list[Key]:
+    """Of the results that `to_dict()` gives unasked."""
+    shown = [metric for metric in METRICS if metric.shown_as and metric.is_available(data)]
+    return [
+        Key(metric, average)
+        for metric in sorted(shown, key=lambda metric: metric.shown_as == "line")
+        for average in (metric.averages if metric.averages and not data.is_binary else ["auto"])
+        if average != "samples" or data.has(RowCounts)
+    ]
+
+
+def default_key(metric: Metric, data: Statistics) -> Key:
+    return Key(metric, "macro" if metric.averages and not data.is_binary else "auto")
+
+
+def parse(text: str, data: Statistics, own: Iterable[Metric] = ()) -> Key:
+    """A bare name means the default average. A user's `own` metrics go before ours."""
+    name, _, rest = text.partition("/")
+    metric = next((each for each in (*own, *METRICS) if name_in_keys(each, data) == name), None)
+    if metric is None:
+        known = (name_in_keys(each, data) for each in METRICS if each.is_available(data))
+        raise InputError(f"there is no metric {text!r} in this report; it has {', '.join(known)}")
+    if not rest.startswith("class/"):
+        return Key(metric, rest or "auto")
+    return Key(metric, cls=class_spelled(rest.removeprefix("class/"), data))
+
+
+def class_spelled(text: str, data: Statistics) -> Name:
+    classes = data.settings.classes
+    spellings = data.kept(class_spelled, lambda: {str(name): name for name in classes})
+    return classes[data.position(spellings.get(text, text), "class")]
