@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from dask.sizeof import sizeof
 from distributed import Client, LocalCluster
+from frameworks.engines import DATA, LABELS, SCORES, TEMPLATE, WHOLE, Accumulating
 from frameworks.samples import NAMES, filled
-from frameworks.tables import LABELS, SCORES, TABLE, TEMPLATE, WHOLE, Accumulating
 from support.running import run_example
 
 import classtally as ct
@@ -26,15 +26,15 @@ class TestFrames(Accumulating):
     @pytest.fixture(scope="class")
     @classmethod
     def spread(cls):
-        def spread(table, partitions):
+        def spread(data, partitions):
             with dask.config.set({"dataframe.convert-string": False}):  # or arrays become text
-                return dd.from_pandas(table, npartitions=partitions)
+                return dd.from_pandas(data, npartitions=partitions)
 
         return spread
 
 
 def test_a_parquet_column_of_lists(tmp_path):
-    TABLE.to_parquet(tmp_path / "rows.parquet", row_group_size=100)
+    DATA.to_parquet(tmp_path / "rows.parquet", row_group_size=100)
     frame = dd.read_parquet(tmp_path / "rows.parquet", split_row_groups=True)
     assert accumulate(frame, TEMPLATE, labels="name", scores="all") == WHOLE
 
@@ -90,8 +90,8 @@ def test_a_worker_dies_mid_job(tmp_path):
             os._exit(1)
         return partition
 
-    table = TABLE[["label", *NAMES]]
-    frame = dd.from_pandas(table, npartitions=20).map_partitions(deadly, meta=table[:0])
+    data = DATA[["label", *NAMES]]
+    frame = dd.from_pandas(data, npartitions=20).map_partitions(deadly, meta=data[:0])
     template = ct.Multiclass(NAMES, bins="exact")
     cluster = LocalCluster(
         n_workers=2,

@@ -1,4 +1,4 @@
-"""Tallying a Dask data frame, or Dask arrays, where the partitions lie."""
+"""Tallies a Dask data frame, or Dask arrays, on the workers that hold the partitions."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -8,7 +8,7 @@ from typing import Any
 from classtally.errors import InputError
 from classtally.extras import needs
 from classtally.integrations.feeding import TallyKind
-from classtally.integrations.partitions import FAN_IN, Columns, Selection, run_job
+from classtally.integrations.partitions import FAN_IN, Columns, Selection, accumulated
 from classtally.tallies.base import Mergeable, merge
 from classtally.tallies.window import AnyTally
 
@@ -31,10 +31,11 @@ def accumulate(
     class_axis: int | None = None,
     **others: Columns,
 ) -> TallyKind:
-    """A new tally with the rows of `tally`, once, and those of `frame`. It runs the job.
+    """Compute `frame` now, and give a new tally with its rows and those of `tally`.
 
     Args:
         frame: a Dask data frame, or a dict of Dask arrays by name.
+        tally: gives the settings, and any rows to start from. It is unchanged.
         labels, scores, weights: the name of a column, which may hold arrays, or one name a class.
         class_axis: for arrays with more than two axes.
         others: the columns for `update`'s other arguments: predictions, mask, by and at.
@@ -69,7 +70,7 @@ def accumulate(
             level = [delayed(_merge)(*level[i : i + FAN_IN]) for i in range(0, len(level), FAN_IN)]
         return level[0].compute() if level else template
 
-    return run_job(tally, selection, count_rows, job)
+    return accumulated(tally, selection, count_rows, job)
 
 
 def _tally_partition(selection: Selection, template: AnyTally, partition: Any) -> AnyTally:

@@ -1,4 +1,4 @@
-"""What tallying a partitioned table involves, whichever engine runs it."""
+"""The part of `accumulate` that Dask and Spark share: choosing columns, and choosing bins."""
 
 import reprlib
 from collections.abc import Callable, Hashable, Iterable, Mapping
@@ -59,15 +59,15 @@ class Selection:
         """Each column that is needed, once."""
         return list(dict.fromkeys(n for names in self.columns.values() for n in _listed(names)))
 
-    def tallied(self, template: TallyKind, tables: Iterable[Any]) -> TallyKind:
-        """A new tally of these pandas or Arrow tables, so that a retried task adds nothing."""
+    def tallied(self, template: TallyKind, frames: Iterable[Any]) -> TallyKind:
+        """A new tally of these pandas frames, so that a retried task adds nothing."""
         tally: Any = template.empty_like()
-        for table in filter(len, tables):
-            tally.update(**{key: _pick(table, names) for key, names in self.columns.items()})
+        for frame in filter(len, frames):
+            tally.update(**{key: frame[names] for key, names in self.columns.items()})
         return cast(TallyKind, tally)
 
 
-def run_job(
+def accumulated(
     tally: TallyKind,
     selection: Selection,
     count_rows: Callable[[], int],
@@ -103,8 +103,3 @@ def _plain(names: Any) -> Any:
 
 def _listed(names: Columns) -> list[Any]:
     return names if isinstance(names, list) else [names]
-
-
-def _pick(table: Any, names: Columns) -> Any:
-    is_arrow = hasattr(table, "column_names")
-    return table.select(names) if is_arrow and isinstance(names, list) else table[names]

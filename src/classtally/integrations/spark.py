@@ -1,28 +1,27 @@
-"""Tallying a Spark data frame where the partitions lie."""
+"""Tallies a Spark data frame on the executors that hold the partitions."""
 
 import math
-import re
+import pickle
 from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
-from classtally.errors import InputError, MergeError
+from classtally.errors import ClasstallyError, InputError
 from classtally.extras import needs
 from classtally.integrations.feeding import TallyKind
-from classtally.integrations.partitions import FAN_IN, Columns, Selection, run_job
-from classtally.loading import from_bytes
+from classtally.integrations.partitions import FAN_IN, Columns, Selection, accumulated
 from classtally.tallies.base import merge
 from classtally.tallies.window import AnyTally
 
 with needs("spark"):
+    import pandas as pd  # type: ignore[import-untyped]
     import pyarrow as pa
     from pyspark.ml.functions import vector_to_array
     from pyspark.ml.linalg import VectorUDT
     from pyspark.sql import Column, DataFrame
+    from pyspark.sql.functions import when
 
 __all__ = ["accumulate"]
-
-_OUR_ERROR = re.compile(r"classtally\.errors\.(InputError|MergeError): (.*)")
 
 
 def accumulate(
@@ -34,9 +33,11 @@ def accumulate(
     weights: Columns = None,
     **others: Columns,
 ) -> TallyKind:
-    """A new tally with the rows of `tally`, once, and those of `frame`. It runs the job.
+    """Compute `frame` now, and give a new tally with its rows and those of `tally`.
 
     Args:
+        frame: a `pyspark.sql.DataFrame`.
+        tally: gives the settings, and any rows to start from. It is unchanged.
         labels, scores, weights: the name of a column, which may hold arrays or Spark ML vectors,
             or one name a class.
         others: the columns for `update`'s other arguments: predictions, mask, by and at.
@@ -45,40 +46,49 @@ def accumulate(
         raise InputError(f"frame is a {type(frame).__name__}; pass a pyspark.sql.DataFrame")
     given = {"labels": labels, "scores": scores, "weights": weights} | others
     selection = Selection.checked(tally, frame.columns, given)
-    needed = frame.select(
-        [_column(frame, name).alias(f"c{at}") for at, name in enumerate(selection.names)]
-    )
+    # Spark's own look-up by name ignores letter case, and takes a dot for a struct's field.
+    numbered = frame.toDF(*(f"c{at}" for at in range(len(frame.columns))))
+    needed = numbered.select([_column(numbered, frame.columns.index(n)) for n in selection.names])
 
     def job(template: AnyTally) -> Any:
         count_part = partial(_tally_partition, selection, template)
-        states = needed.mapInArrow(count_part, "state binary").rdd
-        depth = math.ceil(math.log(max(states.getNumPartitions(), 2), FAN_IN))
-        tallies = states.map(lambda row: from_bytes(row.state))
-        return tallies.treeAggregate(template, _merge, _merge, depth)
+        results = needed.mapInArrow(count_part, "result binary").rdd
+        depth = math.ceil(math.log(max(results.getNumPartitions(), 2), FAN_IN))
+        tallies = results.map(lambda row: pickle.loads(row.result))
+        total = tallies.treeAggregate(template, _merge, _merge, depth)
+        if isinstance(total, ClasstallyError):
+            raise total
+        return total
 
-    try:
-        return run_job(tally, selection, frame.count, job)
-    except Exception as error:
-        # An executor's error arrives as text, deep in a Java stack trace.
-        if found := _OUR_ERROR.search(str(error)):
-            raise (InputError if found[1] == "InputError" else MergeError)(found[2]) from error
-        raise
+    return accumulated(tally, selection, frame.count, job)
 
 
-def _column(frame: DataFrame, name: str) -> Column:
-    column = frame["`" + name.replace("`", "``") + "`"]  # or a dot would mean a struct's field
-    is_vector = isinstance(frame.schema[name].dataType, VectorUDT)
-    return vector_to_array(column) if is_vector else column
+def _column(frame: DataFrame, at: int) -> Column:
+    column, field = frame[at], frame.schema[at]
+    if isinstance(field.dataType, VectorUDT):  # vector_to_array fails on a null
+        return when(column.isNotNull(), vector_to_array(column)).alias(field.name)
+    return column
 
 
 def _tally_partition(
     selection: Selection, template: AnyTally, batches: Iterable[Any]
 ) -> Iterator[Any]:
-    tables = (batch.rename_columns(selection.names) for batch in batches)
-    tally = selection.tallied(template, tables)
-    if tally.count:
-        yield pa.record_batch([pa.array([tally.to_bytes()], pa.binary())], ["state"])
+    """One row: the tally, or else the error, which Spark would turn to text if it were raised."""
+    # A pandas column, unlike Arrow's, knows its name. ArrowDtype keeps its values uncopied.
+    named = (batch.rename_columns(selection.names) for batch in batches)
+    frames = (batch.to_pandas(types_mapper=pd.ArrowDtype) for batch in named)
+    result: AnyTally | ClasstallyError
+    try:
+        result = selection.tallied(template, frames)
+    except ClasstallyError as error:
+        result = error
+    yield pa.record_batch([pa.array([pickle.dumps(result)], pa.binary())], ["result"])
 
 
-def _merge(first: AnyTally, second: AnyTally) -> AnyTally:
-    return merge((first, second))
+def _merge(*results: Any) -> Any:
+    """Both tallies' rows, or else the first error."""
+    errors = [result for result in results if isinstance(result, ClasstallyError)]
+    try:
+        return errors[0] if errors else merge(results)
+    except ClasstallyError as error:
+        return error

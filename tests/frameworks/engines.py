@@ -1,6 +1,6 @@
 """What `accumulate` does on any engine. A test class inherits it, and gives two fixtures.
 
-`accumulate` is the engine's function; `spread(table, partitions)` makes its kind of data frame.
+`accumulate` is the engine's function; `spread(data, partitions)` makes its kind of data frame.
 """
 
 import numpy as np
@@ -13,7 +13,7 @@ from classtally import settings
 
 ROWS = 600
 LABELS, SCORES = three_classes(ROWS)
-TABLE = pd.DataFrame(
+DATA = pd.DataFrame(
     {
         "label": LABELS,
         "name": np.array(NAMES)[LABELS],
@@ -35,7 +35,7 @@ class Accumulating:
     @pytest.fixture(scope="class")
     @classmethod
     def frame(cls, spread):
-        return spread(TABLE, 5)
+        return spread(DATA, 5)
 
     @pytest.mark.parametrize(
         "scores", [NAMES, NAMES[::-1], pd.Index(NAMES), np.array(NAMES), "all"], ids=str
@@ -45,22 +45,22 @@ class Accumulating:
 
     def test_binary_with_weights_and_an_awkward_column_name(self, accumulate, frame):
         total = accumulate(frame, ct.Binary(), labels="is `cat`.v1", scores="cat", weights="weight")
-        assert total == filled(ct.Binary(), LABELS == 0, SCORES[:, 0], weights=TABLE.weight)
+        assert total == filled(ct.Binary(), LABELS == 0, SCORES[:, 0], weights=DATA.weight)
 
     def test_multilabel(self, accumulate, frame):
         template, labels = ct.Multilabel(2, bins=16), ["is `cat`.v1", "is dog"]
         total = accumulate(frame, template, labels=labels, scores=NAMES[:2])
-        assert total == filled(template, TABLE[labels], SCORES[:, :2])
+        assert total == filled(template, DATA[labels], SCORES[:, :2])
 
     def test_hard_predictions_from_a_column_used_twice(self, accumulate, frame):
         total = accumulate(frame, TEMPLATE, labels="label", predictions="weight", mask="weight")
-        assert total == filled(TEMPLATE, LABELS, predictions=TABLE.weight, mask=TABLE.weight)
+        assert total == filled(TEMPLATE, LABELS, predictions=DATA.weight, mask=DATA.weight)
 
     def test_slices_over_time(self, accumulate, frame):
         template = ct.Window(ct.Sliced(TEMPLATE), span=1200, step=120)
         total = accumulate(frame, template, labels="label", scores=NAMES, by="region", at="time")
         assert total.count == ROWS
-        assert total == filled(template, LABELS, SCORES, by=TABLE.region, at=TABLE.time)
+        assert total == filled(template, LABELS, SCORES, by=DATA.region, at=DATA.time)
 
     def test_rows_already_held_count_once_and_stay_as_they_were(self, accumulate, frame):
         held = filled(TEMPLATE, LABELS[:7], SCORES[:7])
@@ -106,11 +106,62 @@ class Accumulating:
     def test_a_job_that_only_looks_large_stays_exact(self, accumulate, frame, small_auto):
         total = accumulate(frame, TEMPLATE, labels="label", scores=NAMES, weights="weight")
         assert total.count == 400
-        assert total == filled(TEMPLATE, LABELS, SCORES, weights=TABLE.weight)
+        assert total == filled(TEMPLATE, LABELS, SCORES, weights=DATA.weight)
 
     def test_a_bad_value_raises_input_error_on_the_driver(self, accumulate, frame):
-        with pytest.raises(ct.InputError, match=r"scores\[\d+\] is .*score_type"):
+        with pytest.raises(ct.InputError, match=r"scores\[\d+\] is .*score_type") as caught:
             accumulate(frame, ct.Binary(), labels="is dog", scores="time")
+        assert (caught.value.argument, caught.value.row) == ("scores", 0)
+
+    def test_partitions_that_cannot_merge_raise_merge_error(self, accumulate, frame):
+        template = ct.Sliced(TEMPLATE, max_slices=200)
+        with pytest.raises(ct.MergeError, match="max_slices=200"):
+            accumulate(frame, template, labels="label", scores=NAMES, by="row")
+
+    def test_columns_that_differ_only_in_case(self, accumulate, spread):
+        frame = spread(DATA[["row", "label", *NAMES]].assign(Label=0), 2)
+        assert accumulate(frame, TEMPLATE, labels="label", scores=NAMES) == WHOLE
+
+    def test_prefixed_columns_are_matched_by_name(self, accumulate, spread):
+        names = {"cat": "p_lo", "dog": "p_mid", "fox": "p_hi"}
+        frame, template = spread(DATA.rename(columns=names), 2), ct.Multiclass(["lo", "mid", "hi"])
+        total = accumulate(frame, template, labels="label", scores=["p_hi", "p_lo", "p_mid"])
+        assert total == filled(template, LABELS, SCORES)
+
+    def test_the_columns_of_two_models_are_refused(self, accumulate, frame):
+        with pytest.raises(ct.InputError, match="sum to 1"):
+            accumulate(frame, ct.Binary(), labels="is dog", scores=["cat", "dog"])
+
+    @pytest.mark.parametrize("listed", [False, True])
+    def test_one_column_must_not_be_the_negative_class(self, accumulate, spread, listed):
+        frame = spread(DATA.rename(columns={"cat": "no", "dog": "yes"}), 2)
+        template = ct.Binary(classes=["no", "yes"])
+        no, yes = (["no"], ["yes"]) if listed else ("no", "yes")
+        with pytest.raises(ct.InputError, match="yes"):
+            accumulate(frame, template, labels="is dog", scores=no)
+        total = accumulate(frame, template, labels="is dog", scores=yes)
+        assert total == filled(template, LABELS == 1, SCORES[:, 1])
+
+    @pytest.mark.parametrize("first", [1, 400])
+    def test_a_null_list_is_refused_unless_its_row_is_masked(self, accumulate, spread, first):
+        kept = DATA.row >= first
+        frame = spread(DATA.assign(all=DATA["all"].where(kept, None), kept=kept), 2)
+        total = accumulate(frame, TEMPLATE, labels="label", scores="all", mask="kept")
+        assert total == filled(TEMPLATE, LABELS[first:], SCORES[first:])
+        with pytest.raises(ct.InputError, match="scores"):
+            accumulate(frame, TEMPLATE, labels="label", scores="all")
+
+    @pytest.mark.parametrize("scores", ["p", ["p"], ["q", "p"]], ids=str)
+    def test_a_nullable_float32_at_the_threshold_is_positive(self, accumulate, spread, scores):
+        p, q = (pd.array([value, None, value], "Float32") for value in (0.7, 0.3))
+        frame = spread(pd.DataFrame({"row": range(3), "y": 1, "p": p, "q": q, "w": [1, 0, 1]}), 1)
+        total = accumulate(frame, ct.Binary(threshold=0.7), labels="y", scores=scores, mask="w")
+        assert (total.count, total.compute().recall().value) == (2, 1)
+
+    def test_a_window_keeps_only_the_newest_rows_of_all_partitions(self, accumulate, frame):
+        template = ct.Window(TEMPLATE, span=60, step=10)
+        total = accumulate(frame, template, labels="label", scores=NAMES, at="time")
+        assert total.count == 60 and total == filled(template, LABELS, SCORES, at=DATA.time)
 
     @pytest.mark.parametrize(
         ("tally", "columns", "words"),
@@ -129,4 +180,4 @@ class Accumulating:
 
     def test_a_pandas_frame_is_refused(self, accumulate):
         with pytest.raises(ct.InputError, match="frame is a DataFrame; pass a"):
-            accumulate(TABLE, TEMPLATE, labels="label", scores=NAMES)
+            accumulate(DATA, TEMPLATE, labels="label", scores=NAMES)
