@@ -1,5 +1,6 @@
 """The saved format: safetensors, one JSON metadata key, and a closing checksum."""
 
+import io
 import json
 import os
 import secrets
@@ -8,7 +9,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import safetensors.numpy
@@ -95,12 +96,8 @@ def decode(data: bytes) -> Iterator[tuple[dict[str, Any], Section]]:
         raise FormatError(
             "the saved state is damaged or cut short: its checksum is wrong; use another copy"
         )
-    try:
-        header_end = _LENGTH_BYTES + int.from_bytes(data[:_LENGTH_BYTES], "little")
-        fields = json.loads(json.loads(data[_LENGTH_BYTES:header_end])["__metadata__"][_KEY])
-        arrays = safetensors.numpy.load(data)
-    except (ValueError, LookupError, TypeError, RecursionError, safetensors.SafetensorError) as e:
-        raise FormatError(f"the saved state is damaged: {e}; use another copy") from e
+    with _parsing():
+        fields, arrays = _fields(io.BytesIO(data), len(data)), safetensors.numpy.load(data)
     version = field(fields, "version", int)
     if version > FORMAT_VERSION:
         raise FormatError(
@@ -120,6 +117,13 @@ def read_file(path: str | os.PathLike[str]) -> bytes:
         return file.read()
 
 
+def read_fields(path: str | os.PathLike[str]) -> Any:
+    """A file's JSON fields, without reading its arrays or its checksum."""
+    with open(path, "rb") as file, _parsing():
+        _check_opening(file.peek(_LENGTH_BYTES + len(_OPENING)))
+        return _fields(file, os.fstat(file.fileno()).st_size)
+
+
 def write_file(path: str | os.PathLike[str], data: bytes) -> None:
     """Replace the file in one step: a reader, or a crash, sees the old file or the new."""
     target = Path(os.path.realpath(path))
@@ -137,6 +141,19 @@ def write_file(path: str | os.PathLike[str], data: bytes) -> None:
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def _fields(file: BinaryIO, size: int) -> Any:
+    length = min(int.from_bytes(file.read(_LENGTH_BYTES), "little"), size)
+    return json.loads(json.loads(file.read(length))["__metadata__"][_KEY])
+
+
+@contextmanager
+def _parsing() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, LookupError, TypeError, RecursionError, safetensors.SafetensorError) as e:
+        raise FormatError(f"the saved state is damaged: {e}; use another copy") from e
 
 
 def _check_opening(data: bytes) -> None:

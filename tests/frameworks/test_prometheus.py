@@ -29,7 +29,7 @@ def served(tmp_path_factory):
     labels, scores = rows(600, len(CLASSES))
     tally.update(labels, scores, by=KEYS * 100, mask=labels != CLASSES.index("absent"))
     for name in AWKWARD_NAMES:
-        publisher = ct.Publisher(tally, folder, name=name, every=600)
+        publisher = ct.Publisher(tally.copy(), folder, name=name, every=600)
         publisher.publish()
     backdate(publisher.path, 86_400)
     (folder / "damaged.tally").touch()

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import classtally as ct
-from classtally.live.panes import Shrinker
+from classtally.tallies.panes import Shrinker
 from live.helpers import AWKWARD_NAMES, CLASSES, backdate, eventually, filled, publish, report, rows
 
 WORKER = """
@@ -73,9 +73,9 @@ def test_a_resumed_tally_must_say_whether_it_replaces(tmp_path, dashboard, repla
 
 
 def test_a_replaced_run_that_is_still_writing_is_not_counted(tmp_path, dashboard):
-    old = ct.Publisher(filled(10), tmp_path, name="a")
+    old = ct.Publisher(tally := filled(10), tmp_path, name="a")
     old.publish()
-    publish(filled(30), tmp_path, "a", replace=True)
+    publish(ct.merge([tally, filled(20)]), tmp_path, "a", replace=True)
     old.close()
     assert old.path.exists()
     assert report(dashboard)["count"] == 30
@@ -126,12 +126,24 @@ def test_a_full_disk_is_logged_once_and_keeps_the_last_snapshot(tmp_path, monkey
     publisher.publish()
     tally.update(*rows(5))
     monkeypatch.setattr(os, "fsync", full)
+    monkeypatch.setattr("classtally.live.publisher._LAST_WRITE_PAUSES", (0, 0))
     assert not any(publisher.publish() for _ in range(3))
     assert len(caplog.messages) == 1
     publisher.close()
     assert "its last rows" in caplog.messages[1]
     assert os.strerror(errno.ENOSPC) in caplog.messages[1]
     assert [ct.load(path).count for path in tmp_path.iterdir()] == [10]
+
+
+def test_a_last_snapshot_that_fails_is_written_again(tmp_path, monkeypatch, caplog):
+    def locked_once(*paths):
+        monkeypatch.undo()
+        raise PermissionError(errno.EACCES, "the file is in use")
+
+    publisher = ct.Publisher(filled(10), tmp_path, name="a")
+    monkeypatch.setattr(os, "replace", locked_once)
+    publisher.close()
+    assert (ct.load(publisher.path).count, caplog.messages) == (10, [])
 
 
 def test_an_exception_passes_through_and_marks_the_worker(tmp_path, dashboard):
@@ -210,7 +222,7 @@ if hasattr(os, "fork"):
 tally.update([1], predictions=[1])
 """
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path], timeout=120) == b""
-    assert [ct.load(path).count for path in tmp_path.glob("*.tally")] == [1]
+    assert sorted(ct.load(path).count for path in tmp_path.glob("*.tally")) == [1, 9]
 
 
 def test_totals_never_fall_or_double_when_workers_are_killed(tmp_path, dashboard):

@@ -61,7 +61,7 @@ def build(monitor: Monitor) -> ASGIApp:
 
 
 def for_local_hosts(app: ASGIApp, own_name: str) -> ASGIApp:
-    """Any site can point its own name at 127.0.0.1, and so read what is served there."""
+    """Refuse other Host headers: by DNS rebinding, any site could read a loopback server."""
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         if _is_local(Headers(scope=scope).get("host", ""), own_name):

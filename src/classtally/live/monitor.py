@@ -1,19 +1,22 @@
-"""The state of all workers, for the page, the JSON report and Prometheus alike."""
+"""Adding up the workers' snapshots, for the page, the JSON report and Prometheus alike."""
 
 import threading
 import time
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from classtally.live.panes import span_at
-from classtally.live.snapshots import Snapshot
-from classtally.live.sources import Problem, Source
+from classtally.live import counting
+from classtally.live.snapshots import Problem, Snapshot
+from classtally.live.sources import Source
 from classtally.live.view import Part, View
 from classtally.report.flat import for_json
+from classtally.tallies.panes import span_at
 
 
 @dataclass(frozen=True)
 class Worker:
+    """All the runs of one name. Its status is that of the run that wrote last."""
+
     name: str
     status: str  # "live", "stale", "finished" or "failed"
     stale: bool  # whether it is stale or failed
@@ -23,6 +26,8 @@ class Worker:
 
 
 class Status(NamedTuple):
+    """All that the server knows at one moment."""
+
     view: View | None  # None until there is a snapshot
     workers: list[Worker]
     problems: list[Problem]
@@ -31,7 +36,7 @@ class Status(NamedTuple):
     outside: int  # rows that windows hold from before or after their span
 
     def facts(self) -> dict[str, Any]:
-        """What every JSON answer has."""
+        """The keys that /api/report and /api/page share."""
         return {
             "count": sum(worker.count for worker in self.workers),
             "dropped": self.dropped,
@@ -51,7 +56,7 @@ class Status(NamedTuple):
 
 
 class Monitor:
-    """Any thread may ask it."""
+    """Gives the current Status of a source. Any thread may call it."""
 
     def __init__(self, source: Source) -> None:
         self.title = source.title
@@ -68,6 +73,7 @@ class Monitor:
                 return Status(None, [], problems, 0, 0, 0)
             now, shape = time.time(), snapshots[0].contents.shape
             span = span_at(shape, now)
+            snapshots, overlaps = counting.count_once(snapshots, span, now)
             parts = [part for snapshot in snapshots for part in _parts(snapshot, span, now)]
             seen = snapshots[0].run.id, {part.key for part in parts}
             if seen != self._seen:
@@ -76,8 +82,10 @@ class Monitor:
         panes = [each for snapshot in snapshots for each in snapshot.contents.panes.items()]
         outside = sum(pane.rows.count for number, pane in panes if number not in span)
         ahead = sum(pane.rows.count for number, pane in panes if number >= span.stop)
-        dropped = sum(snapshot.contents.losses.dropped for snapshot in snapshots)
-        return Status(view, _workers(snapshots, span, now), problems, dropped, ahead, outside)
+        dropped = counting.dropped_rows(snapshots)
+        return Status(
+            view, _workers(snapshots, span, now), problems + overlaps, dropped, ahead, outside
+        )
 
 
 def _parts(snapshot: Snapshot, span: range, now: float) -> list[Part]:

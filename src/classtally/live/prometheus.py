@@ -57,7 +57,7 @@ class Collector:
         gauges.add("rows", "Rows in the report", status.facts()["count"])
         gauges.add("dropped_rows", "Rows too late or too early for the window", status.dropped)
         gauges.add("ahead_rows", "Rows whose time is ahead of the clock", status.ahead)
-        gauges.add("snapshot_problems", "Damaged or mismatched snapshots", len(status.problems))
+        gauges.add("snapshot_problems", "Problems with snapshots", len(status.problems))
         for worker in status.workers:
             add = partial(gauges.add, worker=worker.name)
             add("worker_age_seconds", "Time since the worker's last snapshot", worker.age)

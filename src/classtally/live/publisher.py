@@ -1,12 +1,12 @@
-"""Writing a tally's snapshots from a background thread."""
+"""The worker's side: writing snapshots of a tally to a folder, from a background thread."""
 
-import atexit
 import logging
 import math
 import os
 import secrets
 import threading
 import time
+import weakref
 from contextlib import suppress
 from numbers import Integral
 from pathlib import Path
@@ -15,30 +15,37 @@ from typing import Self
 from classtally import codec
 from classtally.errors import InputError
 from classtally.inputs.times import SECOND, read_duration
-from classtally.live import snapshots
-from classtally.live.panes import Shrinker
+from classtally.live import exits, snapshots
+from classtally.live.restarts import EarlierRuns
 from classtally.live.snapshots import Run
+from classtally.tallies.origins import streams_in
+from classtally.tallies.panes import Shrinker, mark_published, origins_of
 from classtally.tallies.window import AnyTally
 
 _log = logging.getLogger("classtally.live")
 
 _SECONDS_BETWEEN_COMPLAINTS = 60.0
 _ABANDONED_DRAFT_SECONDS = 3600.0
+_LAST_WRITE_PAUSES = 0.05, 0.2, 0.75  # seconds; on Windows, a file that is being read is locked
+_FORKED_POLL_SECONDS = 0.1
 
 
 class Publisher:
     """Writes a snapshot of `tally` to `directory` every few seconds, and a last one on exit.
 
-    Each run has its own file, and runs add up. A failure to write is logged and retried.
+    Each run has its own file, and runs add up. Rows that several runs hold, through a checkpoint, a
+    merge or a fork, count once. A failure to write is logged and retried.
 
     Args:
         name: the worker's name. Keep it the same across restarts.
         every: the seconds between snapshots.
-        replace: True if the tally already holds the rows of this name's earlier runs, as a resumed
-            checkpoint does; False if its rows are new. Needed only if there are such runs and the
-            tally does not start empty.
+        replace: True to discard this name's earlier runs, and those that the tally resumed from;
+            False if the rows that it starts with are new. Needed only if there are such runs, and
+            no snapshot knows those rows.
         bins: the bins a class in snapshots. By default, fewer the more classes there are.
     """
+
+    _run: Run
 
     def __init__(
         self,
@@ -60,50 +67,33 @@ class Publisher:
         self._tally, self._replace = tally, replace
         self._directory = Path(os.path.expanduser(directory)).absolute()
         self._every = read_duration("every", every) / SECOND
-        self._run = Run(secrets.token_hex(8), str(name), time.time(), period=self._every)
-        self._earlier: list[str] | None = None  # runs of this name; None until the folder is read
-        self._pid = os.getpid()
-        self._writing = threading.RLock()  # A signal handler may close it in mid-write.
-        self._stopping = threading.Event()
         self._thread: threading.Thread | None = None
-        self._complained = -math.inf
-        self._began_with_rows = False
+        self._earlier: EarlierRuns | None = None  # until the folder has been read
+        self._begin_run(str(name))
+        self._is_forked = False  # If so, it writes nothing until it has rows of its own.
+        mark_published(tally)
         self._check_start()
+        _publishers.add(self)
 
     @property
     def path(self) -> Path:
         """This run's file."""
-        return snapshots.path_of(self._directory, self._run.name, self._run.id)
+        return self._directory / snapshots.file_name(self._run)
 
     def start(self) -> Self:
         """Begin publishing, as `with` does."""
-        if self._pid != os.getpid():
-            raise InputError("this Publisher belongs to another process; build one in each worker")
         if self._thread:
             raise InputError("this Publisher has already started; close() it first")
         if not self._run.sequence:
             self._check_start()
-        self._run = self._run._replace(state="live")
-        self._stopping.clear()
-        self._thread = threading.Thread(target=self._loop, name="classtally-publisher", daemon=True)
-        self._thread.start()
-        atexit.register(self.close)
+        self._run, self._is_forked = self._run._replace(state="live"), False
+        self._start_thread()
+        exits.register(self.close)
         return self
 
     def publish(self) -> bool:
         """Write a snapshot now, and say whether that worked."""
-        if self._pid != os.getpid():  # A forked child's copy would overwrite newer rows.
-            return False
-        with self._writing:
-            try:
-                self._write()
-            except Exception as error:
-                self._complain(error)
-                return False
-            if self._complained > -math.inf:
-                _log.warning("worker %r is publishing again", self._run.name)
-                self._complained = -math.inf
-            return True
+        return self._publish(())
 
     def close(self) -> None:
         """Write the last snapshot and stop."""
@@ -116,64 +106,105 @@ class Publisher:
         failed = error.code if isinstance(error, SystemExit) else isinstance(error, Exception)
         self._finish("failed" if failed else "finished")
 
+    def _begin_run(self, name: str) -> None:
+        self._had_rows = False
+        self._run = Run(secrets.token_hex(8), name, time.time(), period=self._every)
+        self._writing = threading.RLock()  # A signal handler may close it in mid-write.
+        self._closing = threading.RLock()
+        self._stopping = threading.Event()
+        self._complained = -math.inf
+
+    def _continue_in_child(self) -> None:
+        """After a fork the child's rows go to a file of its own, as another run of this name."""
+        state, self._is_forked = self._run.state, True
+        self._begin_run(self._run.name)
+        self._run = self._run._replace(state=state)
+        if self._thread:
+            self._start_thread()
+
+    def _start_thread(self) -> None:
+        self._stopping.clear()
+        self._thread = threading.Thread(target=self._loop, name="classtally-publisher", daemon=True)
+        self._thread.start()
+
+    def _is_idle_child(self) -> bool:
+        if self._is_forked and not self._run.sequence:
+            origins, record = origins_of(self._tally)
+            return origins.own not in streams_in(record)
+        return False
+
     def _loop(self) -> None:
+        while self._is_idle_child():
+            if self._stopping.wait(_FORKED_POLL_SECONDS):
+                return
         self._remove_abandoned_drafts()
         self.publish()
         while not self._stopping.wait(self._every):
             self.publish()
 
     def _finish(self, state: str) -> None:
-        if self._run.state != "live" or self._pid != os.getpid():
-            return
-        atexit.unregister(self.close)
-        self._stopping.set()
-        if self._thread:
-            self._thread.join()
-        self._thread = None
+        with self._closing:
+            if self._run.state != "live":
+                return
+            self._stopping.set()
+            if self._thread:
+                self._thread.join()
+            self._thread = None
+            with self._writing:
+                self._run = self._run._replace(state=state)
+            self._complained = min(self._complained, time.monotonic() - _SECONDS_BETWEEN_COMPLAINTS)
+            if not self._is_idle_child():
+                self._publish(_LAST_WRITE_PAUSES)
+            exits.unregister(self.close)
+
+    def _publish(self, pauses: tuple[float, ...]) -> bool:
+        """If the disk fails, try again after each of the pauses."""
         with self._writing:
-            self._run = self._run._replace(state=state)
-        self._complained = min(self._complained, time.monotonic() - _SECONDS_BETWEEN_COMPLAINTS)
-        self.publish()
+            try:
+                self._write()
+            except Exception as error:
+                if pauses and isinstance(error, OSError):
+                    time.sleep(pauses[0])
+                    return self._publish(pauses[1:])
+                self._complain(error)
+                return False
+            if self._complained > -math.inf:
+                _log.warning("worker %r is publishing again", self._run.name)
+                self._complained = -math.inf
+            return True
 
     def _write(self) -> None:
         began = time.monotonic()
         contents = self._shrinker.take()
+        origins = self._shrinker.origins
         earlier = self._earlier_runs()
-        self._refuse_double_count(earlier)
-        replaced = tuple(earlier) if self._replace else ()
-        self._run = self._run._replace(sequence=self._run.sequence + 1, replaces=replaced)
+        unknown = {origins.own or ""} if origins.has_unknown else set()
+        earlier.check_known(self._first_streams & streams_in(contents.record) | unknown)
+        lost_rows = self._had_rows and origins.own != self._run.stream
+        self._had_rows = bool(contents.panes)
+        self._run = self._run._replace(
+            sequence=self._run.sequence + 1,
+            stream=origins.own or "",
+            was_reset=self._run.was_reset or (lost_rows and self._replace is None),
+            replaces=earlier.replaced(contents.record),
+        )
         try:
             codec.write_file(self.path, snapshots.encode(self._run, contents))
         except FileNotFoundError:
             self._directory.mkdir(parents=True, exist_ok=True)  # for the next try
             raise
         self._run = self._run._replace(period=self._every + time.monotonic() - began)
-        # The new file names the runs that it replaces, so a crash here counts nothing twice.
-        for run_id in replaced:
-            with suppress(OSError):
-                snapshots.path_of(self._directory, self._run.name, run_id).unlink()
+        earlier.delete_replaced()
 
-    def _earlier_runs(self) -> list[str]:
-        if self._earlier is None:
-            self._directory.mkdir(parents=True, exist_ok=True)
-            runs = snapshots.runs_named(self._directory, self._run.name)
-            self._earlier = [run_id for run_id in runs if run_id != self._run.id]
+    def _earlier_runs(self) -> EarlierRuns:
+        self._earlier = self._earlier or EarlierRuns(self._directory, self._run, self._replace)
         return self._earlier
 
     def _check_start(self) -> None:
-        self._began_with_rows, self._earlier = self._tally.count > 0, None
+        self._first_streams = streams_in(origins_of(self._tally)[1])
+        self._earlier = None
         with suppress(OSError):  # Every write tries again, and logs it.
-            self._refuse_double_count(self._earlier_runs())
-
-    def _refuse_double_count(self, earlier: list[str]) -> None:
-        resumed = self._began_with_rows or self._tally._holds_checkpoint
-        if resumed and earlier and self._replace is None:
-            raise InputError(
-                f"the tally has rows from before this run, and {self._directory} has earlier "
-                f"snapshots named {self._run.name!r}, so rows could be counted twice; pass "
-                "replace=True if the tally holds those snapshots' rows (a resumed checkpoint), or "
-                "replace=False if its rows are new"
-            )
+            self._earlier_runs().check_known(self._first_streams)
 
     def _complain(self, error: Exception) -> None:
         if time.monotonic() - self._complained < _SECONDS_BETWEEN_COMPLAINTS:
@@ -193,3 +224,13 @@ class Publisher:
             for draft in self._directory.glob(".classtally-*.tmp"):
                 if time.time() - draft.stat().st_mtime > _ABANDONED_DRAFT_SECONDS:
                     draft.unlink()
+
+
+def _continue_all_in_child() -> None:
+    for publisher in list(_publishers):
+        publisher._continue_in_child()
+
+
+_publishers: weakref.WeakSet[Publisher] = weakref.WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_continue_all_in_child)

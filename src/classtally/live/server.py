@@ -1,4 +1,4 @@
-"""Running the dashboard."""
+"""Running the dashboard's web server in a background thread."""
 
 import asyncio
 import atexit
@@ -87,7 +87,7 @@ class Dashboard:
             self._closing.set()
 
     def _keep_trend(self) -> None:
-        """So that a page that is opened late has a past to show."""
+        """Record the trend while nobody looks, so that a page opened late has a past to show."""
         while not self._closing.wait(_TREND_SECONDS):
             try:
                 if view := self._monitor.status().view:
@@ -107,7 +107,7 @@ def serve_directory(
 
 
 class _Unlogged(H11Protocol):
-    """A line for every poll would flood the user's log."""
+    """HTTP with no access log, since a line for every poll would flood the user's log."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)

@@ -1,19 +1,20 @@
-"""A snapshot file: an ordinary saved tally, with one more field that says who wrote it."""
+"""Snapshot files. Each is an ordinary saved tally, with one more field that says who wrote it."""
 
 import hashlib
 import re
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from classtally import codec
 from classtally.codec import Section
 from classtally.errors import FormatError
 from classtally.kernels import Array
-from classtally.live.panes import Contents, Pane, panes_of
-from classtally.state.groups import Losses
 from classtally.tallies import base
+from classtally.tallies.origins import Record, load_record
+from classtally.tallies.panes import Contents, Pane, split
 
 SUFFIX = ".tally"
+EVERY_SNAPSHOT = 1 << 53  # a sequence number that no run reaches
 
 _STATES = ("live", "finished", "failed")
 _LONGEST_STEM = 40
@@ -22,42 +23,53 @@ _GRACE_SECONDS = 2.0
 
 
 class Run(NamedTuple):
-    """One life of a worker."""
+    """One life of a worker: one publisher in one process, which writes one file."""
 
     id: str
     name: str
     started: float
-    sequence: int = 0  # of its snapshots
+    sequence: int = 0  # the number of this snapshot
     period: float = 0.0  # the seconds from one snapshot to the next
     state: str = "live"
-    replaces: tuple[str, ...] = ()  # earlier runs, whose rows this one's tally holds
+    stream: str = ""  # its tally's own; see tallies/origins.py. Format version 1 has none.
+    was_reset: bool = False  # whether it gave up rows that it had published, with replace=None
+    replaces: Mapping[str, int] = {}  # earlier runs by id, and the last snapshot seen of each
+
+    def status(self, age: float) -> str:
+        """Its state; or "stale" if its snapshot is so old that it must have fallen silent."""
+        patience = _MISSED_SNAPSHOTS * self.period + _GRACE_SECONDS
+        return "stale" if self.state == "live" and age > patience else self.state
 
 
 class Snapshot(NamedTuple):
     run: Run
     contents: Contents
-    written: float
+    written: float  # in epoch seconds
 
     def status(self, now: float) -> str:
-        """The run's state, or "stale" if it fell silent without saying why."""
-        patience = _MISSED_SNAPSHOTS * self.run.period + _GRACE_SECONDS
-        silent = self.run.state == "live" and now - self.written > patience
-        return "stale" if silent else self.run.state
+        return self.run.status(now - self.written)
 
 
-def path_of(directory: Path, name: str, run_id: str) -> Path:
-    return directory / f"{_stem(name)}.{run_id}{SUFFIX}"
+class Problem(NamedTuple):
+    """Why the totals may not be those of all published rows."""
+
+    file: str
+    reason: str
 
 
-def runs_named(directory: Path, name: str) -> list[str]:
-    """The ids of this worker's runs that have a file."""
-    pattern = re.compile(rf"{_stem(name)}\.([0-9a-f]+){re.escape(SUFFIX)}")
-    return [found[1] for path in directory.iterdir() if (found := pattern.fullmatch(path.name))]
+def file_name(run: Run) -> str:
+    return f"{stem(run.name)}.{run.id}{SUFFIX}"
+
+
+def stem(name: str) -> str:
+    """Safe on any file system, and different for names that differ only in case or symbols."""
+    readable = re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-")[:_LONGEST_STEM] or "worker"
+    return f"{readable}-{hashlib.sha256(name.encode(errors='surrogatepass')).hexdigest()[:12]}"
 
 
 def encode(run: Run, contents: Contents) -> bytes:
     arrays: dict[str, Array] = {}
-    fields = base.dump(contents.whole(), Section(arrays))
+    fields = base.dump(contents.whole(), Section(arrays)) | {"origins": contents.record}
     stamps = {str(number): pane.stamp for number, pane in contents.panes.items()}
     return codec.encode(fields | {"run": run._asdict() | {"stamps": stamps}}, arrays)
 
@@ -65,40 +77,34 @@ def encode(run: Run, contents: Contents) -> bytes:
 def decode(data: bytes, written: float, earlier: Snapshot | None) -> Snapshot:
     """A window's panes that have not changed since `earlier` are taken from there."""
     with codec.decode(data) as (fields, section):
-        run, stamps = _read_run(fields)
+        run, record = read_header(fields)
+        stamps = codec.field(fields["run"], "stamps", dict)
         known = earlier.contents.panes if earlier and earlier.run.id == run.id else {}
         kept = {n: pane for n, pane in known.items() if stamps.get(str(n)) == pane.stamp}
         if kept and fields.get("kind") == "window":
             saved = zip(*(codec.field(fields, k, list) for k in ("numbers", "panes")), strict=False)
-            fields["panes"] = [p for n, p in saved if type(n) is not int or n not in kept]
-            fields["numbers"] = [
-                n for n in fields["numbers"] if type(n) is not int or n not in kept
-            ]
+            changed = [(n, pane) for n, pane in saved if type(n) is not int or n not in kept]
+            fields["numbers"], fields["panes"] = [n for n, _ in changed], [p for _, p in changed]
         tally: Any = base.load(fields, section)
         if kept:
             (section / "panes").discard()
-    panes = {n: Pane(codec.field(stamps, str(n), int), rows) for n, rows in panes_of(tally).items()}
-    losses = tally._ledger.losses if tally.kind == "window" else Losses()
-    contents = Contents(tally.empty_like(), panes | kept, losses)
-    return Snapshot(run, contents, written)
+    read, losses = split(tally)
+    panes = {n: Pane(codec.field(stamps, str(n), int), rows) for n, rows in read.items()}
+    return Snapshot(run, Contents(tally.empty_like(), panes | kept, losses, record), written)
 
 
-def _read_run(fields: dict[str, Any]) -> tuple[Run, dict[str, Any]]:
-    if "run" not in fields:
+def read_header(fields: Any) -> tuple[Run, Record]:
+    """Who wrote a snapshot, and which published rows it holds."""
+    if not (saved := codec.field(fields, "run", dict, default=None)):
         raise FormatError(
             "this tally was saved, not published, so its rows may be in a snapshot too; move it "
             "out of the folder, or write it with a Publisher"
         )
-    kinds = str, str, float, int, float, str, list
-    saved = fields["run"]
-    *values, replaces = (codec.field(saved, *each) for each in zip(Run._fields, kinds, strict=True))
-    run = Run._make((*values, tuple(replaces)))
-    is_sound = run.state in _STATES and all(type(each) is str for each in replaces)
+    if fields.get("version") == 1:
+        replaced = map(str, codec.field(saved, "replaces", list))
+        saved = Run._field_defaults | saved | {"replaces": dict.fromkeys(replaced, EVERY_SNAPSHOT)}
+    kinds = str, str, float, int, float, str, str, bool, dict
+    run = Run._make(codec.field(saved, *each) for each in zip(Run._fields, kinds, strict=True))
+    is_sound = run.state in _STATES and all(type(each) is int for each in run.replaces.values())
     codec.require(is_sound, "its run is wrong")
-    return run, codec.field(saved, "stamps", dict)
-
-
-def _stem(name: str) -> str:
-    """Safe on any file system, and different for names that differ only in case or symbols."""
-    readable = re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-")[:_LONGEST_STEM] or "worker"
-    return f"{readable}-{hashlib.sha256(name.encode(errors='surrogatepass')).hexdigest()[:12]}"
+    return run, load_record(fields)

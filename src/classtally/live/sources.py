@@ -9,26 +9,23 @@ from typing import NamedTuple, Protocol
 
 from classtally import codec
 from classtally.errors import FormatError, InputError, MergeError
-from classtally.live import snapshots
-from classtally.live.panes import Contents, Shrinker, mismatch
-from classtally.live.snapshots import Run, Snapshot
+from classtally.live import counting, snapshots
+from classtally.live.snapshots import Problem, Run, Snapshot
 from classtally.settings import real_number
 from classtally.state.state import Evidence
+from classtally.tallies.panes import Contents, Shrinker, mismatch
 from classtally.tallies.window import AnyTally
 
 _MOST_SCANS = 8
 
 
-class Problem(NamedTuple):
-    file: str
-    reason: str
-
-
 class Source(Protocol):
+    """What a Monitor reads. `title` names it on the page."""
+
     title: str
 
     def gather(self) -> tuple[list[Snapshot], list[Problem]]:
-        """Snapshots that add up, each of another run; and what had to be left out."""
+        """The latest snapshot of each run, oldest run first; and why others were left out."""
 
 
 def open_source(
@@ -42,6 +39,8 @@ def open_source(
 
 
 class TallySource:
+    """A tally in this process, read at most once in `every` seconds."""
+
     def __init__(self, tally: AnyTally, every: float, bins: int | None) -> None:
         self._shrinker = Shrinker(tally, bins)
         self._every = real_number("every", every, 0, 1e6)
@@ -64,7 +63,7 @@ class _File(NamedTuple):
 
 
 class DirectorySource:
-    """Reads only the files that changed."""
+    """A folder that publishers write to. It reads a file again only if it has changed."""
 
     def __init__(self, directory: str | os.PathLike[str]) -> None:
         self._directory = Path(os.path.abspath(os.path.expanduser(directory)))
@@ -91,12 +90,13 @@ class DirectorySource:
             reason = f"the folder cannot be read ({error.strerror}); showing what it last held"
             return kept, [Problem(self.title, reason), *problems]
         files = self._files
-        if files.keys() != before.keys() or any(files[n] is not before[n] for n in files):
+        is_same = files.keys() == before.keys() and all(files[n] is before[n] for n in files)
+        if not is_same or self._gathered[1]:  # A problem may pass with time.
             self._gathered = _select(files)
         return self._gathered
 
     def _scan(self) -> bool:
-        """Whether every file was still there."""
+        """Read the folder, and say whether every file was still there."""
         listed = (n for n in os.listdir(self._directory) if n.endswith(snapshots.SUFFIX))
         # A listing can miss a file that is being renamed over.
         names = sorted(name for name in {*listed, *self._files} if not name.startswith("."))
@@ -125,12 +125,14 @@ class DirectorySource:
 
 
 def _select(files: dict[str, _File]) -> tuple[list[Snapshot], list[Problem]]:
+    """Leave out copies, replaced runs, and snapshots that cannot be merged with the rest."""
     problems = [Problem(name, file.problem) for name, file in files.items() if file.problem]
     read = [(name, file.snapshot) for name, file in files.items() if file.snapshot]
-    replaced = {run_id for _, snapshot in read for run_id in snapshot.run.replaces}
     read.sort(key=lambda each: (each[1].run.started, each[1].run.sequence))
-    latest = {s.run.id: (name, s) for name, s in read if s.run.id not in replaced}  # no copies
-    runs = dict(latest.values())
+    latest = {s.run.id: (name, s) for name, s in read}  # A file may have been copied.
+    current, doubts = counting.without_replaced([s for _, s in latest.values()], time.time())
+    runs = dict(latest[snapshot.run.id] for snapshot in current)
+    problems += doubts
     problems += _remove_minority(runs, list(runs), lambda a, b: mismatch(a.shape, b.shape))
     with_rows = [name for name, snapshot in runs.items() if snapshot.contents.panes]
     problems += _remove_minority(runs, with_rows, _evidence_mismatch)

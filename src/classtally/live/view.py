@@ -1,4 +1,7 @@
-"""The workers' rows added up, at one moment."""
+"""The report and the trend of all workers' rows at one moment.
+
+Most panes do not change from one moment to the next, so their sums are cached and reused.
+"""
 
 import threading
 from collections.abc import Callable, Hashable, Sequence
@@ -7,11 +10,11 @@ from typing import Any, NamedTuple, TypeVar
 
 from classtally.caching import cached_property
 from classtally.live import trend
-from classtally.live.panes import Rows, joined, mismatch
 from classtally.live.trend import History, Moment, Trend
 from classtally.report.report import Report
 from classtally.report.result import quietly
 from classtally.report.sliced import SlicedReport
+from classtally.tallies.panes import Rows, joined, mismatch
 from classtally.tallies.window import AnyTally, Window
 
 _Value = TypeVar("_Value")
@@ -31,7 +34,7 @@ class Part(NamedTuple):
 
 
 class Memo:
-    """Hands on to the next view the work that this one used."""
+    """A cache keyed by sets of parts. It keeps only what the previous view or this one used."""
 
     def __init__(self, earlier: "Memo | None" = None) -> None:
         self._offered: dict[Hashable, Any] = earlier._used if earlier else {}
@@ -46,7 +49,7 @@ class Memo:
 
 
 class View:
-    """Everything is worked out when it is first asked for, and once for all who ask."""
+    """The sum of some parts. Each figure is computed when it is first asked for, and cached."""
 
     def __init__(
         self, shape: AnyTally, parts: list[Part], time: float, earlier: "View | None"
@@ -65,7 +68,7 @@ class View:
         self._answers: dict[Hashable, Any] = {}
 
     def answer(self, question: Hashable, work: Callable[["View"], _Value]) -> _Value:
-        """The way in for several threads."""
+        """`work(self)`, computed once for each `question`. Any thread may call it."""
         with self._lock, quietly():
             if question not in self._answers:
                 if len(self._answers) >= _MOST_ANSWERS:

@@ -2,18 +2,22 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, ClassVar, Self, TypeVar
+from functools import wraps
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 from classtally import codec
 from classtally.codec import Section
 from classtally.errors import FormatError, InputError, MergeError
 from classtally.kernels import Array
+from classtally.tallies.ledger import Ledger
+from classtally.tallies.origins import Origins, load_record
 
 _STATE_KEY = "classtally"
 
 _Kind = TypeVar("_Kind", bound="Mergeable")
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 class Mergeable(ABC):
@@ -21,10 +25,8 @@ class Mergeable(ABC):
 
     _kinds: ClassVar[dict[str, type["Mergeable"]]] = {}
 
-    # For publishers: a tally changes only if it grows or is rewritten, and a checkpoint's rows may
-    # have been published before.
-    _rewrites = 0
-    _holds_checkpoint = False
+    _ledger: Ledger[Any]  # holds the state; its lock also guards `_origins`
+    _origins = Origins()
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):
@@ -34,10 +36,6 @@ class Mergeable(ABC):
     @abstractmethod
     def count(self) -> int:
         """The number of rows kept."""
-
-    @abstractmethod
-    def copy(self) -> Self:
-        """An independent tally with the same rows."""
 
     @abstractmethod
     def empty_like(self) -> Self:
@@ -50,14 +48,6 @@ class Mergeable(ABC):
     @abstractmethod
     def _check_settings(self, other: Self) -> None:
         """Raise MergeError if the settings of another of this kind differ."""
-
-    @abstractmethod
-    def _absorb(self, others: Sequence[Self]) -> None:
-        """Add the rows of others with the same settings: all of them, or none."""
-
-    @abstractmethod
-    def _become(self, other: Self) -> None:
-        """Take over the rows of another with the same settings, which is not used again."""
 
     @abstractmethod
     def _dump(self, section: Section) -> dict[str, Any]:
@@ -76,18 +66,31 @@ class Mergeable(ABC):
                     "merging a tally into itself would count its rows twice; use a copy()"
                 )
             self._check_mergeable(other)
-        self._holds_checkpoint |= any(other._holds_checkpoint for other in others)
-        self._absorb(others)
+        # Only one lock is held at a time, so a.merge(b) beside b.merge(a) cannot deadlock.
+        read = [other._read() for other in others]
+        with self._ledger.lock:
+            origins = self._origins.merged(self._ledger.current(), [each for _, each in read])
+            self._ledger.absorb([state for state, _ in read])
+            self._origins = origins
+
+    def copy(self) -> Self:
+        """An independent tally with the same rows."""
+        twin = self.empty_like()
+        state, twin._origins = self._read()
+        twin._ledger.replace(state)
+        return twin
 
     def reset(self) -> None:
         """Forget all rows."""
         self._become(self.empty_like())
-        self._rewrites, self._holds_checkpoint = self._rewrites + 1, False
 
     def to_bytes(self) -> bytes:
         """The whole state, for `classtally.from_bytes`."""
         arrays: dict[str, Array] = {}
-        return codec.encode(dump(self, Section(arrays)), arrays)
+        still = self._still()
+        record = still._origins.record(still._ledger.current())
+        fields = dump(still, Section(arrays)) | ({"origins": record} if record else {})
+        return codec.encode(fields, arrays)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the state for `classtally.load`. If this fails, an older file stays whole."""
@@ -103,11 +106,29 @@ class Mergeable(ABC):
             raise FormatError(
                 f"the state dict has no {_STATE_KEY!r} entry; pass what state_dict() gave"
             )
-        other: Any = from_bytes(state_dict[_STATE_KEY])
+        other = from_checkpoint(state_dict[_STATE_KEY])
         self._check_mergeable(other)
-        self._holds_checkpoint = other.count > 0
         self._become(other)
-        self._rewrites += 1
+
+    def _read(self) -> tuple[Any, Origins]:
+        """The state and the origins of a copy, as of one moment."""
+        with self._ledger.lock:
+            state = self._ledger.current()
+            return state, self._origins.of_copy(state)
+
+    def _still(self) -> Self:
+        """This tally; or a copy, if updates would change the record of what it holds."""
+        if not self._origins.own:
+            return self
+        self._ledger.settled()  # so that the work is kept
+        return self.copy()
+
+    def _become(self, other: Self) -> None:
+        """Take over the rows of another with the same settings."""
+        state, origins = other._read()
+        with self._ledger.lock:
+            self._ledger.replace(state)
+            self._origins = self._origins.rewritten(origins)
 
     def _check_mergeable(self, other: Self) -> None:
         if not isinstance(other, Mergeable) or other.kind != self.kind:
@@ -155,7 +176,33 @@ def merge(tallies: Iterable[_Kind]) -> _Kind:
 def from_bytes(data: bytes) -> Any:
     """The tally that `to_bytes()` gave these bytes for."""
     with codec.decode(data) as (fields, section):
-        return load(fields, section)
+        tally = load(fields, section)
+        tally._origins = Origins(load_record(fields))
+    # Version 1 does not say whether its rows were published.
+    return _as_checkpoint(tally) if fields["version"] == 1 else tally
+
+
+def from_checkpoint(data: bytes) -> Any:
+    """As `from_bytes`, for rows that an earlier run of the program may have published."""
+    return _as_checkpoint(from_bytes(data))
+
+
+def _as_checkpoint(tally: Mergeable) -> Mergeable:
+    tally._origins = tally._origins.of_checkpoint(tally._ledger.current())
+    return tally
+
+
+def keeps_origins(method: _Method) -> _Method:
+    """For a method that gives a new tally with the same rows."""
+
+    @wraps(method)
+    def keeping(self: Mergeable, *arguments: Any, **options: Any) -> Any:
+        still = self._still()
+        made = method(still, *arguments, **options)
+        made._origins = still._origins
+        return made
+
+    return cast(_Method, keeping)
 
 
 def dump(tally: Mergeable, section: Section) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """A tally for each region, model or any other key."""
 
-from collections.abc import Sequence
 from typing import Any, Self
 
 from classtally import codec
@@ -13,7 +12,7 @@ from classtally.state import saved
 from classtally.state.groups import Slices
 from classtally.state.state import Evidence, State
 from classtally.tallies import base
-from classtally.tallies.base import Mergeable
+from classtally.tallies.base import Mergeable, keeps_origins
 from classtally.tallies.slice_ledger import SliceLedger
 from classtally.tallies.tally import Tally, as_template
 
@@ -22,6 +21,7 @@ class Sliced(Mergeable):
     """Keeps a tally like `tally` for each key. In the template, bins="auto" means 4,096 bins."""
 
     kind = "sliced"
+    _ledger: SliceLedger
 
     def __init__(self, tally: Tally, *, max_slices: int = 1000) -> None:
         if not isinstance(tally, Tally):
@@ -80,20 +80,19 @@ class Sliced(Mergeable):
         """A mapping from each key to its report, with `.overall` and `.worst(metric)`."""
         return SlicedReport(self._empty.empty, {key: [s] for key, s in self._states().items()})
 
+    @keeps_origins
     def rebin(self, bins: BinsSetting) -> Self:
         """A new, coarser one, equal to one that had these bins from the start."""
         sliced = type(self)(self._template.rebin(bins), max_slices=self._max_slices)
         states = {key: s.rebinned(sliced.settings.bins) for key, s in self._states().items()}
         return sliced._with(sliced._empty.holding(states))
 
+    @keeps_origins
     def with_max_slices(self, max_slices: int) -> Self:
         """A new one with the same rows and another limit."""
         sliced = type(self)(self._template, max_slices=max_slices)
-        sliced._absorb([self])
+        sliced._ledger.absorb([self._ledger.current()])
         return sliced
-
-    def copy(self) -> Self:
-        return self._with(self._ledger.current())
 
     def empty_like(self) -> Self:
         return self._with(self._empty)
@@ -115,12 +114,6 @@ class Sliced(Mergeable):
     def _check_settings(self, other: Self) -> None:
         self._template._check_settings(other._template)
         base.check_same("max_slices", self._max_slices, other._max_slices)
-
-    def _absorb(self, others: Sequence[Self]) -> None:
-        self._ledger.absorb([other._ledger.current() for other in others])
-
-    def _become(self, other: Self) -> None:
-        self._ledger.replace(other._ledger.current())
 
     def _dump(self, section: Section) -> dict[str, Any]:
         template = base.dump(self._template, section / "template")

@@ -1,7 +1,6 @@
 """The life cycle that Binary, Multiclass and Multilabel share."""
 
 import reprlib
-from collections.abc import Sequence
 from typing import Any, Self
 
 from classtally import codec
@@ -11,7 +10,7 @@ from classtally.report.report import Report
 from classtally.settings import BinsSetting, Name, Settings, make_settings
 from classtally.state import saved
 from classtally.state.state import Evidence, State
-from classtally.tallies.base import Mergeable, checking_settings
+from classtally.tallies.base import Mergeable, checking_settings, keeps_origins
 from classtally.tallies.ledger import Ledger
 
 TEMPLATE_BINS = 4096
@@ -19,6 +18,8 @@ TEMPLATE_BINS = 4096
 
 class Tally(Mergeable):
     """Takes batches, and keeps what every metric needs. Any thread may call any method."""
+
+    _ledger: Ledger[State]
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -73,12 +74,10 @@ class Tally(Mergeable):
         """The report of all rows so far."""
         return Report([self._ledger.current()])
 
+    @keeps_origins
     def rebin(self, bins: BinsSetting) -> Self:
         """A new, coarser tally, equal to one that had these bins from the start."""
         return self._with(self._ledger.settled().rebinned(bins))
-
-    def copy(self) -> Self:
-        return self._with(self._ledger.current())
 
     def empty_like(self) -> Self:
         return self._with(State.empty(self._settings))
@@ -91,13 +90,6 @@ class Tally(Mergeable):
 
     def _check_settings(self, other: Self) -> None:
         self._settings.check_mergeable(other._settings)
-
-    def _absorb(self, others: Sequence[Self]) -> None:
-        # Only one lock is held at a time, so a.merge(b) beside b.merge(a) cannot deadlock.
-        self._ledger.absorb([other._ledger.current() for other in others])
-
-    def _become(self, other: Self) -> None:
-        self._ledger.replace(other._ledger.current())
 
     def _evidence(self) -> Evidence | None:
         return self._ledger.evidence()

@@ -1,6 +1,6 @@
 """A tally of the recent past."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import timedelta, tzinfo
 from typing import Any, Self
@@ -16,7 +16,7 @@ from classtally.inputs.zones import read_zone
 from classtally.settings import BinsSetting, Name, Settings
 from classtally.state.groups import Losses, Panes
 from classtally.tallies import base
-from classtally.tallies.base import Mergeable
+from classtally.tallies.base import Mergeable, keeps_origins
 from classtally.tallies.pane_ledger import PaneLedger
 from classtally.tallies.sliced import Sliced
 from classtally.tallies.tally import Tally, as_template
@@ -37,6 +37,7 @@ class Window(Mergeable):
     """
 
     kind = "window"
+    _ledger: PaneLedger
 
     def __init__(
         self,
@@ -158,21 +159,18 @@ class Window(Mergeable):
         panes = self._tallies(self._ledger.settled()).items()
         return {number * self._step / SECOND: pane.compute() for number, pane in panes}
 
+    @keeps_origins
     def rebin(self, bins: BinsSetting) -> Self:
         """A new, coarser one, equal to one that had these bins from the start."""
         bins = self._over(self._template.rebin(bins)).settings.bins  # "auto" is resolved
         return self._mapped(lambda rows: rows.rebin(bins))
 
+    @keeps_origins
     def with_max_slices(self, max_slices: int) -> Self:
         """Of a window over Sliced: a new one with the same rows and another limit."""
         if not isinstance(self._template, Sliced):
             raise InputError("this window has no slices; build it as Window(Sliced(tally), ...)")
         return self._mapped(lambda rows: rows.with_max_slices(max_slices))
-
-    def copy(self) -> Self:
-        window = self.empty_like()
-        window._become(self)
-        return window
 
     def empty_like(self) -> Self:
         return self._over(self._template)
@@ -202,12 +200,6 @@ class Window(Mergeable):
         base.check_same("span", self.span, other.span)
         base.check_same("step", self.step, other.step)
         base.check_same("tz", self.tz, other.tz)
-
-    def _absorb(self, others: Sequence[Self]) -> None:
-        self._ledger.absorb([other._ledger.current() for other in others])
-
-    def _become(self, other: Self) -> None:
-        self._ledger.replace(other._ledger.current())
 
     def _dump(self, section: Section) -> dict[str, Any]:
         held = self._ledger.settled()

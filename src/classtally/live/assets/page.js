@@ -116,7 +116,7 @@ function alertsOf({ figures, workers, problems, dropped, ahead }) {
     alerts.push(alertOf("notice", `${file}:`, `${reason}.`));
   }
   const others = problems.slice(MOST_LISTED).map((problem) => problem.file);
-  if (others.length) alerts.push(alertOf("notice", "Also left out:", listed(others)));
+  if (others.length) alerts.push(alertOf("notice", "More files with problems:", listed(others)));
   if (dropped) alerts.push(alertOf("notice", counted(dropped, "row"), "came too late, or too far ahead of the clock, for the window to keep."));
   if (ahead) alerts.push(alertOf("notice", `${counted(ahead, "row")} ahead of the clock,`, "so not in these figures. Check the source's clock and time zone."));
   if (figures && picks.has("slice") && figures.slice === null) {

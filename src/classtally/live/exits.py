@@ -1,0 +1,82 @@
+"""Running a last step when the process ends, in `multiprocessing` workers too.
+
+A forked worker skips `atexit`, and leaving a `with Pool()` block ends the workers by SIGTERM.
+"""
+
+import atexit
+import os
+import signal
+import threading
+from collections.abc import Callable
+from functools import cache
+
+_LONGEST_DELAY_SECONDS = 10.0
+
+_steps: dict[Callable[[], None], None] = {}
+
+
+def register(step: Callable[[], None]) -> None:
+    """Run `step` when this process ends, and when any that is forked from it does."""
+    from multiprocessing import util  # It is slow to import.
+
+    if not _steps:
+        atexit.unregister(_run)
+        atexit.register(_run)
+    _steps[step] = None
+    _watch_worker(os.getpid())
+    # A new worker forgets its parent's finalizers, and then calls this.
+    util.register_after_fork(step, lambda _: _watch_worker(os.getpid()))
+
+
+def unregister(step: Callable[[], None]) -> None:
+    _steps.pop(step, None)
+
+
+@cache
+def _watch_worker(pid: int) -> None:
+    """Once in each process."""
+    from multiprocessing import current_process, parent_process, util
+
+    if parent_process() is None:
+        return
+    util.Finalize(None, _run, exitpriority=0)
+    can_catch = hasattr(os, "fork") and threading.current_thread() is threading.main_thread()
+    is_free = signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    if "PoolWorker" in current_process().name and can_catch and is_free:
+        _catch_terminate()
+
+
+def _run() -> None:
+    for step in list(_steps):
+        step()
+
+
+def _catch_terminate() -> None:
+    """A thread waits for the signal, since a blocked main thread might never run a handler."""
+    signals, wakeup = os.pipe()
+    os.set_blocking(wakeup, False)
+
+    def handler(number: int, frame: object) -> None:
+        os.write(wakeup, bytes([number]))  # in case something else has taken over the wakeup
+
+    def is_ours() -> bool:
+        return signal.getsignal(signal.SIGTERM) is handler
+
+    def wait() -> None:
+        while signal.SIGTERM not in os.read(signals, 64) or not is_ours():
+            pass
+        running = threading.Thread(target=_run, daemon=True)
+        running.start()
+        running.join(_LONGEST_DELAY_SECONDS)
+        os._exit(128 + signal.SIGTERM)
+
+    def undo() -> None:
+        if is_ours():
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            signal.set_wakeup_fd(-1)
+
+    if (taken := signal.set_wakeup_fd(wakeup)) != -1:
+        signal.set_wakeup_fd(taken)
+    signal.signal(signal.SIGTERM, handler)
+    os.register_at_fork(after_in_child=undo)
+    threading.Thread(target=wait, name="classtally-exit", daemon=True).start()
