@@ -78,7 +78,9 @@ class Timeline(NamedTuple):
         """
         if (one := self._plain_step(at)) is not None:
             return one, one, 0
-        if type(at) is not np.ndarray or at.dtype != np.float64:
+        if type(at) is np.ndarray and (at.dtype == np.float64 or at.dtype.kind == "i"):
+            at = at.astype(np.float64, copy=False)
+        else:
             try:
                 at, has_zone = _as_times(at)
                 which = partial(describe, "at", at)
