@@ -1,7 +1,6 @@
 """Reading times and durations, as whole microseconds, so that the edges of panes are exact."""
 
 import math
-import re
 import time
 from collections.abc import Callable
 from datetime import datetime, timedelta, tzinfo
@@ -181,11 +180,7 @@ def _as_times(at: Any) -> tuple[Array, bool]:
     times = np.array(at, object) if isinstance(at, datetime) else as_array("at", at)
     if times.dtype.kind not in "iufMO" and times.size:
         raise describe("at", times, 0).error("; pass epoch seconds or datetimes")
-    if times.dtype.kind != "M" or times is at:
-        return times, False
-    # Polars and Arrow drop the zone on the way to NumPy. It shows in their types, however nested.
-    types = " ".join(str(getattr(at, name, "")) for name in ("dtype", "type", "schema"))
-    return times, bool(re.search(r", tz=|time_zone='", types))
+    return times, times.dtype.kind == "M" and times is not at and zones.has_zone(at)
 
 
 @kernel

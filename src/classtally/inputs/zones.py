@@ -36,6 +36,15 @@ def read_zone(given: Any) -> tzinfo | None:
         ) from error
 
 
+def has_zone(times: Any) -> bool:
+    """Whether a pandas, Polars or Arrow column has a zone, which is lost on the way to NumPy."""
+    if getattr(getattr(times, "dtype", None), "tz", None) is not None:
+        return True
+    # It shows in their types, however nested.
+    types = " ".join(str(getattr(times, name, "")) for name in ("dtype", "type", "schema"))
+    return bool(re.search(r", tz=|time_zone='", types))
+
+
 def readings(wall: Array, zone: tzinfo) -> tuple[Array, Array]:
     """The earliest and the latest epoch seconds at which clocks in the zone showed these.
 

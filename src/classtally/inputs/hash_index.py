@@ -1,0 +1,202 @@
+"""A growing hash table that numbers the distinct entries of arrays in the order that they come.
+
+It uses open addressing: `slots` holds the entries' numbers, and other arrays what each entry is.
+An entry of up to eight bytes is one 64-bit word. A longer one, such as text, is hashed to one word,
+and its own words are kept as well, to tell apart two that have the same hash.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba.cpython.unsafe.numbers import leading_zeros
+from numpy.lib.stride_tricks import as_strided
+
+from classtally.inputs.arrays import for_kernel
+from classtally.kernels import Array, kernel
+
+_GOLDEN = 0x9E3779B97F4A7C15
+_UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
+_BLOCK_ROWS = 512
+# The rows of `HashIndex._entries`. For text they also say how long it is, and where its words are.
+_WORD, _FIRST_ROW, _LENGTH, _START = range(4)
+
+
+class Texts(NamedTuple):
+    """Entries of any length, one after another in `data`, which `padded` has made."""
+
+    data: Array
+    bounds: Array | None  # the byte at which each begins, and the last ends; or else
+    width: int  # the bytes in each, of which zeros at the end do not count
+
+
+def padded(units: Array) -> tuple[Array, bool]:
+    """The low byte of each unit, with room to read whole words; and whether no other was set."""
+    data = np.empty(units.size // 8 + 2, np.uint64)
+    return data, _narrow(for_kernel(units), data) < 256
+
+
+class HashIndex:
+    """Numbers entries of one kind: arrays of one dtype of 1, 2, 4 or 8 bytes, or else `Texts`."""
+
+    def __init__(self, of_texts: bool) -> None:
+        self.count = 0
+        self._entries = np.zeros((4 if of_texts else 2, 0), np.uint64)
+        self._words, self._words_used = np.empty(0, np.uint64), 0
+        self._grow()
+
+    def number(self, given: Array | Texts, out: Array) -> None:
+        """Write each entry's number to `out`. New entries get the next numbers."""
+        row = 0
+        if not isinstance(given, Texts):
+            given = for_kernel(given).view(_UNSIGNED[given.itemsize])
+        while row < out.size:
+            if self.count == self._entries.shape[1]:
+                self._grow()
+            held = self._slots, self._entries, self.count
+            if isinstance(given, Texts):
+                row, self.count, self._words_used, wanted = _number_texts(
+                    *given, row, *held, self._words, self._words_used, out
+                )
+                if wanted:
+                    self._words = np.concatenate((self._words, np.empty(wanted, np.uint64)))
+            else:
+                row, self.count = _number_words(given, row, *held, out)
+
+    def first_rows(self, since: int = 0) -> Array:
+        """For the entries from number `since` on, the row of its array in which each first came."""
+        return self._entries[_FIRST_ROW, since : self.count].astype(np.intp)
+
+    def _grow(self) -> None:
+        room = max(256, self.count * (4 if self.count < 1 << 20 else 2))
+        entries = np.zeros((len(self._entries), room), np.uint64)
+        entries[:, : self.count] = self._entries
+        # While it fits the cache, it is so sparse that a search seldom takes a second step.
+        slots = np.full(max(2 * room, min(16 * room, 1 << 18)), -1, np.int32)
+        _fill(slots, entries[_WORD, : self.count])
+        self._slots, self._entries = slots, entries
+
+
+@kernel
+def _mixed(word: np.uint64) -> np.uint64:
+    return (word ^ word >> np.uint64(32)) * np.uint64(_GOLDEN)
+
+
+@kernel
+def _home(word: np.uint64, slots: int) -> np.uint64:
+    """The slot at which the search for a word starts. Their number is a power of two."""
+    return _mixed(word) >> np.uint64(leading_zeros(np.uint64(slots - 1)))
+
+
+@kernel
+def _next(slot: np.uint64, slots: int) -> np.uint64:
+    return (slot + np.uint64(1)) & np.uint64(slots - 1)
+
+
+@kernel
+def _fill(slots: Array, words: Array) -> None:
+    for at in range(words.size):
+        slot = _home(words[at], slots.size)
+        while slots[slot] >= 0:
+            slot = _next(slot, slots.size)
+        slots[slot] = at
+
+
+@kernel
+def _narrow(units: Array, data: Array) -> int:
+    """Gives all the bits that are set in any unit."""
+    narrowed, bits = data.view(np.uint8), units.dtype.type(0)
+    for i in range(units.size):
+        narrowed[i] = units[i]
+        bits = units.dtype.type(bits | units[i])
+    return int(bits)
+
+
+@kernel
+def _number_words(
+    given: Array, first: int, slots: Array, entries: Array, count: int, out: Array
+) -> tuple[int, int]:
+    """Goes from row `first` until the end, or until it is full. Gives that row, and the count."""
+    words = entries[_WORD]
+    for start in range(first, out.size, _BLOCK_ROWS):
+        some, found = given[start : start + _BLOCK_ROWS], out[start : start + _BLOCK_ROWS]
+        # These loops do not branch, so a large index's waits for memory overlap.
+        for i in range(found.size):
+            found[i] = slots[_home(np.uint64(some[i]), slots.size)]
+        missed = False
+        for i in range(found.size):
+            is_other = (words[np.uint32(max(found[i], 0))] != some[i]) | (found[i] < 0)
+            found[i] |= -np.int32(is_other)
+            missed |= is_other
+        for i in range(found.size if missed else 0):
+            if found[i] >= 0:
+                continue
+            slot = _home(np.uint64(some[i]), slots.size)
+            while slots[slot] >= 0 and words[np.uint32(slots[slot])] != some[i]:
+                slot = _next(slot, slots.size)
+            if slots[slot] < 0:
+                if count == words.size:
+                    return start + i, count
+                slots[slot], words[count], entries[_FIRST_ROW, count] = count, some[i], start + i
+                count += 1
+            found[i] = slots[slot]
+    return out.size, count
+
+
+@kernel
+def _number_texts(
+    data: Array,
+    bounds: Array | None,
+    width: int,
+    first: int,
+    slots: Array,
+    entries: Array,
+    count: int,
+    words: Array,
+    used: int,
+    out: Array,
+) -> tuple[int, int, int, int]:
+    """As `_number_words`. It also gives how many words are used, and how many more it wants."""
+    word_at = as_strided(data, (8 * data.size - 7,), (1,))  # by the byte at which it begins
+    one, eight = np.uint64(1), np.uint64(8)
+    for row in range(np.uint64(first), np.uint64(out.size)):
+        if bounds is None:
+            start, length = np.uint64(row * np.uint64(width)), np.uint64(width)
+        else:
+            start, length = np.uint64(bounds[row]), np.uint64(bounds[row + one] - bounds[row])
+        # The last word runs on into the next row, so only its own bytes are kept.
+        last = (max(length, one) - one) // eight
+        spare = np.uint64(32) - np.uint64(4) * (length - eight * last)
+        tail = word_at[start + eight * last] & (~np.uint64(0) >> spare >> spare)
+        if bounds is None:
+            while last and not tail:
+                last -= one
+                tail = word_at[start + eight * last]
+            length = last
+        hashed = tail + length
+        for i in range(last):
+            hashed = _mixed(hashed) + word_at[start + eight * i]
+        slot = _home(hashed, slots.size)
+        while slots[slot] >= 0:
+            at = np.uint32(slots[slot])
+            # If all else is the same then so is the last word, as no step of the hash loses a bit.
+            differ = (entries[_WORD, at] ^ hashed) | (entries[_LENGTH, at] ^ length)
+            if not differ:
+                for i in range(last):
+                    differ |= words[entries[_START, at] + i] ^ word_at[start + eight * i]
+                if not differ:
+                    break
+            slot = _next(slot, slots.size)
+        if slots[slot] < 0:
+            if count == entries.shape[1]:
+                return int(np.int64(row)), count, used, 0
+            if used + np.int64(last) > words.size:
+                return int(np.int64(row)), count, used, words.size + 256 + int(np.int64(last))
+            entries[_WORD, count], entries[_FIRST_ROW, count] = hashed, row
+            entries[_LENGTH, count], entries[_START, count] = length, used
+            for i in range(last):
+                words[used] = word_at[start + eight * i]
+                used += 1
+            slots[slot] = count
+            count += 1
+        out[row] = slots[slot]
+    return out.size, count, used, 0
