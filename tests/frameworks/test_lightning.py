@@ -6,10 +6,11 @@ import pytest
 import pytorch_lightning as pl
 import torch
 from frameworks.ranks import on_ranks
-from frameworks.samples import NAMES, filled, three_classes
+from frameworks.samples import CHOSEN, FDR, NAMES, filled, three_classes
 from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint, OnExceptionCheckpoint
+from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities import CombinedLoader
-from support.running import run_example
+from support.running import LOCAL_ONLY, ROOT, run_example
 from torch.utils.data import (
     BatchSampler,
     DataLoader,
@@ -102,18 +103,29 @@ class OlderLookup(pl.LightningModule):
         return plain(batch)
 
 
+class SpawnedThroughFile(DDPStrategy):
+    """ddp_spawn, whose ranks would otherwise meet on a port that is open to the network."""
+
+    def __init__(self, store):
+        super().__init__(start_method="spawn")
+        self.store = store.as_uri()
+
+    def setup_distributed(self):
+        torch.distributed.init_process_group("gloo", self.store, rank=self.local_rank, world_size=2)
+        super().setup_distributed()
+
+
 def trainer(*callbacks, ranks=1, package=L, **options):
     saves = any(isinstance(each, ModelCheckpoint | OnExceptionCheckpoint) for each in callbacks)
     return package.Trainer(
         accelerator="cpu",
         devices=ranks,
-        strategy="ddp" if ranks > 1 else "auto",
         callbacks=list(callbacks),
         logger=False,
         enable_checkpointing=saves,
         enable_progress_bar=False,
         enable_model_summary=False,
-        **{"max_epochs": 1} | options,
+        **{"max_epochs": 1, "strategy": "ddp" if ranks > 1 else "auto"} | options,
     )
 
 
@@ -200,6 +212,95 @@ def test_checkpoints_and_early_stopping_can_monitor_it(tmp_path):
     fitter.fit(BestInSecondEpoch(), loader(TRAIN), loader(VAL))
     assert "epoch=1" in saver.best_model_path and stopper.stopped_epoch == 3
     assert float(saver.best_model_score) == pytest.approx(expected(VAL).compute().roc_auc().value)
+
+
+def logged_of(rows, metrics):
+    values = expected(rows).compute().to_dict(metrics=metrics)
+    return pytest.approx({f"val/{key}": value for key, value in values.items()})
+
+
+def test_just_the_chosen_metrics_are_logged():
+    callback = TallyCallback(TEMPLATE, metrics=iter(CHOSEN))
+    for _ in range(2):
+        logged = trainer(callback).validate(Lookup(), loader(VAL), verbose=False)
+        assert logged == [logged_of(VAL, CHOSEN)]
+
+
+@pytest.mark.parametrize(
+    ("key", "message"),
+    [
+        ("luck", "no metric 'luck'"),
+        ("recall/marco", "no marco average"),
+        ("recall/class/cow", "not among the classes"),
+        ("log_loss", "calibration=True"),
+        ("best_f1/macro", "one number"),
+        (len, "pass Metrics"),
+    ],
+)
+def test_a_wrong_key_is_refused_at_once(key, message):
+    for template in TEMPLATE, ct.Window(ct.Sliced(TEMPLATE), span=60, step=10):
+        with pytest.raises(ct.InputError, match=message):
+            TallyCallback(template, metrics=[*CHOSEN, key])
+
+
+def test_raw_scores_may_get_their_count_metrics_from_predictions():
+    callback = TallyCallback(ct.Binary(score_type="raw"), metrics=[FDR, "recall"])
+    model = Lookup(lambda rows: {"labels": rows % 2, "scores": rows / 2, "predictions": rows % 2})
+    logged = trainer(callback).validate(model, loader(VAL), verbose=False)
+    assert logged == [{"val/fdr": 0, "val/recall": 1}]
+
+
+@pytest.mark.parametrize("watcher", [ModelCheckpoint, EarlyStopping])
+@pytest.mark.parametrize(
+    ("key", "wrong", "right"),
+    [
+        ("val/npv/macro", "min", "max"),
+        ("val/best_f1", "min", "max"),
+        ("val/fdr/macro", "max", "min"),
+        ("train/fdr/class/fox", "max", "min"),
+        ("val/roc_auc/macro/low/dataloader_idx_1", "min", "max"),
+        ("val/slice/a/b/npv/macro", "min", "max"),
+    ],
+)
+def test_seeking_the_worst_value_is_refused_before_training(watcher, key, wrong, right):
+    callback = TallyCallback(TEMPLATE, metrics=[*CHOSEN, "roc_auc/macro/low"], prefix="a.")
+    fitter = trainer(callback, watcher(monitor=f"a.{key}", mode=wrong))
+    with pytest.raises(ct.InputError, match=f'{watcher.__name__} takes .*; pass mode="{right}"$'):
+        fitter.fit(Lookup(), loader(TRAIN), loader(VAL))
+    assert fitter.global_step == 0
+
+
+def test_a_scheduler_that_seeks_the_worst_value_is_refused():
+    class Scheduled(Lookup):
+        def configure_optimizers(self):
+            optimizer = super().configure_optimizers()
+            plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer)
+            return {"optimizer": optimizer, "lr_scheduler": plateau, "monitor": "val/accuracy"}
+
+    with pytest.raises(ct.InputError, match=r'ReduceLROnPlateau takes .* mode="max"'):
+        trainer(TallyCallback(TEMPLATE)).fit(Scheduled(), loader(TRAIN), loader(VAL))
+
+
+@pytest.mark.parametrize("mode", ["min", "max"])
+def test_keys_with_no_direction_may_be_watched_either_way(mode):
+    ours = ["selection_rate/macro", "f1/macro/skipped", "accuracy/baseline", "support/class/cat"]
+    watched = [*(f"val/{key}" for key in ours), "val/loss", "other/val/accuracy"]
+    stoppers = [EarlyStopping(key, mode=mode, strict=False) for key in watched]
+    fitter = trainer(TallyCallback(TEMPLATE, metrics=ours), *stoppers)
+    fitter.fit(Lookup(), loader(TRAIN), loader(VAL))
+    assert set(fitter.callback_metrics) >= set(watched[:4])
+
+
+def test_a_users_metrics_reach_spawned_ranks(tmp_path, monkeypatch):
+    for name, value in (LOCAL_ONLY | {"MASTER_PORT": "29500"}).items():  # Nothing listens there.
+        monkeypatch.setenv(name, value)
+    monkeypatch.syspath_prepend(ROOT)  # The ranks import this file, by the name that it has here.
+    spawner = trainer(
+        TallyCallback(TEMPLATE, metrics=CHOSEN),
+        ranks=2,
+        strategy=SpawnedThroughFile(tmp_path / "store"),
+    )
+    assert spawner.validate(Lookup(), loader(VAL), verbose=False) == [logged_of(VAL, CHOSEN)]
 
 
 def test_several_loaders_stay_apart():

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from frameworks.samples import NAMES, filled, three_classes
+from frameworks.samples import CHOSEN, NAMES, filled, three_classes
 from support.running import run_example
 from tensorboard.backend.event_processing.data_provider import MultiplexerDataProvider
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -42,6 +42,15 @@ def test_a_directory_gets_what_a_summary_writer_gets(tmp_path):
     assert scalars == theirs[0] == {f"val/{k}": {7: np.float32(v)} for k, v in wanted.items()}
     assert set(curves) == {"val/pr_curve/micro", *(f"val/pr_curve/class/{n}" for n in NAMES)}
     np.testing.assert_equal(curves, theirs[1])
+
+
+def test_just_the_chosen_metrics_are_written(tmp_path):
+    with pytest.raises(ct.InputError, match="no metric 'luck'"):
+        write_report(tmp_path, REPORT, 7, metrics=["accuracy", "luck"])
+    assert not any(tmp_path.iterdir())
+    write_report(tmp_path, REPORT, 7, metrics=CHOSEN)
+    wanted = REPORT.to_dict(metrics=CHOSEN)
+    assert read(tmp_path)[0] == {key: {7: np.float32(value)} for key, value in wanted.items()}
 
 
 @pytest.mark.parametrize("score_type", ["probability", "logit"])

@@ -5,7 +5,7 @@ import pytest
 import torch
 import transformers as hf
 from frameworks.ranks import on_ranks
-from frameworks.samples import filled
+from frameworks.samples import CHOSEN, filled
 from support.running import run_example
 from torch.nn.utils.rnn import pad_sequence
 
@@ -103,8 +103,7 @@ def trainer_for(task, mode, folder, model=None, settings=None, **options):
         model,
         arguments,
         data_collator=collate,
-        eval_dataset=samples_for(task),
-        **{"compute_metrics": metrics} | options,
+        **{"compute_metrics": metrics, "eval_dataset": samples_for(task)} | options,
     )
 
 
@@ -127,6 +126,59 @@ def test_one_rank_twice(tmp_path, task, mode):
     trainer = trainer_for(task, mode, tmp_path)
     trainer.evaluate()
     assert_as_one_by_one(task, *evaluated(trainer))
+
+
+def trained(folder, watched, settings=None, **options):
+    """For two steps, with an evaluation and a checkpoint after each."""
+    steps = {"eval_strategy": "steps", "eval_steps": 1, "save_steps": 1, "max_steps": 2}
+    trainer = trainer_for(
+        "sequence",
+        "each batch",
+        folder,
+        settings=steps
+        | {"metric_for_best_model": watched, "learning_rate": 0.1}
+        | (settings or {}),
+        compute_metrics=compute_metrics(TEMPLATES["sequence"], metrics=CHOSEN),
+        train_dataset=samples_for("sequence"),
+        **options,
+    )
+    trainer.train()
+    return trainer
+
+
+def test_the_best_checkpoint_by_a_users_metric(tmp_path):
+    trainer = trained(tmp_path, "fdr/macro", {"greater_is_better": False})
+    logs = [log for log in trainer.state.log_history if "eval_fdr/macro" in log]
+    wanted = trainer.compute_metrics.tally.compute().to_dict(metrics=CHOSEN)
+    assert {key: logs[-1][f"eval_{key}"] for key in wanted} == wanted
+    assert "eval_accuracy" not in logs[-1]
+    values = [log["eval_fdr/macro"] for log in logs]
+    assert trainer.state.best_metric == min(values) < max(values)
+
+
+@pytest.mark.parametrize(
+    ("watched", "settings", "remedy"),
+    [
+        ("fdr/macro", {}, "greater_is_better=False"),
+        ("eval_best_f1", {"greater_is_better": False}, "greater_is_better=True"),
+        ("npv/macro", {"lr_scheduler_type": "reduce_lr_on_plateau"}, '{"mode": "max"}'),
+    ],
+)
+def test_seeking_the_worst_value_is_refused(tmp_path, watched, settings, remedy):
+    with pytest.raises(ct.InputError, match=f"{remedy}$"):
+        trained(tmp_path, watched, settings)
+    assert not list(tmp_path.glob("checkpoint*"))
+
+
+def test_the_direction_is_checked_for_one_of_several_data_sets(tmp_path):
+    sets = dict.fromkeys(["home", "far_away"], samples_for("sequence"))
+    with pytest.raises(ct.InputError, match="greater_is_better=False"):
+        trained(tmp_path, "far_away_fdr/macro", eval_dataset=sets)
+
+
+def test_a_wrong_key_is_refused_at_once():
+    with pytest.raises(ct.InputError, match="no metric 'auc'"):
+        compute_metrics(TEMPLATES["binary"], metrics=["auc"])
 
 
 def two_ranks(rank, folder):

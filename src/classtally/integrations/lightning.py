@@ -1,5 +1,6 @@
 """A Lightning callback that logs each epoch's metrics, from what the steps return."""
 
+import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -10,6 +11,8 @@ from classtally.errors import InputError
 from classtally.extras import needs
 from classtally.inputs.arrays import as_array
 from classtally.integrations.feeding import check_is_tally, update_arguments
+from classtally.integrations.logged import LoggedMetrics
+from classtally.report.flat import Metrics
 from classtally.tallies.window import AnyTally
 
 with needs("lightning"):
@@ -74,6 +77,7 @@ class TallyCallback(Callback):
         stages: some of "train", "val" and "test".
         select: makes that pair or dict from `(outputs, batch)`, if the step returns other things.
         prefix: starts every key. Several of these callbacks need one each.
+        metrics: the Metrics and keys to log, as in `Report.to_dict`; by default the usual ones.
         per_class: also log each class's values.
         drop_padding: leave out the repeats with which `DistributedSampler` evens out the ranks.
 
@@ -88,6 +92,7 @@ class TallyCallback(Callback):
         stages: str | Iterable[str] = ("train", "val", "test"),
         select: Callable[[Any, Any], Any] | None = None,
         prefix: str = "",
+        metrics: Metrics | None = None,
         per_class: bool = False,
         drop_padding: bool = True,
     ) -> None:
@@ -98,7 +103,7 @@ class TallyCallback(Callback):
         self._template = tally.empty_like()
         self._arguments = update_arguments(tally)
         self._select, self._prefix = select, prefix
-        self._per_class, self._drop_padding = per_class, drop_padding
+        self._logged, self._drop_padding = LoggedMetrics(tally, per_class, metrics), drop_padding
         self.tallies: dict[str, Any] = {}
         self._epochs: dict[str, _Epoch] = {}
         self._restored: dict[str, Any] = {}
@@ -118,6 +123,13 @@ class TallyCallback(Callback):
             )
         if stage == "fit":
             self._epochs, self._restored = {}, {}
+
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        ours = rf"{re.escape(self._prefix)}(?:{'|'.join(self._stages)})/(.+?)(/dataloader_idx_\d+)?"
+        for watcher, monitor in _watchers(trainer):
+            found, mode = re.fullmatch(ours, monitor or ""), getattr(watcher, "mode", "")
+            if found and mode in ("max", "min"):
+                self._logged.check_mode(found[1], mode, type(watcher).__name__, 'mode="{mode}"')
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         _refuse_uneven_training(trainer)
@@ -291,7 +303,7 @@ class TallyCallback(Callback):
         for index, tally in enumerate(tallies):
             suffix = f"/dataloader_idx_{index}" if len(tallies) > 1 else ""
             self.tallies[stage + suffix] = tally
-            for key, value in tally.compute().to_dict(self._per_class).items():
+            for key, value in self._logged.of(tally).items():
                 # Every rank has the whole value. These two flags together tell Lightning so: it
                 # neither reduces it again nor warns that it was not reduced.
                 module.log(
@@ -302,6 +314,15 @@ class TallyCallback(Callback):
                     sync_dist=True,
                     rank_zero_only=True,
                 )
+
+
+def _watchers(trainer: Trainer) -> Iterator[tuple[Any, str | None]]:
+    """The callbacks and schedulers that may act on a logged value, each with that value's key."""
+    savers = [each for each in trainer.checkpoint_callbacks if getattr(each, "save_top_k", 1)]
+    for callback in *savers, *trainer.early_stopping_callbacks:
+        yield callback, getattr(callback, "monitor", None)
+    for config in trainer.lr_scheduler_configs:
+        yield config.scheduler, config.monitor
 
 
 def _refuse_uneven_training(trainer: Trainer) -> None:

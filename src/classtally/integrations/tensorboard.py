@@ -14,6 +14,7 @@ from classtally.kernels import Array
 from classtally.metrics.arithmetic import divide
 from classtally.metrics.built_in.ranking import ROC_AUC
 from classtally.report.base import statistics
+from classtally.report.flat import Metrics
 from classtally.report.report import Report
 from classtally.report.sliced import SlicedReport
 from classtally.settings import Name, whole_number
@@ -37,6 +38,7 @@ def write_report(
     step: int,
     *,
     prefix: str = "",
+    metrics: Metrics | None = None,
     per_class: bool = False,
     curves: Iterable[Name] | None = None,
     even_thresholds: bool = True,
@@ -48,6 +50,7 @@ def write_report(
         report: what a tally's `compute()` gave. Of a sliced one, only the whole has curves.
         step: the position on TensorBoard's horizontal axis.
         prefix: starts every tag, such as "val/".
+        metrics: the Metrics and keys to write, as in `Report.to_dict`; by default the usual ones.
         per_class: also write each class's scalars.
         curves: the classes to draw beside the micro pool; by default all, if at most 32.
         even_thresholds: TensorBoard labels a curve's points with even probabilities from 0 to 1.
@@ -62,7 +65,7 @@ def write_report(
             f"writer is a {type(writer).__name__}; pass a SummaryWriter or a log directory"
         )
     step = whole_number("step", step, 0, (1 << 63) - 1)
-    scalars = report.to_dict(per_class)
+    scalars = report.to_dict(per_class, metrics=metrics)
     overall = report.overall if isinstance(report, SlicedReport) else report
     drawn = {
         tag: _curve(overall, cls, even_thresholds) for tag, cls in _tags(overall, curves).items()

@@ -8,7 +8,9 @@ from typing import Any
 from classtally.errors import InputError
 from classtally.extras import needs
 from classtally.integrations.feeding import check_is_tally
+from classtally.integrations.logged import LoggedMetrics
 from classtally.integrations.torch import is_unordered
+from classtally.report.flat import Metrics
 from classtally.tallies.tally import Tally
 
 with needs("transformers"):
@@ -28,10 +30,15 @@ class TrainerMetrics:
     """
 
     def __init__(
-        self, tally: Tally, shift: bool | None, class_axis: int, per_class: bool, preprocessed: bool
+        self,
+        tally: Tally,
+        shift: bool | None,
+        class_axis: int,
+        logged: LoggedMetrics,
+        preprocessed: bool,
     ) -> None:
         self.tally = tally.empty_like()
-        self._shift, self._class_axis, self._per_class = shift, class_axis, per_class
+        self._shift, self._class_axis, self._logged = shift, class_axis, logged
         self._preprocessed = preprocessed
         self._unfinished: tuple[Any, Tally, bool] | None = None
 
@@ -42,6 +49,8 @@ class TrainerMetrics:
         if unfinished and unfinished[0] is call:
             _, tally, is_doubtful = unfinished
         else:  # The rows of an interrupted evaluation stay out of the next.
+            if trainer and trainer.is_in_train:
+                self._check_direction(trainer, call.f_locals.get("metric_key_prefix", "eval"))
             tally = self.tally.empty_like()
             preprocess = getattr(trainer, "preprocess_logits_for_metrics", None)
             is_doubtful = preprocess is not None and not self._preprocessed
@@ -61,7 +70,18 @@ class TrainerMetrics:
             )
         # Trainer has gathered every rank's rows and dropped its repeats: there is nothing to merge.
         self.tally = tally
-        return tally.compute().to_dict(self._per_class)
+        return self._logged.of(tally)
+
+    def _check_direction(self, trainer: Any, prefix: str) -> None:
+        """Refuse to let `Trainer` seek the worst value. Each data set has its own `prefix`."""
+        watched = f"eval_{(trainer.args.metric_for_best_model or '').removeprefix('eval_')}"
+        if (key := watched.removeprefix(f"{prefix}_")) == watched:
+            return
+        mode = "max" if trainer.args.greater_is_better else "min"
+        self._logged.check_mode(key, mode, "Trainer", "greater_is_better={is_max}")
+        if (mode := getattr(trainer.lr_scheduler, "mode", "")) in ("max", "min"):
+            remedy = 'lr_scheduler_kwargs={{"mode": "{mode}"}}'
+            self._logged.check_mode(key, mode, type(trainer.lr_scheduler).__name__, remedy)
 
     def _check(self, trainer: Any, labels: Any, outputs: Any) -> None:
         """Refuse the settings of `Trainer` under which rows are lost or wrongly paired."""
@@ -130,6 +150,7 @@ def compute_metrics(
     *,
     shift: bool | None = None,
     class_axis: int = -1,
+    metrics: Metrics | None = None,
     per_class: bool = False,
     preprocessed: bool = False,
 ) -> TrainerMetrics:
@@ -143,6 +164,7 @@ def compute_metrics(
         shift: score each position against the next token. A causal language model needs True, or
             False if its labels are shifted already.
         class_axis: where the classes are, in logits with more than two axes.
+        metrics: the Metrics and keys to give, as in `Report.to_dict`; by default the usual ones.
         per_class: also give each class's values.
         preprocessed: `preprocess_logits_for_metrics` returns scores of the tally's `score_type`,
             which then need not be "logit".
@@ -158,7 +180,8 @@ def compute_metrics(
             f'Trainer gives logits, but this tally has score_type="{tally.settings.score_type}"; '
             'build it with score_type="logit" (or pass preprocessed=True, if you convert them)'
         )
-    return TrainerMetrics(tally, shift, class_axis, per_class, preprocessed)
+    logged = LoggedMetrics(tally, per_class, metrics)
+    return TrainerMetrics(tally, shift, class_axis, logged, preprocessed)
 
 
 def _calling_trainer() -> tuple[Any, Any]:
