@@ -4,6 +4,7 @@ import pytest
 from support.running import FRAMEWORK_PAGES, PAGES, ROOT, blocks, check_page
 
 import classtally as ct
+from classtally.metrics.built_in import METRICS
 
 
 @pytest.mark.parametrize(
@@ -20,12 +21,18 @@ def test_links_lead_somewhere(page):
         assert target.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
 def test_the_reference_has_every_public_member():
-    reference = (ROOT / "docs/api.md").read_text()
+    reference = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("api", "metrics"))
     members = {name for kind in (ct.Tally, ct.Report, ct.Result) for name in dir(kind)}
     members -= {*dir(float)}
     missing = {name for name in members if not re.search(rf"[`.]{name}\b", reference)}
     assert not {name for name in missing if not name.startswith("_")}
+
+
+def test_the_table_of_metrics_has_every_metric():
+    rows = re.findall(r"^\| `(\w+)", (ROOT / "docs/metrics.md").read_text(), re.MULTILINE)
+    names = {re.sub(r".*_likelihood_ratio", "likelihood_ratios", each.name) for each in METRICS}
+    assert not names - set(rows)
