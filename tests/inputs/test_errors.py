@@ -114,7 +114,7 @@ def test_binary(score_type, scores, message):
         ({"labels": changed(np.eye(3), (2, 1), 2)}, r"labels\[2, 1\] is 2.0.*0 or 1"),
         ({"labels": Y}, r"labels has shape \(3,\)"),
         ({"predictions": P}, r"predictions\[0, 0\]"),
-        ({"weights": P}, r"weights has shape \(3, 3\)"),
+        ({"weights": P[:, :2]}, r"weights has shape \(3, 2\)"),
     ],
 )
 def test_multilabel(bad, message):

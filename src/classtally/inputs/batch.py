@@ -37,7 +37,7 @@ class Batch:
     labels: Array  # class positions (n,); multilabel has (n, classes) of 0, 1 or IGNORED
     scores: Array | None  # (n, columns), float32 or float64
     predictions: Array | None  # like labels
-    weights: Array | None  # (n,), positive float64
+    weights: Array | None  # positive float64, (n,); multilabel may have (n, classes)
     precision: Precision  # of the scores as they were given; thresholds are rounded to it
     top: Array | None = None  # each row's highest column, if checking the scores found it
     ranks: Array | None = None  # ... and where its label's column ranks, if the tally keeps that

@@ -95,7 +95,8 @@ class BatchReader:
             codes, weights = self._drop_rows(rows, codes, lowest, mask, weights)
             if lowest == UNKNOWN:
                 self._check_known("labels", labels, codes == UNKNOWN, rows)
-        ignored = codes == IGNORED if self._multilabel and (lowest or mask is not None) else None
+        may_ignore = lowest or mask is not None or (weights is not None and weights.ndim == 2)
+        ignored = codes == IGNORED if self._multilabel and may_ignore else None
 
         if predicted is not None:
             predicted, lowest_predicted = self._flatten(
@@ -150,30 +151,31 @@ class BatchReader:
         keep = np.ones(len(codes), bool)
         if mask is not None:
             mask = _as_mask(as_array("mask", mask))
-            if self._multilabel and mask.shape == layout.with_classes(len(self._classes)):
+            if self._has_entries(mask, layout):
                 codes[~rows.by_class("mask", mask)] = IGNORED
                 lowest = IGNORED
             else:
                 keep &= layout.by_row("mask", mask)
-        if lowest < 0:
-            keep &= (codes != IGNORED).any(axis=1) if self._multilabel else codes != IGNORED
         if weights is not None:
             given = as_array("weights", weights)
-            weights = for_kernel(layout.by_row("weights", floats := to_floats(given)))
-            keep &= weights != 0
+            if self._has_entries(given, layout) and not layout.is_per_row(given.shape):
+                weights = rows.by_class("weights", to_floats(given))
+                codes[weights == 0] = lowest = IGNORED
+            else:
+                weights = layout.by_row("weights", to_floats(given))
+                keep &= weights != 0
+        if lowest < 0:
+            keep &= (codes != IGNORED).any(axis=1) if self._multilabel else codes != IGNORED
         if np.count_nonzero(keep) < len(keep):
             rows.kept = np.flatnonzero(keep)
+        codes = rows.select(codes)
         if weights is not None:
-            weights = rows.select(weights)
-            at = first_outside(weights.reshape(-1, 1), 0.0, MAX_WEIGHT)
-            if at >= 0:
-                if np.isnan(weights[at]):
-                    rows.describe("weights", given, at).check_number()
-                raise rows.describe("weights", floats, at).error(
-                    f"; weights must be finite and not negative (at most {MAX_WEIGHT:g}), so fix "
-                    "it, or make it 0 to drop the row"
-                )
-        return rows.select(codes), weights
+            weights = _checked_weights(given, rows.select(weights), codes, rows)
+        return codes, weights
+
+    def _has_entries(self, array: Array, layout: Layout) -> bool:
+        """Whether it has a value for each row and label of a Multilabel."""
+        return self._multilabel and array.shape == layout.with_classes(len(self._classes))
 
     def _check_known(self, name: str, given: Any, unknown: Array, rows: Rows) -> None:
         if not unknown.any():
@@ -219,6 +221,25 @@ class BatchReader:
                 check_one_model(scores, names.unnamed_pair, where)
             lift_to_thresholds(self._settings, scores, given, names.orders.get("scores"))
         return scores, None
+
+
+def _checked_weights(given: Array, weights: Array, codes: Array, rows: Rows) -> Array:
+    """The weights of the kept rows, one a row or one an entry, as a `Batch` holds them."""
+    by_entry = weights.ndim == 2
+    weights = for_kernel(np.where(codes == IGNORED, 0.0, weights) if by_entry else weights)
+    grid = weights if by_entry else weights.reshape(-1, 1)
+    if (at := first_outside(grid, 0.0, MAX_WEIGHT)) >= 0:
+        place = divmod(at, grid.shape[1])
+        if np.isnan(grid[place]):
+            rows.describe("weights", given, *place).check_number()
+        raise rows.describe("weights", to_floats(given), *place).error(
+            f"; weights must be finite and not negative (at most {MAX_WEIGHT:g}), so fix it, or "
+            f"make it 0 to drop the {'entry' if by_entry else 'row'}"
+        )
+    if by_entry and (ignored := weights == 0).any():
+        # The state takes positive weights only, and this leaves the row's weight as it is.
+        np.copyto(weights, weights.max(axis=1, keepdims=True), where=ignored)
+    return weights
 
 
 def _as_mask(mask: Array) -> Array:
