@@ -203,7 +203,7 @@ def test_times_around_a_change_of_the_clocks(monkeypatch):
     with pytest.raises(ct.InputError, match=r"at\[1\].*came twice"):
         starts("2023-10-29T01:59", twice)
     assert starts("2023-10-29T01:59", twice, mask=[1, 0]) == ["23:59"]
-    assert starts(twice, step=86_400) == ["00:00"]
+    assert starts(twice, step=86_400) == ["22:00"]  # midnight in Berlin
     for hour in (0, 1):
         now = datetime(2023, 10, 29, hour, 31, tzinfo=UTC).timestamp()
         monkeypatch.setattr(time, "time", lambda now=now: now)

@@ -12,6 +12,7 @@ from classtally.cli.errors import CommandError, concerning
 from classtally.loading import load
 from classtally.report.report import Report
 from classtally.report.sliced import SlicedReport
+from classtally.tallies.panes import span_at, start_of
 from classtally.tallies.sliced import Sliced
 from classtally.tallies.window import Window
 
@@ -62,11 +63,11 @@ def report_of(tally: Any) -> AnyReport:
 def _last_span(tally: Window) -> Any:
     starts, now = list(tally.history()), time.time()
     last = max([start for start in starts if start <= now] or starts)
-    report = tally.compute(at=last + tally.step / 2)
+    report, stop = tally.compute(at=last), start_of(tally, span_at(tally, last).stop)
     try:
-        end = (_EPOCH + timedelta(seconds=last + tally.step)).isoformat()
+        end = (_EPOCH + timedelta(seconds=stop)).isoformat()
     except OverflowError:
-        end = f"epoch second {last + tally.step:.0f}"
+        end = f"epoch second {stop:.0f}"
     terminal.say(
         f"this is a window: the report covers the {tally.span:g} s before {end}, with "
         f"{report.count:,} of the {tally.count:,} rows held"

@@ -20,7 +20,7 @@ _FLOAT64 = np.dtype(np.float64)
 _LARGEST_EXACT_INTEGER = 1 << 53
 # What to pass instead, for the arguments that take one value for a whole batch too.
 _SINGLE_VALUES = {
-    "at": "epoch seconds or a datetime, or one of them for each row",
+    "at": "epoch seconds, a datetime or a date, or one of them for each row",
     "by": "a string, a number or a bool, or one of them for each row; turn dates into strings",
 }
 

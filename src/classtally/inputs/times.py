@@ -1,9 +1,10 @@
 """Reading times and durations, as whole microseconds, so that the edges of panes are exact."""
 
 import math
+import re
 import time
 from collections.abc import Callable
-from datetime import datetime, timedelta, tzinfo
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from classtally.errors import InputError
 from classtally.inputs import zones
 from classtally.inputs.arrays import Entry, as_array, as_numbers, describe, for_kernel
 from classtally.inputs.distinct import Factors, factorize_array
+from classtally.inputs.local_steps import LocalSteps, local_steps
 from classtally.inputs.rows import Rows
 from classtally.inputs.tray import Tray
 from classtally.kernels import Array, kernel
@@ -41,13 +43,22 @@ def read_duration(name: str, given: Any) -> int:
 
 
 class Timeline(NamedTuple):
-    """Turns the times that users pass as `at` into whole steps since the epoch."""
+    """Turns the times that users pass as `at` into the numbers of steps.
+
+    Steps are counted from the epoch; with a zone, from midnight there, as `local_steps` says.
+    """
 
     step: int  # in microseconds
-    zone: tzinfo | None  # of the times that have none
+    zone: tzinfo | None  # of midnight, and of the times that have none
 
     def now(self) -> int:
-        return time.time_ns() // 1000 // self.step
+        moment, local = time.time_ns() // 1000, self._local()
+        return local.number_at(moment) if local else moment // self.step
+
+    def start_of(self, number: int) -> float:
+        """When the step with this number begins, in epoch seconds."""
+        local = self._local()
+        return (local.start_of(number) if local else number * self.step) / SECOND
 
     def step_of(self, at: Any) -> int:
         """Of one time; None is now."""
@@ -67,7 +78,7 @@ class Timeline(NamedTuple):
             which = partial(rows.describe_spread, "at", times)
             seconds, first, last = self._checked(kept, has_zone, which)
             if first != last:
-                return factorize_array(_all_steps(for_kernel(seconds), self.step))
+                return factorize_array(self._numbers(seconds))
         return np.zeros(rows.kept_count(), np.int32), [first]
 
     def find_steps(self, at: Any, tray: Tray) -> tuple[int, int, int | Array] | None:
@@ -88,32 +99,54 @@ class Timeline(NamedTuple):
                 return None
         if at.ndim > 1 or not at.size or (offsets := tray.next_panes(at.size)) is None:
             return None
-        first, last = _offsets(for_kernel(at.ravel()), self.step, offsets)
+        first, last = self._offsets(for_kernel(at.ravel()), offsets)
         return (first, last, offsets if at.ndim else 0) if first <= last else None
+
+    def _local(self) -> LocalSteps | None:
+        return None if self.zone is None else local_steps(self.step, self.zone)
+
+    def _number(self, seconds: float) -> int:
+        if local := self._local():
+            return local.number_at(int(_steps(seconds, 1)))
+        return int(_steps(seconds, self.step))
+
+    def _numbers(self, seconds: Array) -> Array:
+        if local := self._local():
+            return local.numbers_at(_all_steps(for_kernel(seconds), 1))
+        return _all_steps(for_kernel(seconds), self.step)
+
+    def _offsets(self, seconds: Array, offsets: Array) -> tuple[int, int]:
+        """As the kernel of this name, which knows only steps from the epoch."""
+        if not self._local():
+            return _offsets(seconds, self.step, offsets)
+        first, last = (self._plain_step(seconds.item(end)) for end in _ends(seconds))
+        if first is None or last is None or last - first >= _FAR_STEPS:
+            return 1, 0
+        offsets[:] = self._numbers(seconds) - first if first < last else 0
+        return first, last
 
     def _plain_step(self, at: Any) -> int | None:
         """Of now, or of a plain number."""
         if at is None:
             return self.now()
         is_plain = isinstance(at, float | int) and abs(at) < _LARGEST_NUMBER
-        return int(_steps(float(at), self.step)) if is_plain else None
+        return self._number(float(at)) if is_plain else None
 
     def _checked(self, times: Array, has_zone: bool, which: _Describe) -> tuple[Array, int, int]:
         """Flat times as epoch seconds, and their first and last step."""
         seconds = self._seconds(times, has_zone, which)
-        # These two are faster than min() and max(), and like them stop at a NaN.
-        ends = int(seconds.argmin()), int(seconds.argmax())
+        ends = _ends(seconds)
         for end in ends:
             if not math.isfinite(size := abs(seconds.item(end))):
                 raise which(end).error("; give each row a time, or drop it with mask=")
-            if size >= _LARGEST_NUMBER and not isinstance(times[end], datetime | np.datetime64):
+            if size >= _LARGEST_NUMBER and not isinstance(times[end], date | np.datetime64):
                 fits = (u for u, per in _FINER_UNITS.items() if size / float(per) < _LARGEST_NUMBER)
                 unit = next(fits, "nanoseconds")
                 raise which(end).error(
                     f", which looks like {unit} since the epoch, and at= takes "
                     f"seconds; pass at / {_FINER_UNITS[unit]}"
                 )
-        first, last = (int(_steps(seconds.item(end), self.step)) for end in ends)
+        first, last = (self._number(seconds.item(end)) for end in ends)
         return seconds, first, last
 
     def _seconds(self, times: Array, has_zone: bool, which: _Describe) -> Array:
@@ -121,6 +154,8 @@ class Timeline(NamedTuple):
         if times.dtype.kind == "M":
             since = times.astype("datetime64[us]") - np.datetime64(0, "us")
             seconds: Array = since / np.timedelta64(1, "s")
+            if _are_dates(times.dtype):
+                return self._midnights(seconds)
             return seconds if has_zone else self._placed(seconds, which)
         if times.dtype == object:
             read = [self._read_object(item) for item in times]
@@ -139,16 +174,26 @@ class Timeline(NamedTuple):
 
     def _read_object(self, item: Any) -> tuple[Any, bool]:
         """Its seconds, and whether they are still a wall clock's, of no known zone."""
-        if not isinstance(item, datetime | np.datetime64):
+        if not isinstance(item, date | np.datetime64):
             return item, False
         if item != item:  # NaT
             return None, False
         if isinstance(item, np.datetime64):
-            return (item - np.datetime64(0, "us")) / np.timedelta64(1, "s"), True
+            if not _are_dates(item.dtype):
+                return (item - np.datetime64(0, "us")) / np.timedelta64(1, "s"), True
+            return self._midnights(np.array([item], "datetime64[s]").astype(float))[0], False
+        if not isinstance(item, datetime):
+            return datetime(
+                item.year, item.month, item.day, tzinfo=self.zone or UTC
+            ).timestamp(), False
         if item.tzinfo is not None or hasattr(item, "to_datetime64"):  # the latter is pandas'
             return item.timestamp(), item.tzinfo is None
         # Python's own know their side of a repeated hour, and with no zone they are local.
         return item.replace(tzinfo=self.zone).timestamp(), False
+
+    def _midnights(self, wall: Array) -> Array:
+        """When these dates begin. With no zone, panes are aligned to the days of UTC."""
+        return wall if self.zone is None else zones.readings(wall, self.zone)[0]
 
     def _placed(self, wall: Array, which: _Describe) -> Array:
         """Epoch seconds, from those that a wall clock in the zone shows."""
@@ -165,7 +210,7 @@ class Timeline(NamedTuple):
         now, reach = time.time(), (late - early) / 2
         is_early, is_late = abs(early - now) < reach, abs(late - now) < reach
         for at in np.flatnonzero((reach > 0) & ~is_early & ~is_late).tolist():
-            if _steps(early[at], self.step) != _steps(late[at], self.step):
+            if self._number(early[at]) != self._number(late[at]):
                 raise which(at).error(
                     f", which came twice in {self.zone}, as the clocks went back; pass "
                     "times that carry their zone"
@@ -177,10 +222,23 @@ def _as_times(at: Any) -> tuple[Array, bool]:
     """Numbers, datetime64 or objects; and whether datetime64 came with a zone, and so is UTC."""
     if getattr(getattr(at, "dtype", None), "tz", None) is not None:  # a pandas column
         return at.to_numpy("datetime64[us]"), True
-    times = np.array(at, object) if isinstance(at, datetime) else as_array("at", at)
+    times = np.array(at, object) if isinstance(at, date) else as_array("at", at)
     if times.dtype.kind not in "iufMO" and times.size:
-        raise describe("at", times, 0).error("; pass epoch seconds or datetimes")
-    return times, times.dtype.kind == "M" and times is not at and zones.has_zone(at)
+        raise describe("at", times, 0).error("; pass epoch seconds, datetimes or dates")
+    if times.dtype.kind != "M" or times is at:
+        return times, False
+    if re.search(r"date(32|64)\[", zones.type_names(at)):  # Arrow's may come out as milliseconds.
+        return times.astype("datetime64[D]"), False
+    return times, zones.has_zone(at)
+
+
+def _are_dates(dtype: np.dtype[Any]) -> bool:
+    return np.datetime_data(dtype)[0] in ("D", "W", "M", "Y")
+
+
+def _ends(seconds: Array) -> tuple[int, int]:
+    """Where the least and greatest are. It is faster than min() and max(), and stops at a NaN."""
+    return int(seconds.argmin()), int(seconds.argmax())
 
 
 @kernel

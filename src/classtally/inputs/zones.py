@@ -40,9 +40,18 @@ def has_zone(times: Any) -> bool:
     """Whether a pandas, Polars or Arrow column has a zone, which is lost on the way to NumPy."""
     if getattr(getattr(times, "dtype", None), "tz", None) is not None:
         return True
-    # It shows in their types, however nested.
-    types = " ".join(str(getattr(times, name, "")) for name in ("dtype", "type", "schema"))
-    return bool(re.search(r", tz=|time_zone='", types))
+    return bool(re.search(r", tz=|time_zone='", type_names(times)))
+
+
+def type_names(column: Any) -> str:
+    """Its type as its library prints it, which shows zones and units however they are nested."""
+    return " ".join(str(getattr(column, name, "")) for name in ("dtype", "type", "schema"))
+
+
+def wall_clock(seconds: float) -> datetime:
+    """The time with no zone that is so long after 1970 began, or the nearest that Python has."""
+    earliest, latest = _DATETIME_RANGE
+    return _EPOCH + timedelta(seconds=min(max(seconds, earliest), latest))
 
 
 def readings(wall: Array, zone: tzinfo) -> tuple[Array, Array]:
@@ -52,7 +61,7 @@ def readings(wall: Array, zone: tzinfo) -> tuple[Array, Array]:
     """
     quarters = np.nan_to_num(wall).clip(*_DATETIME_RANGE) // _QUARTER
     indices, distinct = factorize_array(quarters.astype(np.int64))
-    moments = [_EPOCH + timedelta(seconds=quarter * _QUARTER) for quarter in distinct]
+    moments = [wall_clock(quarter * _QUARTER) for quarter in distinct]
     offsets = [[zone.utcoffset(each.replace(fold=fold)) for each in moments] for fold in (0, 1)]
     early, late = wall - (np.array(offsets, "m8[s]") / np.timedelta64(1, "s"))[:, indices]
     return early, np.maximum(early, late)

@@ -14,7 +14,7 @@ from classtally.live.trend import History, Moment, Trend
 from classtally.report.report import Report
 from classtally.report.result import quietly
 from classtally.report.sliced import SlicedReport
-from classtally.tallies.panes import Rows, joined, mismatch
+from classtally.tallies.panes import Rows, joined, mismatch, start_of
 from classtally.tallies.window import AnyTally, Window
 
 _Value = TypeVar("_Value")
@@ -86,10 +86,11 @@ class View:
         if not isinstance(self.shape, Window):
             return self._history.trend_to(trend.moment_of(self._time, self.report))
         self._moments, step = Memo(self._moments), self.shape.step
+        start = partial(start_of, self.shape)
         numbers = list(self._panes)[-trend.MOST_MOMENTS :]
-        moments = [self._moment(number * step, [number]) for number in numbers]
+        moments = [self._moment(start(number), [number]) for number in numbers]
         before, after = (
-            self._moment(half[0] * step, half) if half else None for half in self._halves
+            self._moment(start(half[0]), half) if half else None for half in self._halves
         )
         change = "in the latest steps, against the rest of the window"
         return Trend(moments, before, after, f"each step of {trend.duration(step)}", change)

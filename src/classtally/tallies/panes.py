@@ -150,6 +150,11 @@ def span_at(shape: AnyTally | None, now: float) -> range:
     return range(last - shape._length + 1, last + 1)
 
 
+def start_of(window: Window, number: int) -> float:
+    """When the pane with this number begins, in epoch seconds."""
+    return window._timeline.start_of(number)
+
+
 def joined(shape: AnyTally, several: Sequence[Rows]) -> Rows:
     """The rows of panes that are alike. Workers together may have more slices than each allows."""
     if len(several) == 1:

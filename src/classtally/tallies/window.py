@@ -157,7 +157,7 @@ class Window(Mergeable):
     def history(self) -> dict[float, Any]:
         """Each pane's report by its start in epoch seconds, oldest first. Idle steps have none."""
         panes = self._tallies(self._ledger.settled()).items()
-        return {number * self._step / SECOND: pane.compute() for number, pane in panes}
+        return {self._timeline.start_of(number): pane.compute() for number, pane in panes}
 
     @keeps_origins
     def rebin(self, bins: BinsSetting) -> Self:
