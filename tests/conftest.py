@@ -7,8 +7,9 @@ from classtally import kernels
 from classtally import settings as tally_settings
 from classtally.inputs import grouping
 from classtally.metrics import areas
-from classtally.state import grid, histograms, state
-from classtally.tallies import ledger, slice_ledger
+from classtally.report import averaging
+from classtally.state import budget, calibration, grid, histograms, state
+from classtally.tallies import buffer
 
 settings.register_profile(
     "seeded",
@@ -21,15 +22,17 @@ settings.load_profile("seeded")
 
 SMALL_LIMITS = {
     tally_settings: {"AUTO_EXACT_SCORES": 300, "AUTO_MIN_BINS": 16, "AUTO_TOTAL_BINS": 64},
-    ledger: {
+    buffer: {
         "FEWEST_WAITING_SCORES": 96,
         "MOST_WAITING_SCORES": 400,
         "MOST_WAITING_BATCHES": 5,
         "PIECE_ROWS": 4,
     },
     state: {"PIECE_SCORES": 200, "PIECE_ROWS": 4, "_PIECE_COUNTED": 50, "_PIECES_AT_ONCE": 2},
-    histograms: {"_MIN_WAITING": 64, "_WAITING_PER_BIN": 2, "_MAX_RUNS": 4},
-    slice_ledger: {"WAITING_SCORES_PER_SLICE": 40},
+    histograms: {"_MIN_WAITING": 64, "_WAITING_PER_BIN": 2, "_MOST_PIECES": 4},
+    budget: {"SCORES_PER_BIN": 2},
+    averaging: {"_CELLS_AT_ONCE": 8},
+    calibration: {"_DENSE_CELLS": 8000},
     grouping: {"_BLOCK_ROWS": 30},
     grid: {"_STRETCH": 24},
     areas: {"_PIECE": 16},

@@ -3,6 +3,7 @@
 import ast
 import doctest
 import importlib
+import inspect
 import re
 import tomllib
 from collections import defaultdict, namedtuple
@@ -193,3 +194,21 @@ def test_the_examples_in_docstrings(path, tmp_path, monkeypatch):
     name = f"classtally/{path}".removesuffix(".py").removesuffix("/__init__").replace("/", ".")
     failed, attempted = doctest.testmod(importlib.import_module(name), verbose=False)
     assert (failed, attempted) == (0, MODULES[path].count(">>> "))
+
+
+def undocumented(name):
+    """A class's docstring must be written for it; a method may inherit ours."""
+    public = getattr(ct, name)
+    if not public.__doc__ or public.__doc__.startswith(f"{name}("):  # as dataclasses make up
+        yield name
+    ours = [each for each in getattr(public, "__mro__", ()) if "classtally" in each.__module__]
+    for member in {member for each in ours for member in vars(each) if member[0] != "_"}:
+        versions = [vars(each)[member] for each in ours if member in vars(each)]
+        is_code = inspect.isroutine(versions[0]) or isinstance(versions[0], property)
+        if is_code and not any(each.__doc__ for each in versions):
+            yield f"{name}.{member}"
+
+
+@pytest.mark.parametrize("name", ct.__all__)
+def test_everything_public_has_a_docstring(name):
+    assert sorted(undocumented(name)) == []

@@ -44,10 +44,27 @@ class Section:
         # safetensors silently saves other layouts wrong.
         self._arrays[self._prefix + name] = np.ascontiguousarray(array)
 
-    def discard(self) -> None:
-        """Remove the arrays that have not been taken."""
-        for name in [name for name in self._arrays if name.startswith(self._prefix)]:
-            del self._arrays[name]
+    def put_counts(self, name: str, counts: Array) -> None:
+        """Whole numbers from 0 up, in the narrowest type that holds them."""
+        self.put(name, counts.astype(np.min_scalar_type(int(counts.max(initial=0)))))
+
+    def take_counts(self, name: str, size: int | None = None) -> Array:
+        """What `put_counts` saved, as int64."""
+        counts = self.take(name, np.uint8, np.uint16, np.uint32, np.uint64, size=size)
+        require(counts.max(initial=0) < 1 << 63, f"{name} are out of range")
+        return counts.astype(np.int64)
+
+    def take_offsets(self, name: str, size: int, total: int) -> Array:
+        """From saved sizes that add up to `total`: where each piece starts, and the last ends."""
+        sizes, offsets = self.take_counts(name, size), np.zeros(size + 1, np.int64)
+        np.cumsum(sizes, out=offsets[1:])
+        require(sizes.max(initial=0) <= total == offsets[-1], f"{name} are wrong")
+        return offsets
+
+    def take_all(self) -> dict[str, Array]:
+        """Remove and return every array, by the rest of its name."""
+        names = sorted(name for name in self._arrays if name.startswith(self._prefix))
+        return {name.removeprefix(self._prefix): self._arrays.pop(name) for name in names}
 
     def take(self, name: str, *dtypes: type[np.generic], size: int | None = None) -> Array:
         """Remove and return a one-dimensional array, checking its type and length."""

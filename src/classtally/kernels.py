@@ -1,4 +1,14 @@
-"""How hot loops are compiled, and spread over threads."""
+"""How hot loops are compiled, and spread over threads.
+
+Kernels throughout the package share four idioms:
+
+- Indices are `np.uint64`. numba checks a signed index for being negative, at every access.
+- A comparison is added or multiplied where an `if` would be natural. Labels and scores are close
+  to random, so the processor would guess that branch wrong half of the time.
+- One job is split into several plain loops, since only a plain loop is compiled to vectors.
+- Sums are cast back to `np.int32` or narrower. numba widens them to 64 bits, and a vector holds
+  fewer of those.
+"""
 
 import os
 import threading
@@ -89,7 +99,7 @@ def parallel_map(
     # The caller works too, and waits only for helpers that have begun, so a busy pool cannot
     # hold it up.
     turns = [threading.Lock() for _ in range(count - 1)]
-    _pool().run([partial(assist, turn) for turn in turns])
+    _pool().submit([partial(assist, turn) for turn in turns])
     try:
         drain()
     finally:
@@ -118,7 +128,7 @@ class _Pool:
         self._jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._threads = 0
 
-    def run(self, jobs: list[Callable[[], None]]) -> None:
+    def submit(self, jobs: list[Callable[[], None]]) -> None:
         with suppress(RuntimeError):  # The interpreter is exiting, or is out of threads.
             while self._threads < len(jobs):
                 threading.Thread(target=self._serve, name="classtally", daemon=True).start()

@@ -160,13 +160,13 @@ def test_keys_that_look_alike_are_one_slice(key):
     assert metrics("score rows.csv --labels y --scores p --by g")[f"slice/{key}/recall"] == 0.5
 
 
-def test_slices_are_binned_once_there_are_too_many_scores(rows, monkeypatch):
+def test_slices_are_binned_once_there_are_too_many_scores(rows, small_limits):
     frame, name = rows
-    monkeypatch.setattr("classtally.cli.scoring.AUTO_EXACT_SCORES", 3000)
     assert run(f"score {name} --labels a --scores cat --by place --save out").status == 0
     binned = ct.Sliced(ct.Binary())
     binned.update(frame.a, frame.cat, by=frame.place)
     assert ct.load("out") == binned
+    assert "binned curves" in str(binned.compute())
 
 
 @pytest.mark.parametrize(

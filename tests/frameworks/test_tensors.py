@@ -1,6 +1,8 @@
 """torch and JAX arrays as input, and checkpoints through torch.save."""
 
 import io
+import subprocess
+import sys
 from typing import get_args
 
 import jax.numpy as jnp
@@ -110,3 +112,30 @@ def test_a_narrow_score_reaches_the_threshold_that_it_was_rounded_from(name, thr
 def test_a_list_of_tensors_that_need_gradients():
     rows = list(torch.tensor(SCORES, requires_grad=True))
     assert fed(ct.Multiclass(3), LABELS, rows) == fed(ct.Multiclass(3), LABELS, SCORES)
+
+
+COMPILED_STEP = """
+import torch
+import classtally as ct
+
+def step(tally, labels, logits, **by):
+    tally.update(labels, logits.softmax(1), **by)
+    report = tally.compute()
+    report = getattr(report, "overall", report)
+    return float(report.accuracy()), float(report.roc_auc()), report.to_dict()["f1/macro"]
+
+torch.manual_seed(0)
+batches = [(torch.randint(3, (64,)), torch.randn(64, 3)) for _ in range(3)]
+compiled = torch.compile(step, backend="eager")
+keys = {"by": torch.arange(64) % 2}
+for tally, by in (ct.Multiclass(3), {}), (ct.Sliced(ct.Multiclass(3)), keys):
+    plain = tally.copy()
+    assert [compiled(tally, *b, **by) for b in batches] == [step(plain, *b, **by) for b in batches]
+    assert tally == plain and tally.count == 192
+"""
+
+
+def test_a_compiled_step_can_be_the_first_to_use_a_tally(tmp_path):
+    (script := tmp_path / "step.py").write_text(COMPILED_STEP)
+    ran = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr[-3000:]

@@ -208,7 +208,7 @@ def test_settings(make, message):
         ({"predictions": [0, 1, 7]}, ("predictions", 2, None)),
         ({"weights": [0, -1, 1]}, ("weights", 1, None)),
         ({"mask": [1, 1, 0.5]}, ("mask", 2, None)),
-        ({"by": ["x", None, "y"]}, ("by", 1, None)),
+        ({"by": ["x", np.inf, "y"]}, ("by", 1, None)),
     ],
 )
 def test_errors_carry_their_place_through_pickling(bad, place):

@@ -21,13 +21,15 @@ def in_pandas(column):
 
 
 @pytest.mark.parametrize("wrap", [lambda c: c, lambda c: pa.table({"x": c}), in_pandas])
-@pytest.mark.parametrize("argument", ["labels", "scores", "predictions", "weights", "mask", "by"])
+@pytest.mark.parametrize("argument", ["labels", "scores", "predictions", "weights", "mask"])
 def test_a_null_in_a_chunked_dictionary(wrap, argument):
     chunks = [pa.array(values).dictionary_encode() for values in ([1.0, None], [1.0])]
     given = {"labels": [0, 1, 1], "scores": [0.1, 0.2, 0.3], "by": "all"}
     with pytest.raises(ct.InputError) as caught:
         ct.Sliced(ct.Binary()).update(**given | {argument: wrap(pa.chunked_array(chunks))})
     assert (caught.value.argument, caught.value.row) == (argument, 1)
+    sliced = fed(ct.Sliced(ct.Binary()), **given | {"by": wrap(pa.chunked_array(chunks))})
+    assert {key: report.count for key, report in sliced.compute().items()} == {1: 2, None: 1}
 
 
 LISTS = {

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.streams import TASKS, assert_same_figures, scrambled, streams
+from support.streams import TASKS, assert_same_figures, figures, scrambled, streams
 
 import classtally as ct
 from classtally.inputs.tray import Tray
-from classtally.state import binning, runs
+from classtally.state import binning, exact, histograms
 from classtally.state.histograms import Histograms
-from classtally.tallies.ledger import Ledger
+from classtally.tallies.buffer import BufferedState
 
 pytestmark = pytest.mark.usefixtures("small_limits")
 seeds = st.integers(0, 2**32).map(np.random.default_rng)
@@ -33,21 +33,23 @@ def reached(monkeypatch):
 
         monkeypatch.setattr(owner, name, watched)
 
-    def of_merge(merged, ours, others, limit):
-        limits = {each.limit for each in (ours, *others)}
+    def of_merge(merged, ours, others, binning):
+        are_binned = {bool(each.bins or each.binning.groups) for each in (ours, *others)}
         return {
-            "switch": limits == {None} and limit is not None,
-            "exact with binned": len(limits) == 2,
+            "switch": are_binned == {False} and binning.groups,
+            "exact with binned": len(are_binned) == 2,
             "binned with binned": ours.bins and any(other.bins for other in others),
+            "exact beside binned": 0 < len(binning.groups) < binning.group_count,
+            "overall bins": merged.overall,
         }
 
     watch(Histograms, "merged", of_merge)
-    watch(Tray, "offer", lambda rows, *_: {"tray": rows})
-    watch(Ledger, "record", lambda _, self, *__: {"flush": not self._books.batches()})
-    watch(runs, "_merge_sorted", lambda *_: {"sorting only what is new": True})
+    watch(Tray, "write", lambda rows, *_: {"tray": rows})
+    watch(BufferedState, "_record", lambda _, self, *__: {"flush": not self._held.batches()})
+    watch(exact, "_merge_sorted", lambda *_: {"sorting only what is new": True})
     watch(binning, "_sift", lambda left, *_: {"dense table": True, "beyond the table": left[1]})
     watch(
-        binning,
+        histograms,
         "absorb",
         lambda new, old, *_: {"coarsening": 0 < old[0].shift < new[0].shift},
     )
@@ -135,3 +137,37 @@ def test_slices_and_windows_obey_it_and_equal_plain_tallies(task, kind, data, rn
             assert_same_figures(report[key], tally.compute(), stream.has_whole_weights)
         report = report.overall
     assert_same_figures(report, overall.compute(), stream.has_whole_weights)
+
+
+@pytest.mark.parametrize("kind", ["sliced", "window", "window of slices"])
+@pytest.mark.parametrize("task", TASKS)
+def test_slices_and_windows_obey_it_through_the_switch_to_bins(task, kind, reached):
+    @settings(max_examples=30)
+    @given(streams(task, "auto"), seeds)
+    def check(stream, rng):
+        rows, last = len(stream.labels), {"at": 1049} if "window" in kind else {}
+        keys, times = rng.geometric(0.6, rows), rng.triangular(1010, 1025, 1050, rows)
+        exact = stream.feed(stream.tally(bins="exact"), times >= 1020 if last else slice(None))
+
+        def make(sliced="slice" in kind):
+            tally = ct.Sliced(stream.tally()) if sliced else stream.tally()
+            return ct.Window(tally, span=30, step=10) if last else tally
+
+        stream.columns = {"at": times} if last else {}
+        unsliced = stream.feed(make(False)).compute(**last)
+        stream.columns |= {"by": keys} if "slice" in kind else {}
+        pieced, whole = scrambled(stream, make, rng), stream.feed(make())
+        assert ct.from_bytes(pieced.to_bytes()) == pieced == whole
+        report = pieced.compute(**last)
+        assert_same_figures(report, whole.compute(**last), stream.has_whole_weights)
+        overall = getattr(report, "overall", report)
+        if kind == "sliced":
+            assert_same_figures(overall, unsliced, stream.has_whole_weights)
+        found = figures(overall)
+        for key, value in figures(exact.compute()).items():
+            if f"{key}/low" in found and not np.isnan(value):
+                assert found[f"{key}/low"] - 1e-9 <= value <= found[f"{key}/high"] + 1e-9
+
+    check()
+    assert {"switch", "exact with binned"} <= reached.keys()
+    assert "slice" not in kind or {"exact beside binned", "overall bins"} <= reached.keys()

@@ -100,7 +100,7 @@ def test_a_child_forked_during_an_update_does_not_hang():
     tally, held, done = large_tally("exact"), threading.Event(), threading.Event()
 
     def hold_the_lock():
-        with tally._ledger.lock:
+        with tally._buffer.lock:
             held.set()
             done.wait(120)
 
@@ -187,3 +187,35 @@ def test_a_child_forked_while_a_report_is_read_does_not_hang(monkeypatch):
     reader.join()
     process.join(30)
     assert process.exitcode == 0
+
+
+@forks
+@pytest.mark.parametrize("more", [{}, {"by": np.array([4, 5]), "at": np.array([1.0, 2.0])}])
+def test_an_update_from_a_signal_handler_is_counted_or_refused(small_limits, more):
+    tally = ct.Window(ct.Sliced(ct.Binary(bins="exact")), span=3, step=1) if more else ct.Binary()
+    batch, outcomes = {"labels": np.array([0, 1]), "scores": np.array([0.2, 0.8])} | more, []
+    for _ in range(500):  # compile everything first
+        tally.update(**batch)
+    tally.reset()
+
+    def update(*_):
+        try:
+            tally.update(**batch)
+            outcomes.append("counted")
+        except ct.InputError as error:
+            outcomes.append("refused" if "signal handler" in str(error) else error)
+        signal.setitimer(signal.ITIMER_REAL, 5e-5)
+
+    before = signal.signal(signal.SIGALRM, update)
+    signal.setitimer(signal.ITIMER_REAL, 5e-5)
+    try:
+        for _ in range(10_000):
+            tally.update(**batch)
+    finally:
+        signal.signal(signal.SIGALRM, signal.SIG_IGN)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
+    report, each = tally.compute(at=2).overall if more else tally.compute(), 10_000
+    each += outcomes.count("counted")
+    assert {*outcomes} == {"counted", "refused"}
+    assert report.confusion_matrix().tolist() == [[each, 0], [0, each]]

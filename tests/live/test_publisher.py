@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import classtally as ct
-from classtally.tallies.panes import Shrinker
+from classtally.tallies.shrinking import Shrinker
 from live.helpers import AWKWARD_NAMES, CLASSES, backdate, eventually, filled, publish, report, rows
 
 WORKER = """
@@ -34,12 +34,45 @@ def test_snapshots_come_in_the_background_and_a_last_one_on_exit(tmp_path):
 
 @pytest.mark.parametrize(
     ("own", "asked", "used"),
-    [("auto", None, 2048), ("exact", 64, 64), (32, None, 32), (32, 64, 32), ("off", None, "off")],
+    [("auto", 2048, 2048), ("exact", 64, 64), (32, 64, 32), ("off", None, "off")],
 )
 def test_a_snapshot_is_the_tally_rebinned(tmp_path, own, asked, used):
     tally = filled(20_000, bins=own)
     assert ct.load(publish(tally, tmp_path, "a", bins=asked)) == filled(20_000, bins=used)
     assert tally == filled(20_000, bins=own)
+
+
+def clustered(rows):
+    """Most scores lie within 1e-4 of each other, and the rest are spread wide."""
+    rng = np.random.default_rng(0)
+    labels = rng.random(rows) < 0.3
+    crowd = 0.3 + 1e-5 * (rng.normal(size=rows) + 1.2 * labels)
+    return labels, np.where(rng.random(rows) < 0.98, crowd, rng.random(rows))
+
+
+@pytest.mark.parametrize("kind", ["plain", "sliced", "window of slices"])
+def test_snapshots_are_as_fine_as_their_curves_need(tmp_path, dashboard, kind):
+    (labels, scores), exact = clustered(400_000), ct.Binary()
+    exact.update(labels, scores)
+    with pytest.warns(ct.PrecisionWarning):
+        assert exact.rebin(4096).compute().roc_auc() < exact.compute().roc_auc() - 0.1
+    for worker, own in enumerate((slice(300_000), slice(300_000, None))):
+        tally = ct.Binary() if kind == "plain" else ct.Sliced(ct.Binary())
+        tally = ct.Window(tally, span=1e9, step=1e9) if "window" in kind else tally
+        by = {} if kind == "plain" else {"by": np.arange(400_000)[own] % 3}
+        tally.update(labels[own], scores[own], **by)
+        assert publish(tally, tmp_path, str(worker)).stat().st_size < 0.6 * tally.nbytes
+    served = report(dashboard)["metrics"]
+    for key, value in exact.compute().to_dict(metrics=["roc_auc", "average_precision"]).items():
+        assert served[f"{key}/low"] <= value <= served[f"{key}/high"] < served[f"{key}/low"] + 0.01
+        assert kind == "plain" or served[f"slice/1/{key}"] == pytest.approx(value, abs=0.01)
+
+
+def test_a_snapshot_stops_growing_at_its_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr("classtally.tallies.shrinking.MOST_BYTES", 1 << 18)
+    tally = ct.Binary()
+    tally.update(*clustered(1_000_000))
+    assert 1 << 16 < publish(tally, tmp_path, "a").stat().st_size < (1 << 18) + 4000
 
 
 def test_a_reset_shows_even_if_the_count_comes_back_the_same(tmp_path):
@@ -265,4 +298,4 @@ def test_each_small_copy_equals_a_rebinning_of_all_rows(bins, in_window, small_l
             tally.compute()
         if turn == 80:
             tally.reset()
-        assert shrinker.take().whole() == tally.copy().rebin(16)
+        assert ct.from_bytes(shrinker.take().encode({})) == tally.copy().rebin(16)

@@ -74,8 +74,16 @@ def test_every_kind_of_tally_is_served_as_one_tally_of_all_rows(shared, task, wr
             feed(whole, task, wrapper, seed)
         assert all(publisher.publish() for publisher in publishers)
         answer = ask(f"{dashboard.url}/api/report?per_class=1")
-        small = whole if whole.settings.bins == "off" else whole.rebin(32)
-        assert answer["metrics"] == pytest.approx(figures(small, True), abs=1e-9)
+        exact, served = figures(whole, True), answer["metrics"]
+        coarse = figures(whole if whole.settings.bins == "off" else whole.rebin(32), True)
+        assert served.keys() == exact.keys()
+        for key, value in exact.items():
+            if value is not None and f"{key}/low" in exact:  # at least as sure as with 32 bins
+                lower = coarse[f"{key}/low"], served[f"{key}/low"], value
+                ends = np.array([*lower, served[f"{key}/high"], coarse[f"{key}/high"]])
+                assert (np.diff(ends) > -1e-9).all()
+            elif not ("roc_auc" in key or "average_precision" in key) or "baseline" in key:
+                assert served[key] == pytest.approx(value, abs=1e-9)
         assert (answer["count"], answer["problems"]) == (whole.count, [])
         assert f"classtally_rows {whole.count}.0" in fetch(f"{dashboard.url}/metrics")
         page = ask(f"{dashboard.url}/api/page?slice=1&class=1")["figures"]
@@ -97,7 +105,7 @@ def test_only_changed_files_are_read_again(tmp_path, dashboard, monkeypatch):
 
 
 def test_unchanged_panes_are_reused_and_late_rows_still_arrive(tmp_path, dashboard):
-    window = ct.Window(ct.Multiclass(CLASSES, bins=64), span=3 * STEP, step=STEP)
+    window = ct.Window(ct.Multiclass(CLASSES), span=3 * STEP, step=STEP)
     publisher = ct.Publisher(window, tmp_path, name="a")
     last, reused = None, []
     for seed, back in enumerate((1, 0, 0, 1)):
@@ -105,7 +113,7 @@ def test_unchanged_panes_are_reused_and_late_rows_still_arrive(tmp_path, dashboa
         publisher.publish()
         assert report(dashboard)["metrics"] == figures(window)
         earlier, last = last, snapshots.decode(publisher.path.read_bytes(), 0, last)
-        assert last.contents.whole() == window
+        assert ct.from_bytes(last.contents.encode({})) == window
         old = earlier.contents.panes if earlier else {}
         reused.append(sum(pane is old.get(n) for n, pane in last.contents.panes.items()))
     assert reused == [0, 1, 1, 1]

@@ -106,7 +106,7 @@ def test_to_dict_gives_just_the_keys_asked_for():
         (lambda r: r.result("luck"), "no metric 'luck'.*npv"),
         (lambda r: r.result(len), "pass a Metric"),
         (lambda r: r.result("recall/macro", "micro"), "bare name"),
-        (lambda r: r.result("accuracy/macro"), "no macro average"),
+        (lambda r: r.result("accuracy/macro"), "not the key of a result"),
         (lambda r: r.result(GINI, "micro"), "one number"),
         (lambda r: r.to_dict(metrics=[3]), "pass Metrics"),
         (lambda r: r.to_dict(metrics="accuracy/skipped"), "not a key"),
@@ -146,8 +146,8 @@ def test_a_result_is_a_float():
     assert ours == pytest.approx(theirs)
 
 
-@pytest.mark.parametrize("bins", ["exact", 4096])
-@pytest.mark.parametrize("kind", ["plain"])
+@pytest.mark.parametrize("bins", ["exact", 256])
+@pytest.mark.parametrize("kind", ["plain", "sliced", "window", "window of slices"])
 def test_reading_counts_sorts_no_score_and_reading_a_curve_sorts_once(kind, bins, monkeypatch):
     tally, more, sorted_sizes = ct.Multiclass(3, bins=bins), {}, []
     if "slice" in kind:
@@ -155,9 +155,12 @@ def test_reading_counts_sorts_no_score_and_reading_a_curve_sorts_once(kind, bins
     if "window" in kind:
         tally = ct.Window(tally, span=1e9, step=1e9)
     settled = Histograms.settled
-    monkeypatch.setattr(
-        Histograms, "settled", lambda self: sorted_sizes.append(self.unsettled) or settled(self)
-    )
+
+    def watched(part):
+        sorted_sizes.extend([] if part.is_settled else [each.scores.size for each in part.exact])
+        return settled(part)
+
+    monkeypatch.setattr(Histograms, "settled", watched)
 
     def read(metric):
         report = tally.compute()
@@ -170,4 +173,47 @@ def test_reading_counts_sorts_no_score_and_reading_a_curve_sorts_once(kind, bins
     assert not sorted_sizes
     first, work = read("average_precision"), sum(sorted_sizes)
     assert (read("average_precision"), sum(sorted_sizes)) == (first, work)
-    assert work > 0
+    assert work == 3 * SCORES.size
+
+
+def three_classes(predictions):
+    tally = ct.Multiclass(3)
+    tally.update([0, 0, 0, 1, 1, 2], predictions=predictions)
+    return tally.compute()
+
+
+@pytest.mark.parametrize(
+    "read, message",
+    [
+        (lambda r: r.recall(classes=np.array([True, False, True])[:2]), "like a mask"),
+        (lambda r: r.to_dict(["recall"]), r"pass metrics=\['recall'\]"),
+        (lambda r: r.result("recall", beta=2), "no option beta=; it takes zero_division"),
+        (lambda r: r.result("accuracy/class/1"), "choose from accuracy$"),
+        (lambda r: r.result("recall/"), "recall/macro"),
+        (lambda r: r.best_threshold(), "say what is best"),
+        (lambda r: r.log_loss(), "did not keep .* calibration=True"),
+    ],
+)
+def test_a_misread_report_says_what_to_pass(read, message):
+    with pytest.raises(ct.InputError, match=message):
+        read(three_classes([0, 1, 0, 1, 2, 2]))
+
+
+def test_a_name_of_ours_and_of_the_users_is_not_guessed():
+    own = ct.Metric.from_counts("recall", lambda c: c.tp, higher_is_better=True)
+    with pytest.raises(ct.InputError, match="rename yours"):
+        three_classes([0] * 6).to_dict(metrics=["recall", own])
+
+
+def test_a_constant_model_has_the_baselines_of_no_skill():
+    report = three_classes([0] * 6)
+    assert [each.baseline for each in report.likelihood_ratios()] == [1, 1]
+    assert report.fnr("micro").baseline == 1 - report.recall("micro").baseline == 0.5
+    assert report.result("precision/class/1").interval() == (0, 1)
+    assert report.recall(classes=np.array(0)) == 1
+
+
+def test_log_loss_gives_nothing_for_rows_that_add_up_to_more_than_one():
+    tally = ct.Multiclass(4, calibration=True)
+    tally.update([0, 1, 2, 3], np.ones((4, 4)))
+    assert tally.compute().log_loss() == pytest.approx(np.log(4))

@@ -51,7 +51,7 @@ def test_a_result_acts_as_its_value_and_is_frozen(report):
 
 def test_kept_results_pickle_and_hold_no_scores():
     report = report_of(ct.Multiclass(NAMES), LABELS, SCORES)
-    scores = weakref.ref(statistics(report).part(Histograms).runs[0].scores)
+    scores = weakref.ref(statistics(report).part(Histograms).exact[0].scores)
     results = [report.average_precision().per_class["c"], report.f1(), report.cohen_kappa("linear")]
     assert pickle.loads(pickle.dumps(report)).to_dict() == report.to_dict()
     del report

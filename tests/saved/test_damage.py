@@ -9,13 +9,14 @@ import zlib
 import numpy as np
 import pytest
 import safetensors.numpy
-from support.saved import examples
+from support.saved import FIXTURES, examples
 from support.streams import figures
 
 import classtally as ct
 from classtally import codec
 
 SAVED = {name: tally.to_bytes() for name, tally in examples().items()}
+OLD = {f"{path.stem}, version 1": path.read_bytes() for path in FIXTURES.glob("v1/*.tally")}
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "300"))
 
 ODD_FIELDS = [
@@ -123,12 +124,12 @@ def test_every_truncation_and_every_flipped_bit(name):
 
 
 @pytest.mark.filterwarnings("ignore:invalid value encountered in cast")
-@pytest.mark.parametrize("name", SAVED)
+@pytest.mark.parametrize("name", sorted(SAVED | OLD))
 def test_changes_behind_a_valid_checksum_are_refused_or_harmless(name):
     rng, refused = np.random.default_rng(0), 0
     for _ in range(ROUNDS):
         try:
-            tally = ct.from_bytes(mutated(SAVED[name], rng))
+            tally = ct.from_bytes(mutated((SAVED | OLD)[name], rng))
         except ct.FormatError:
             refused += 1
             continue
@@ -147,24 +148,27 @@ def test_changes_behind_a_valid_checksum_are_refused_or_harmless(name):
     ("name", "change", "message"),
     [
         ("binary", lambda f, a: f.update(version=codec.FORMAT_VERSION + 1), "upgrade classtally"),
-        ("binary", lambda f, a: f["state"].update(count=41), "row count"),
-        ("binary", lambda f, a: f["state"].update(precision="float64"), "precision"),
-        ("binary", lambda f, a: a["classes/scores"].put(0, 0.99), "out of order"),
-        ("binary", lambda f, a: a["classes/scores"].put(-1, 2), "range"),
-        ("binary", lambda f, a: a["classes/offsets"].put(1, 2**40), "offsets"),
-        ("binary", lambda f, a: a["confusion/cells"].put(-1, 4), "cells"),
-        ("binary", lambda f, a: a.update({"classes/weights": np.ones(40)}), "weights"),
+        ("binary", lambda f, a: a["rows/counts"].put(0, 41), "row count"),
+        ("weighted", lambda f, a: a["rows/facts"].put(2, 2), "precision"),
+        ("binary", lambda f, a: a["rows/classes/scores"].put(0, 0.99), "out of order"),
+        ("binary", lambda f, a: a["rows/classes/scores"].put(-1, 2), "range"),
+        ("binary", lambda f, a: a["rows/classes/sizes"].put(1, 200), "sizes"),
+        ("binary", lambda f, a: a["rows/confusion/cells"].put(-1, 4), "cells"),
+        ("binary", lambda f, a: a.update({"rows/classes/weights": np.ones(40)}), "lengths"),
+        ("weighted", lambda f, a: a["rows/facts"].put(0, 0), "whole number|weights"),
         ("binary", lambda f, a: a.update(extra=np.ones(1)), "belongs to nothing"),
-        ("weighted", lambda f, a: a["classes/weights"].put(0, 9), "do not fit the counts"),
-        ("multiclass", lambda f, a: a["classes/offsets"].put(-1, 2**60), "wrong"),
+        ("weighted", lambda f, a: a["rows/classes/weights"].put(0, 9), "do not fit the counts"),
+        ("multiclass", lambda f, a: a["rows/classes/binned/sizes"].put(-1, 255), "wrong"),
         ("multiclass", lambda f, a: f["settings"].update(classes=10**12), "settings"),
         ("logits", lambda f, a: f["settings"].update(classes=2**22, pairwise=False), "wrong"),
         (
             "many-classes",
-            lambda f, a: f["state"].update(count=41) or f["settings"].update(classes=2**22),
+            lambda f, a: a["rows/counts"].put(0, 41) or f["settings"].update(classes=2**22),
             "row count",
         ),
-        ("sliced", lambda f, a: f["keys"].__setitem__(0, "eu"), "keys"),
+        ("sliced", lambda f, a: a["rows/keys"].put(0, 0), "keys"),
+        ("sliced", lambda f, a: f.update(max_slices=2), "too many keys"),
+        ("window", lambda f, a: a["numbers"].put(0, 99), "out of order"),
         ("window", lambda f, a: f.update(step=7.0), "whole number of steps"),
         ("window", lambda f, a: f.update(tz="Nowhere/Town"), "time zone"),
         ("window", lambda f, a: f.update(gone=[5, 4]), "panes gone"),

@@ -4,6 +4,7 @@
 """
 
 import json
+from datetime import date
 from pathlib import Path
 
 import numpy as np
@@ -46,6 +47,12 @@ def examples():
             ct.Window(ct.Sliced(ct.Binary(bins="off")), span=60, step=30),
             binary,
             {"at": times, "by": keys},
+        ),
+        "samples": (ct.Multilabel(3, samples=True), (np.eye(3)[labels], scores), {}),
+        "columns": (
+            ct.Sliced(ct.Multiclass(3, bins=16, top_k=2, calibration=True)),
+            many,
+            {"by": {"day": [date(2026, 1, 1)] * 40, "region": ["eu"] * 30 + [None] * 10}},
         ),
     }
     for tally, arguments, options in recipes.values():

@@ -73,12 +73,11 @@ def test_many_keys_and_one_key_a_sample():
 @pytest.mark.parametrize(
     ("by", "message"),
     [
-        (["a", None, "b", "c"], r"by\[1\] is None"),
-        (np.array([1, 2, np.nan, 3]), r"by\[2\] is nan"),
-        (pa.array(["a", "b", "c", None]), r"by\[3\] is None"),
+        (["a", b"x", "b", "c"], r"by\[1\] is b'x'"),
+        (np.array([1, 2, np.inf, 3]), r"by\[2\] is inf"),
+        ({"region": ["eu"] * 4}, "earlier batches had no named columns"),
         (None, "slices need by="),
-        ([datetime.date(2020, 1, 1)] * 4, "turn dates into strings"),
-        (np.zeros(4, "datetime64[ns]"), "turn dates into strings"),
+        ([datetime.timedelta(1)] * 4, "turn others into strings"),
         (["a", "b"], r"by has shape \(2,\)"),
         (["eu", "b", "c", "c"], "max_slices=3"),
     ],
@@ -116,7 +115,7 @@ def test_the_template_gives_settings_only():
     template = ct.Binary()
     template.update([1], [0.5])
     tally = sliced(tally=template)
-    assert (tally.count, template.count, tally.settings.bins) == (4, 1, 4096)
+    assert (tally.count, template.count, tally.settings.bins) == (4, 1, "auto")
     assert tally.rebin(16) == sliced(tally=ct.Binary(bins=16))
 
 
@@ -197,9 +196,6 @@ def test_a_masked_null_leaves_integers_whole(column):
 @pytest.mark.parametrize(
     "odd",
     [
-        pd.Timestamp("2020-01-01"),
-        pd.NA,
-        pd.Period("2020-01"),
         pd.MultiIndex.from_arrays([KEYS, KEYS]),
         pl.col("region"),
         None,

@@ -13,7 +13,7 @@ import pytest
 
 import classtally as ct
 from classtally.state.state import State
-from classtally.tallies.ledger import Ledger
+from classtally.tallies.buffer import BufferedState
 
 START = 1_700_000_000
 
@@ -360,7 +360,7 @@ def test_runs_of_arrays_land_in_their_panes(lateness, sliced, limits, request):
     times = np.where(times // 10 % 7 == 3, times - 10, times)  # Some steps are idle.
     labels, scores, keys = rng.integers(0, 2, rows), rng.random(rows), rng.geometric(0.4, rows)
     keys += 100 * (times // 20 % 2).astype(int)
-    template = ct.Sliced(ct.Binary()) if sliced else ct.Binary(bins=4096)
+    template = ct.Sliced(ct.Binary(bins=4096)) if sliced else ct.Binary(bins=4096)
     tally, newest, dropped = window(tally=template), 0, 0
     for number, part in enumerate(np.split(np.arange(rows), 200)):
         if number % 9 == 4:
@@ -420,14 +420,14 @@ def test_an_interrupted_update_takes_no_slice_and_drops_no_row(in_window, monkey
     if in_window:
         tally, times = window(tally=tally), {"at": [100, 100, 0]}
     tally.update([1, 1, 1], [0.5] * 3, by="a", **times)
-    before, record = tally.to_bytes(), Ledger.record
+    before, record = tally.to_bytes(), BufferedState._with_waiting
 
     def interrupted(*arguments):
         record(*arguments)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Ledger, "record", interrupted)
+        patch.setattr(BufferedState, "_with_waiting", interrupted)
         tally.update([1, 1, 1], [0.5] * 3, by="b", **times)
     assert tally.to_bytes() == before
     tally.update([1, 1, 1], [0.5] * 3, by="c", **times)

@@ -15,9 +15,8 @@ from classtally.cli.files.formats import Dialect
 from classtally.cli.files.prediction_file import Chunk, PredictionFile
 from classtally.errors import InputError
 from classtally.kernels import Array
-from classtally.settings import AUTO_EXACT_SCORES
 from classtally.tallies.sliced import Sliced
-from classtally.tallies.tally import TEMPLATE_BINS, Tally
+from classtally.tallies.tally import Tally
 
 _INTEGER = re.compile(r"\s*[-+]?\d+\s*")
 _LARGEST_EXACT_INTEGER = 2**53
@@ -26,12 +25,10 @@ _LARGEST_EXACT_INTEGER = 2**53
 def score_files(options: Namespace) -> Tally | Sliced:
     if options.by and len(options.by) > 1:
         raise CommandError("--by takes one column")
-    # The library bins slices from the start, but adding --by should not change the overall figures.
-    coarsens = bool(options.by and options.scores) and options.bins == "auto"
     with Engine() as engine, terminal.progress() as show:
         rows = _Rows(engine, options, show)
         tally: Any
-        tally, classes = task.choose(options, "exact" if coarsens else options.bins, rows.labels)
+        tally, classes = task.choose(options, options.bins, rows.labels)
         if options.scores and tally.settings.task == "binary":
             task.check_positive_column(options, classes, rows.header)
         if options.by:
@@ -45,8 +42,6 @@ def score_files(options: Namespace) -> Tally | Sliced:
                 task.check_one_model(options, batch["scores"][rows.kept(chunk)], rows.labels)
             if options.scores and options.score_type != "probability":
                 has_huge_scores |= bool(_is_huge(batch["scores"]).any())
-            if coarsens and tally.count * tally.settings.columns > AUTO_EXACT_SCORES:
-                tally, coarsens = tally.rebin(TEMPLATE_BINS), False
         if has_huge_scores:
             rows.check_no_integers_tie()
     scored: Tally | Sliced = tally

@@ -12,7 +12,7 @@ from classtally.cli.errors import CommandError, concerning
 from classtally.loading import load
 from classtally.report.report import Report
 from classtally.report.sliced import SlicedReport
-from classtally.tallies.panes import span_at, start_of
+from classtally.tallies.publishing import span_at, start_of
 from classtally.tallies.sliced import Sliced
 from classtally.tallies.window import Window
 

@@ -21,7 +21,6 @@ _LARGEST_EXACT_INTEGER = 1 << 53
 # What to pass instead, for the arguments that take one value for a whole batch too.
 _SINGLE_VALUES = {
     "at": "epoch seconds, a datetime or a date, or one of them for each row",
-    "by": "a string, a number or a bool, or one of them for each row; turn dates into strings",
 }
 
 _tensor_types: set[type] = set()

@@ -1,6 +1,4 @@
-"""Splitting a batch into its slices or panes, by a counting sort."""
-
-from itertools import pairwise
+"""Putting a batch's rows in the order of their slices or panes, by a counting sort."""
 
 import numpy as np
 
@@ -12,16 +10,18 @@ from classtally.kernels import Array, kernel, parallel_map, thread_shares
 _BLOCK_ROWS = 1 << 17
 
 
-def split_by(batch: Batch, groups: Array, count: int) -> dict[int, Batch]:
-    """The rows of each group that has any, in their order. `groups` is int32, below `count`."""
+def sorted_by(batch: Batch, groups: Array, count: int) -> tuple[Batch, Array, Array]:
+    """The rows by group, the groups that have any, and where each of those ends.
+
+    `groups` is int32 and below `count`. Rows of one group stay in their order.
+    """
     _, falls = directions(groups)
     if falls:
         batch, ends = _sorted(batch, groups, count)
-    else:
-        ends = groups.searchsorted(np.arange(count, dtype=groups.dtype), "right")
-    (occurring,) = np.diff(ends, prepend=0).nonzero()
-    spans = zip(occurring.tolist(), pairwise([0, *ends[occurring].tolist()]), strict=True)
-    return {group: batch.take(slice(*span)) for group, span in spans}
+        (occurring,) = np.diff(ends, prepend=0).nonzero()
+        return batch, occurring, ends.take(occurring)
+    (lasts,) = np.append(groups[:-1] != groups[1:], True).nonzero()
+    return batch, groups.take(lasts).astype(np.int64), lasts + 1
 
 
 def _sorted(batch: Batch, groups: Array, count: int) -> tuple[Batch, Array]:
@@ -29,7 +29,8 @@ def _sorted(batch: Batch, groups: Array, count: int) -> tuple[Batch, Array]:
     work = groups.size * (1 if batch.scores is None else batch.scores.shape[1])
     shares = thread_shares(groups.size, work)
     sizes = np.array(parallel_map(lambda share: _count(groups[share], count), shares, work))
-    ends = sizes.T.cumsum().reshape(count, -1).T
+    ends = sizes.cumsum(0)
+    ends += ends[-1].cumsum() - ends[-1]
     moved = batch.mapped(np.empty_like)
     # A flat array is much the faster.
     pairs = [

@@ -16,7 +16,6 @@ from classtally.inputs.arrays import Entry, as_array, as_numbers, describe, for_
 from classtally.inputs.distinct import Factors, factorize_array
 from classtally.inputs.local_steps import LocalSteps, local_steps
 from classtally.inputs.rows import Rows
-from classtally.inputs.tray import Tray
 from classtally.kernels import Array, kernel
 from classtally.settings import real_number
 
@@ -81,13 +80,14 @@ class Timeline(NamedTuple):
                 return factorize_array(self._numbers(seconds))
         return np.zeros(rows.kept_count(), np.int32), [first]
 
-    def find_steps(self, at: Any, tray: Tray) -> tuple[int, int, int | Array] | None:
-        """The first and last step of some times, and each one's distance from the first.
+    def find_steps(self, at: Any, origin: int, out: Array) -> tuple[int, int] | None:
+        """Write each row's steps since `origin` to `out`, and give the first and last step.
 
         It declines whatever is unusual or wrong, which `read_steps` then reads or explains.
         """
         if (one := self._plain_step(at)) is not None:
-            return one, one, 0
+            out.fill(min(max(one - origin, -_FAR_STEPS), _FAR_STEPS))
+            return one, one
         if type(at) is np.ndarray and (at.dtype == np.float64 or at.dtype.kind == "i"):
             at = at.astype(np.float64, copy=False)
         else:
@@ -97,10 +97,17 @@ class Timeline(NamedTuple):
                 at = self._seconds(at.ravel(), has_zone, which).reshape(at.shape)
             except InputError:
                 return None
-        if at.ndim > 1 or not at.size or (offsets := tray.next_panes(at.size)) is None:
+        if at.shape != out.shape:
+            if at.ndim:
+                return None
+            at = np.full(out.size, at)
+        if not self._local():
+            return _offsets(for_kernel(at), self.step, origin, out)
+        first, last = (self._plain_step(at.item(end)) for end in _ends(at))
+        if first is None or last is None or max(last - origin, origin - first) >= _FAR_STEPS:
             return None
-        first, last = self._offsets(for_kernel(at.ravel()), offsets)
-        return (first, last, offsets if at.ndim else 0) if first <= last else None
+        out[:] = (self._numbers(at) if first < last else first) - origin
+        return first, last
 
     def _local(self) -> LocalSteps | None:
         return None if self.zone is None else local_steps(self.step, self.zone)
@@ -114,16 +121,6 @@ class Timeline(NamedTuple):
         if local := self._local():
             return local.numbers_at(_all_steps(for_kernel(seconds), 1))
         return _all_steps(for_kernel(seconds), self.step)
-
-    def _offsets(self, seconds: Array, offsets: Array) -> tuple[int, int]:
-        """As the kernel of this name, which knows only steps from the epoch."""
-        if not self._local():
-            return _offsets(seconds, self.step, offsets)
-        first, last = (self._plain_step(seconds.item(end)) for end in _ends(seconds))
-        if first is None or last is None or last - first >= _FAR_STEPS:
-            return 1, 0
-        offsets[:] = self._numbers(seconds) - first if first < last else 0
-        return first, last
 
     def _plain_step(self, at: Any) -> int | None:
         """Of now, or of a plain number."""
@@ -257,16 +254,12 @@ def _all_steps(seconds: Array, step: int) -> Array:
 
 
 @kernel
-def _offsets(seconds: Array, step: int, offsets: Array) -> tuple[int, int]:
-    """Gives the first and last step; or the reverse of a range, if a time is wild or missing."""
-    origin, lowest, highest = _steps(seconds[0], step), np.int32(0), np.int32(0)
+def _offsets(seconds: Array, step: int, origin: int, offsets: Array) -> tuple[int, int]:
+    """Gives the first and last step. A time that is wild or missing makes the last a far one."""
+    lowest, highest = np.int32(_FAR_STEPS), np.int32(-_FAR_STEPS)
     for i in range(seconds.size):
         distance = _steps(seconds[i], step) - origin
         is_near = (abs(distance) < _FAR_STEPS) & (abs(seconds[i]) < _LARGEST_NUMBER)
         offsets[i] = offset = np.int32(distance if is_near else _FAR_STEPS)
         lowest, highest = min(lowest, offset), max(highest, offset)
-    if highest == _FAR_STEPS:
-        return 1, 0
-    for i in range(seconds.size if lowest else 0):
-        offsets[i] -= lowest
     return int(origin + lowest), int(origin + highest)

@@ -4,7 +4,6 @@ It takes NumPy or torch labels and scores with the same types as the batch that 
 dropped and nothing wrong. It raises no error: any other batch is declined, and goes to the reader.
 """
 
-import copy
 import math
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -19,10 +18,6 @@ from classtally.kernels import Array, kernel
 from classtally.settings import Settings
 
 _ndarray = np.ndarray
-
-# Which slice or pane a batch's rows go to: one for them all, or the tray's own `next_slices` or
-# `next_panes`, filled in with one a row. None if the tally has no slices or panes.
-Positions = int | Array | None
 
 
 class ArrayTypes(NamedTuple):
@@ -48,18 +43,17 @@ class Tray:
         for held, array in zip(self._held.arrays(), first.arrays(), strict=True):
             if array is not None:
                 held[: len(array)] = array
-        multiclass = settings.task == "multiclass"
-        softmax = multiclass and settings.score_type == "logit"
+        multiclass, softmax = settings.task == "multiclass", settings.has_softmax
         # One array, since each argument of a kernel costs as much as a hundred rows.
         self._limits = np.array(
             (len(settings.classes) if multiclass else 2, *valid_range(settings), softmax)
         )
         self.room, self.filled = rows, len(like.labels)
 
-    def offer(self, labels: Any, scores: Any, slices: Positions, panes: Positions) -> int:
-        """Take the batch if it has the tray's types, fits, and is valid with nothing dropped.
+    def write(self, labels: Any, scores: Any) -> int:
+        """Copy a batch in, if it has the tray's types, fits, and is valid with nothing dropped.
 
-        Gives the number of rows taken.
+        Gives the number of rows written. They count only once the caller adds them to `filled`.
         """
         label_type, score_type, label_dtype, score_dtype, label_axes, score_axes = self._types
         if type(labels) is not label_type or type(scores) is not score_type:
@@ -80,21 +74,15 @@ class Tray:
             return 0
         if not (labels.flags.carray and scores.flags.carray):
             labels, scores = for_kernel(labels), for_kernel(scores)
-        held, start = self._held, self.filled
-        rows = _store(labels, scores, held.labels, held.scores, start, self._limits)
-        if slices is not None and not _place(slices, held.slices, start, rows):
-            return 0
-        if panes is not None and not _place(panes, held.panes, start, rows):
-            return 0
-        self.filled += rows
-        return rows
+        held = self._held
+        return _store(labels, scores, held.labels, held.scores, self.filled, self._limits)
 
-    def next_slices(self, rows: int) -> Array | None:
-        """Where the next rows' slices go, so that they can be found in place; if there is room."""
-        return self._next(self._held.slices, rows)
+    def next_slices(self, rows: int) -> Array:
+        """Where the slices of the rows just written go, so that they can be found in place."""
+        return self._held.slices[self.filled : self.filled + rows]  # type: ignore[index]
 
-    def next_panes(self, rows: int) -> Array | None:
-        return self._next(self._held.panes, rows)
+    def next_panes(self, rows: int) -> Array:
+        return self._held.panes[self.filled : self.filled + rows]  # type: ignore[index]
 
     def contents(self) -> Batch:
         """The rows taken, as views."""
@@ -102,16 +90,12 @@ class Tray:
 
     def emptied(self) -> "Tray":
         """A tray that takes over this one's memory."""
-        tray = copy.copy(self)
-        tray.filled = 0
+        tray = object.__new__(Tray)
+        tray.__dict__.update(self.__dict__, filled=0)
         return tray
 
-    def _next(self, held: Any, rows: int) -> Array | None:
-        stop = self.filled + rows
-        return held[self.filled : stop] if stop <= self.room else None
 
-
-def look_of(labels: Any, scores: Any, batch: Batch) -> ArrayTypes | None:
+def array_types(labels: Any, scores: Any, batch: Batch) -> ArrayTypes | None:
     """What later batches must share with these arguments; None if they do not suit a tray.
 
     The caller knows that labels are class positions.
@@ -132,13 +116,6 @@ def look_of(labels: Any, scores: Any, batch: Batch) -> ArrayTypes | None:
     if floats.char not in "efd" or not floats.isnative:
         return None
     return ArrayTypes(type(labels), type(scores), labels.dtype, scores.dtype, *map(len, shapes))
-
-
-def _place(positions: int | Array, held: Any, start: int, rows: int) -> bool:
-    if not isinstance(positions, int):
-        return len(positions) == rows
-    held[start : start + rows] = positions
-    return True
 
 
 @kernel

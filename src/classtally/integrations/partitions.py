@@ -9,6 +9,7 @@ import numpy as np
 
 from classtally.errors import InputError
 from classtally.integrations.feeding import TallyKind, check_is_tally, update_arguments
+from classtally.tallies.tally import Tally
 from classtally.tallies.window import AnyTally
 
 # The name of one column, or a list of names.
@@ -79,7 +80,7 @@ def accumulated(
     """
     held: Any = tally.copy()
     settings = held.settings
-    if settings.bins == "auto" and "scores" in selection.columns:
+    if isinstance(held, Tally) and settings.bins == "auto" and "scores" in selection.columns:
         settings.check_affordable()
         if bins := settings.bin_limit(held.count + count_rows()):
             binned = held.rebin(bins)

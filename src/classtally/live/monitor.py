@@ -10,7 +10,7 @@ from classtally.live.snapshots import Problem, Snapshot
 from classtally.live.sources import Source
 from classtally.live.view import Part, View
 from classtally.report.flat import for_json
-from classtally.tallies.panes import span_at
+from classtally.tallies.publishing import span_at
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,8 @@ from classtally.live import exits, snapshots
 from classtally.live.restarts import EarlierRuns
 from classtally.live.snapshots import Run
 from classtally.tallies.origins import streams_in
-from classtally.tallies.panes import Shrinker, mark_published, origins_of
+from classtally.tallies.publishing import mark_published, origins_of
+from classtally.tallies.shrinking import Shrinker
 from classtally.tallies.window import AnyTally
 
 _log = logging.getLogger("classtally.live")

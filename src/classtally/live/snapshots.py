@@ -6,12 +6,10 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from classtally import codec
-from classtally.codec import Section
 from classtally.errors import FormatError
-from classtally.kernels import Array
-from classtally.tallies import base
+from classtally.tallies import publishing
 from classtally.tallies.origins import Record, load_record
-from classtally.tallies.panes import Contents, Pane, split
+from classtally.tallies.publishing import Contents, Pane
 
 SUFFIX = ".tally"
 EVERY_SNAPSHOT = 1 << 53  # a sequence number that no run reaches
@@ -68,10 +66,8 @@ def stem(name: str) -> str:
 
 
 def encode(run: Run, contents: Contents) -> bytes:
-    arrays: dict[str, Array] = {}
-    fields = base.dump(contents.whole(), Section(arrays)) | {"origins": contents.record}
     stamps = {str(number): pane.stamp for number, pane in contents.panes.items()}
-    return codec.encode(fields | {"run": run._asdict() | {"stamps": stamps}}, arrays)
+    return contents.encode({"run": run._asdict() | {"stamps": stamps}})
 
 
 def decode(data: bytes, written: float, earlier: Snapshot | None) -> Snapshot:
@@ -81,16 +77,9 @@ def decode(data: bytes, written: float, earlier: Snapshot | None) -> Snapshot:
         stamps = codec.field(fields["run"], "stamps", dict)
         known = earlier.contents.panes if earlier and earlier.run.id == run.id else {}
         kept = {n: pane for n, pane in known.items() if stamps.get(str(n)) == pane.stamp}
-        if kept and fields.get("kind") == "window":
-            saved = zip(*(codec.field(fields, k, list) for k in ("numbers", "panes")), strict=False)
-            changed = [(n, pane) for n, pane in saved if type(n) is not int or n not in kept]
-            fields["numbers"], fields["panes"] = [n for n, _ in changed], [p for _, p in changed]
-        tally: Any = base.load(fields, section)
-        if kept:
-            (section / "panes").discard()
-    read, losses = split(tally)
-    panes = {n: Pane(codec.field(stamps, str(n), int), rows) for n, rows in read.items()}
-    return Snapshot(run, Contents(tally.empty_like(), panes | kept, losses, record), written)
+        shape, read = publishing.decode(fields, section, kept)
+    panes = {n: Pane(codec.field(stamps, str(n), int), rows) for n, rows in read.states.items()}
+    return Snapshot(run, Contents(shape, panes | kept, read.losses, record), written)
 
 
 def read_header(fields: Any) -> tuple[Run, Record]:

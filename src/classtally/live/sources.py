@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from classtally import codec
-from classtally.errors import FormatError, InputError, MergeError
+from classtally.errors import FormatError, InputError
 from classtally.live import counting, snapshots
 from classtally.live.snapshots import Problem, Run, Snapshot
 from classtally.settings import real_number
-from classtally.state.state import Evidence
-from classtally.tallies.panes import Contents, Shrinker, mismatch
+from classtally.tallies.publishing import Contents, mismatch, rows_mismatch
+from classtally.tallies.shrinking import Shrinker
 from classtally.tallies.window import AnyTally
 
 _MOST_SCANS = 8
@@ -135,7 +135,7 @@ def _select(files: dict[str, _File]) -> tuple[list[Snapshot], list[Problem]]:
     problems += doubts
     problems += _remove_minority(runs, list(runs), lambda a, b: mismatch(a.shape, b.shape))
     with_rows = [name for name, snapshot in runs.items() if snapshot.contents.panes]
-    problems += _remove_minority(runs, with_rows, _evidence_mismatch)
+    problems += _remove_minority(runs, with_rows, rows_mismatch)
     return list(runs.values()), sorted(problems)
 
 
@@ -164,11 +164,3 @@ def _remove_minority(
     for problem in problems:
         del runs[problem.file]
     return problems
-
-
-def _evidence_mismatch(ours: Contents, theirs: Contents) -> str:
-    try:
-        Evidence.check_alike((ours.evidence, theirs.evidence))
-    except MergeError as error:
-        return str(error)
-    return ""

@@ -13,8 +13,9 @@ from classtally.live import trend
 from classtally.live.trend import History, Moment, Trend
 from classtally.report.report import Report
 from classtally.report.result import quietly
-from classtally.report.sliced import SlicedReport
-from classtally.tallies.panes import Rows, joined, mismatch, start_of
+from classtally.report.sliced import SlicedReport, report_of
+from classtally.state.state import State
+from classtally.tallies.publishing import empty_state, mismatch, start_of
 from classtally.tallies.window import AnyTally, Window
 
 _Value = TypeVar("_Value")
@@ -29,7 +30,7 @@ class Part(NamedTuple):
 
     number: int
     key: Hashable  # equal keys mean equal rows
-    rows: Rows
+    rows: State
     is_live: bool
 
 
@@ -79,18 +80,18 @@ class View:
 
     @cached_property
     def report(self) -> Report | SlicedReport:
-        return joined(self.shape, [self._sum_of(half) for half in self._halves if half]).compute()
+        return report_of(self._joined([self._sum_of(half) for half in self._halves if half]))
 
     @cached_property
     def trend(self) -> Trend:
         if not isinstance(self.shape, Window):
             return self._history.trend_to(trend.moment_of(self._time, self.report))
         self._moments, step = Memo(self._moments), self.shape.step
-        start = partial(start_of, self.shape)
         numbers = list(self._panes)[-trend.MOST_MOMENTS :]
-        moments = [self._moment(start(number), [number]) for number in numbers]
+        moments = [self._moment(start_of(self.shape, number), [number]) for number in numbers]
         before, after = (
-            self._moment(start(half[0]), half) if half else None for half in self._halves
+            self._moment(start_of(self.shape, half[0]), half) if half else None
+            for half in self._halves
         )
         change = "in the latest steps, against the rest of the window"
         return Trend(moments, before, after, f"each step of {trend.duration(step)}", change)
@@ -102,23 +103,28 @@ class View:
         recent = _RECENT_PANES if len(numbers) > _RECENT_PANES else 1
         return numbers[:-recent], numbers[-recent:]
 
+    def _joined(self, states: list[State]) -> State:
+        """Its bins are merged at once, since the next view will use it again."""
+        state = empty_state(self.shape).merged(states, pane_count=0)
+        return state.settled() if state.is_binned() else state
+
     def _parts(self, numbers: list[int]) -> list[Part]:
         return [part for number in numbers for part in self._panes[number]]
 
     def _moment(self, time: float, numbers: list[int]) -> Moment:
         def make() -> Moment:
-            return trend.moment_of(time, self._sum_of(numbers).compute())
+            return trend.moment_of(time, report_of(self._sum_of(numbers)))
 
         return self._moments.get("moment", self._parts(numbers), make)
 
-    def _sum_of(self, numbers: list[int]) -> Rows:
+    def _sum_of(self, numbers: list[int]) -> State:
         panes = [self._pane(self._panes[number]) for number in numbers]
-        return self._sums.get("sum", self._parts(numbers), partial(joined, self.shape, panes))
+        return self._sums.get("sum", self._parts(numbers), partial(self._joined, panes))
 
-    def _pane(self, parts: list[Part]) -> Rows:
+    def _pane(self, parts: list[Part]) -> State:
         """Runs that have ended pile up with every restart, so their sum is kept apart."""
         rows = [part.rows for part in parts if part.is_live]
         if ended := [part for part in parts if not part.is_live]:
-            add = partial(joined, self.shape, [part.rows for part in ended])
+            add = partial(self._joined, [part.rows for part in ended])
             rows.append(self._sums.get("sum", ended, add))
-        return self._sums.get("sum", parts, partial(joined, self.shape, rows))
+        return self._sums.get("sum", parts, partial(self._joined, rows))

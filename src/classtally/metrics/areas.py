@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from classtally.kernels import Array, kernel, parallel_map
+from classtally.kernels import Array, kernel, parallel_map, thread_shares
 from classtally.metrics.measurement import BASELINE, HIGH, LOW, VALUE
 from classtally.state.curves import Curve, weight_of
+from classtally.state.histograms import Histograms
 
 # An outline follows a curve at this many points, evenly spread over its positives.
 OUTLINE_POINTS = 128
@@ -16,6 +17,7 @@ OUTLINE_POINTS = 128
 # A long curve is shared among threads in pieces that depend on its size alone, as its sums then do.
 _PIECE = 1 << 16
 _MOST_PIECES = 8
+_OUTLINE_SHAPE, _SUMS = (2 * OUTLINE_POINTS + 3, 2), 12
 
 
 class Areas(NamedTuple):
@@ -27,10 +29,18 @@ class Areas(NamedTuple):
     smaller_side: Array  # the weight of the positives or of the negatives
     outlines: list[Array]  # each (groups, 2): negatives and positives, from the top score down
 
+    def reshaped(self, groups: tuple[int, ...]) -> "Areas":
+        """With the figures of each group's curves along their own axis."""
+        return self._replace(
+            roc=self.roc.reshape(4, *groups, -1), ap=self.ap.reshape(4, *groups, -1)
+        )
+
 
 def areas(curves: Sequence[Curve], max_fpr: float = 1.0) -> Areas:
     def scan(job: tuple[int, int, int]) -> tuple[tuple[float, ...], Array]:
-        return _scan(*curves[job[0]], job[1], job[2], max_fpr)
+        outline = np.empty(_OUTLINE_SHAPE)
+        sums, used = _scan(*curves[job[0]], job[1], job[2], max_fpr, outline)
+        return sums, outline[:used].copy()
 
     jobs, work = [], 0
     for at, curve in enumerate(curves):
@@ -47,8 +57,44 @@ def areas(curves: Sequence[Curve], max_fpr: float = 1.0) -> Areas:
             outline = np.concatenate((outlines.pop(), outline))
         sums.append(more)
         outlines.append(outline)
-    found = _finish(np.array(sums), max_fpr)
+    return _areas(np.array(sums), max_fpr, outlines)
+
+
+def areas_of_groups(histograms: Histograms, columns: Sequence[int], max_fpr: float) -> Areas:
+    """Of these histograms of every group, with no Python call for an exact one, and no outlines."""
+    groups, exact = histograms.binning.group_count, histograms.exact[0]
+    wanted = (np.arange(groups)[:, None] * histograms.width + np.array(columns)).ravel()
+    sums, work = np.empty((wanted.size, _SUMS)), exact.scores.size // 2
+    parallel_map(
+        lambda share: _scan_exact(*exact[:3], wanted[share], max_fpr, sums[share]),
+        thread_shares(wanted.size, work),
+        work,
+    )
+    outline = np.empty(_OUTLINE_SHAPE)
+    for group in histograms.bins:
+        for at, column in enumerate(columns, group * len(columns)):
+            sums[at] = _scan(*histograms.curve(column, group), 0, 1, max_fpr, outline)[0]
+    return _areas(sums, max_fpr, [])
+
+
+def _areas(sums: Array, max_fpr: float, outlines: list[Array]) -> Areas:
+    found = _finish(sums, max_fpr)
     return Areas(found[:4], found[4:8], found[8], found[9], outlines)
+
+
+@kernel
+def _scan_exact(
+    scores: Array, offsets: Array, weights: Array, histograms: Array, max_fpr: float, sums: Array
+) -> None:
+    outline, no_highs = np.empty(_OUTLINE_SHAPE), np.empty(0)
+    for at in range(histograms.size):
+        first = 2 * histograms[at]
+        start, middle, stop = offsets[first], offsets[first + 1], offsets[first + 2]
+        negatives = scores[start:middle], weights[start:middle]
+        positives = scores[middle:stop], weights[middle:stop]
+        found, _ = _scan(*negatives, *positives, no_highs, 0, 1, max_fpr, outline)
+        for i in range(_SUMS):
+            sums[at, i] = found[i]
 
 
 @kernel
@@ -132,9 +178,9 @@ def _scan(
     piece: int,
     pieces: int,
     max_fpr: float,
-) -> tuple[tuple[float, ...], Array]:
-    """The sums of one piece of a curve, counted from the top, and its outline."""
-    outline = np.empty((2 * OUTLINE_POINTS + 3, 2))
+    outline: Array,
+) -> tuple[tuple[float, ...], int]:
+    """The sums of one piece of a curve, counted from the top, and the rows of `outline` used."""
     all_p = weight_of(positive_weights, 0, positives.size)
     all_n = weight_of(negative_weights, 0, negatives.size)
     # Scaling by a power of two is exact, and keeps products of extreme weights in range.
@@ -201,4 +247,4 @@ def _scan(
         all_p, all_n, unit,
         found, lost, lost_below, lost_above, ap + ap_part, ap_below, ap_above,
         positive_squares, negative_squares,
-    ), outline[: groups + 1].copy()  # fmt: skip
+    ), groups + 1  # fmt: skip

@@ -113,7 +113,7 @@ class Metric:
 
     def is_available(self, data: Statistics) -> bool:
         """Whether the tally holds what it needs."""
-        return data.rows.evidence.predictions if self.needs is Confusion else data.has(self.needs)
+        return data.state.outputs.predictions if self.needs is Confusion else data.has(self.needs)
 
     def __repr__(self) -> str:
         return f"<Metric {self.name!r}>"

@@ -10,10 +10,11 @@ import numpy as np
 
 from classtally.errors import InputError
 from classtally.kernels import Array, kernel
-from classtally.metrics.arithmetic import mean_of_defined
+from classtally.metrics.arithmetic import divide, mean_of_defined
 from classtally.metrics.intervals import resampled, wilson
 from classtally.metrics.measurement import (
     SHARED_ROWS,
+    VALUE,
     Interval,
     IntervalMethod,
     Measurement,
@@ -21,10 +22,22 @@ from classtally.metrics.measurement import (
     exact,
 )
 from classtally.metrics.statistics import Statistics
-from classtally.state.confusion import FN, FP, TN, TP, Confusion, counts_of_matrices, keeps_matrix
+from classtally.state.confusion import (
+    ALL,
+    FN,
+    FP,
+    RIGHT,
+    TN,
+    TP,
+    TRIVIAL,
+    Confusion,
+    counts_of_matrices,
+    keeps_matrix,
+)
 from classtally.state.samples import RowCounts
 
 SHUFFLED = "the same predictions, shuffled over the rows"
+_ACCURACY_FIGURES = np.array((RIGHT, TRIVIAL, RIGHT, RIGHT))
 _NO_MATRIX = (
     "it needs the class-by-class matrix, which this many classes do not have; see per_class"
 )
@@ -67,8 +80,8 @@ def measure_counts(
 ) -> Measurement:
     """`span` is the formula's range, if that is known."""
     asked = _checked_rule(zero_division)
-    rule, counts = asked if data.rows.count else None, query.chosen(data.confusion.counts)
-    both = with_shuffled(counts)
+    rule, counts = asked if data.count else None, query.chosen(data.confusion.counts)
+    both = _with_shuffled(counts.reshape(4, -1)).reshape(4, 2, *counts.shape[1:])
     overall, baseline_rule = None, SHUFFLED
     if query.average == "samples":
         overall, interval = _over_rows(formula, span, rule, data, query)
@@ -76,7 +89,7 @@ def measure_counts(
     else:
         interval = matrix_interval(data, partial(_average, formula, query, rule), span)
     if query.average == "micro":
-        overall = exact(*evaluate(formula, both.sum(-1), rule)).tolist()
+        overall = exact(*evaluate(formula, both.sum(-1), rule))
     per_class = exact(*evaluate(formula, both, rule))
     class_interval = partial(_class_interval, formula, span, counts)
     return Measurement(
@@ -85,14 +98,22 @@ def measure_counts(
 
 
 def measure_accuracy(data: Statistics, query: Query) -> Measurement:
-    _, weight, right, trivial = data.confusion
-    value, baseline = (min(right / weight, 1.0), trivial / weight) if weight else (math.nan,) * 2
+    rows = data.confusion.rows
+    figures = np.minimum(divide(rows.take(_ACCURACY_FIGURES, 0), rows[ALL]), 1)
     rule, construction = "always predicting the commonest class", decision_rule(data)
     if data.is_multilabel:
         rule = "always predicting no label, or one label, whichever does best"
         construction = f"rows wholly right, {construction}"
-    figures = value, baseline, value, value
-    return Measurement(rule, construction, None, figures, partial(wilson, value, weight))
+    return Measurement(
+        rule, construction, None, figures, partial(wilson, figures[VALUE], rows[ALL])
+    )
+
+
+def measure_error_rate(data: Statistics, query: Query) -> Measurement:
+    accuracy = measure_accuracy(data, query)
+    figures = 1 - np.array(accuracy.overall)
+    interval = partial(wilson, figures[VALUE], data.confusion.rows[ALL])
+    return accuracy._replace(overall=figures, interval=interval)
 
 
 def evaluate(formula: CountFormula, counts: Array, zero_division: float | None = None) -> Array:
@@ -125,7 +146,7 @@ def matrix_interval(
 def decision_rule(data: Statistics) -> str:
     """How the hard predictions came about."""
     threshold = data.settings.threshold
-    if data.rows.own_predictions:
+    if data.state.own_predictions:
         return "predictions as given"
     if threshold is None:
         return "highest score"
@@ -152,7 +173,7 @@ def check_formula(name: str, formula: CountFormula) -> None:
 
 
 @kernel
-def with_shuffled(counts: Array) -> Array:
+def _with_shuffled(counts: Array) -> Array:
     """As (4, 2, classes): the counts, and those to expect if the predictions were shuffled."""
     both = np.zeros((4, 2, counts.shape[1]))
     for at in range(counts.shape[1]):
@@ -199,7 +220,7 @@ def _average(formula: CountFormula, query: Query, rule: float | None, counts: Ar
 
 def _over_rows(
     formula: CountFormula, span: Interval | None, rule: float | None, data: Statistics, query: Query
-) -> tuple[list[float], IntervalMethod]:
+) -> tuple[Array, IntervalMethod]:
     """The mean over multilabel rows of the formula of each row's own counts."""
     rows = data.part(RowCounts)
     if len(query.classes) < data.settings.columns:
@@ -208,11 +229,18 @@ def _over_rows(
             "those labels alone"
         )
     counts, weights = rows.counts(data.settings), rows.totals.values
-    values = evaluate(formula, with_shuffled(counts), rule)
+    values = evaluate(formula, _with_shuffled(counts), rule)
     mean = partial(mean_of_defined, values[0])
     span = span or _span_of(partial(evaluate, formula), counts)
     interval = partial(resampled, weights, mean, weights.sum(), span)
-    return exact(*mean_of_defined(values, weights)).tolist(), interval
+    shares = np.where(np.isnan(values), 0, weights)
+    totals = [
+        rows.sum_by_group(each, data.group_count)
+        for each in (*shares, *shares * np.nan_to_num(values, posinf=np.inf))
+    ]
+    return exact(
+        *divide(np.array(totals[2:]), np.array(totals[:2])).reshape(2, *data.shape)
+    ), interval
 
 
 def _span_of(statistic: Statistic, counts: Array) -> Interval:
@@ -238,6 +266,7 @@ def _class_interval(
 ) -> Interval:
     cells, statistic = counts[:, at], partial(evaluate, formula)
     if isinstance(formula, Share):
-        return wilson(float(statistic(cells)), float(formula.trials(Counts(*cells))), level)
+        value, trials = float(statistic(cells)), float(formula.trials(Counts(*cells)))
+        return wilson(value, trials, level) if trials or math.isnan(value) else (0.0, 1.0)
     span = span or _span_of(statistic, cells)
     return resampled(cells, lambda draws: statistic(draws.T), cells[:TN].sum(), span, level)

@@ -17,9 +17,10 @@ _MOST_DRAWS, _FEWEST_DRAWS = 2000, 200
 _CELLS_TO_DRAW = 1 << 22
 
 
-def wilson(share: float, trials: float, level: float) -> Interval:
+def wilson(share: Any, trials: Any, level: float) -> Interval:
     if not trials:
         return math.nan, math.nan
+    share = float(share)
     pull = _z(level) ** 2 / trials
     reach = math.sqrt(pull * share * (1 - share) + pull**2 / 4)
     low, high = (share + pull / 2 - reach) / (1 + pull), (share + pull / 2 + reach) / (1 + pull)

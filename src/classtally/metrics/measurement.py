@@ -19,7 +19,7 @@ SHARED_ROWS = (
     "its classes share rows, and the tally does not keep how they go together; see per_class"
 )
 
-# The rows of an array of figures. The bounds hold the unbinned value.
+# The first axis of an array of figures. The bounds hold the unbinned value.
 VALUE, BASELINE, LOW, HIGH = range(4)
 
 
@@ -35,7 +35,7 @@ class Query(NamedTuple):
 class Measurement(NamedTuple):
     baseline_rule: str  # what a model with no skill is taken to do
     construction: str = ""  # how the number was made, such as "one-vs-rest"
-    per_class: Array | None = None  # figures, with a column for each class of the query
+    per_class: Array | None = None  # figures, whose last axis is the classes of the query
     overall: Sequence[float] | Array | None = (
         None  # figures, unless they are the mean of `per_class`
     )

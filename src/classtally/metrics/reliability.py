@@ -50,11 +50,11 @@ def is_quantile(strategy: Any) -> bool:
 
 
 def kept_sums(data: Statistics) -> CalibrationTotals:
-    return data.kept(CalibrationTotals, data.part(Calibration).read)
+    return data.kept(CalibrationTotals, lambda: data.part(Calibration).read(data.shape))
 
 
 def even_bins(data: Statistics, bins: Any) -> Array:
-    """As (streams, bins, 3)."""
+    """As (..., labels, bins, 3). Only Multilabel has more than one label."""
     grid, bins = kept_sums(data).grid, whole_number("bins", bins, 1, GRID)
     if GRID % bins:
         usable = [n for n in range(1, GRID + 1) if GRID % n == 0]
@@ -63,7 +63,7 @@ def even_bins(data: Statistics, bins: Any) -> Array:
             f"bins must divide the {GRID:,} cells that are kept, and {bins} does not; use "
             f"{nearest[0]} or {nearest[1]}"
         )
-    return grid.reshape(len(grid), bins, -1, 3).sum(-2)  # type: ignore[no-any-return]
+    return grid.reshape(*grid.shape[:-2], bins, -1, 3).sum(-2)  # type: ignore[no-any-return]
 
 
 def error(sums: Array) -> Array:
@@ -89,7 +89,7 @@ def _quantile_bins(data: Statistics, curve: Curve, bins: Any) -> tuple[Array, Ar
         raise UnavailableError(
             'score_type="raw" has no probabilities; use "probability" or "logit"'
         )
-    lows, highs, negatives, hits = curve.table()
+    lows, highs, negatives, hits = curve.as_bins()
     if not lows.size:
         return np.zeros((bins, 3)), np.full(bins + 1, np.nan), 0.0
     with np.errstate(over="ignore"):

@@ -1,7 +1,6 @@
 """The sufficient statistics that formulas read, each worked out from the state on first use."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import replace
 from typing import Any, TypeVar
 
 from classtally.caching import cached_property
@@ -12,7 +11,7 @@ from classtally.state.confusion import FN, FP, TN, TP, Confusion, ConfusionTotal
 from classtally.state.curves import Curve, pool
 from classtally.state.histograms import Histograms
 from classtally.state.part import Part
-from classtally.state.state import State, settle_all
+from classtally.state.state import State
 from classtally.wording import some_names
 
 _Part = TypeVar("_Part", bound=Part)
@@ -20,29 +19,37 @@ _Value = TypeVar("_Value")
 
 
 class Statistics:
-    """Of the rows of one state or of several, which are merged only as far as they are read."""
+    """Of a state's only group, of one of its groups, or of a range of them.
 
-    def __init__(self, states: Sequence[State]) -> None:
-        self._states = states = [state for state in states if state.count] or states[:1]
-        self._kept: dict[Hashable, Any] = {}
-        self.settings = states[0].settings
+    For a range, every array has an axis of groups before that of the classes, and `shape` is its
+    length. Formulas work along the last axis, and so measure all those groups at once.
+    """
+
+    def __init__(self, state: State, groups: int | range | None = None) -> None:
+        self.state, self.settings = state, state.settings
+        self.shape = (len(groups),) if isinstance(groups, range) else ()
+        self._groups = range(groups, groups + 1) if isinstance(groups, int) else groups
+        self.group_count = len(self._groups) if self._groups else 1
+        self.count = int(state.counts[groups]) if isinstance(groups, int) else state.count
         self.is_binary = self.settings.task == "binary"
         self.is_multilabel = self.settings.task == "multilabel"
+        self._kept: dict[Hashable, Any] = {}
 
-    @cached_property
-    def rows(self) -> State:
-        """For what it says of the rows, such as their count. Its parts are read by `part`."""
-        first, *rest = self._states
-        return replace(first, parts={}).merged(rest) if rest else first
+    @property
+    def is_binned(self) -> bool:
+        """Whether the curves of its first group are."""
+        return self.state.is_binned(self._groups.start if self._groups else 0)
 
     def has(self, kind: type[Part]) -> bool:
-        return kind in self._states[0].parts
+        return kind in self.state.parts
 
     def part(self, kind: type[_Part]) -> _Part:
         """One part of the state, settled. If it was not kept, the error says how to keep it."""
+        if kind in self._kept:
+            return self._kept[kind]  # type: ignore[no-any-return]
         if not kind.is_kept(self.settings):
             raise UnavailableError(
-                "what this needs was not kept",
+                "the tally did not keep what this needs",
                 argument=kind.argument,
                 remedy=f"build the tally with {kind.argument}={kind.example}",
             )
@@ -52,7 +59,9 @@ class Statistics:
                 argument="scores",
                 remedy="pass scores",
             )
-        return self.kept(kind, lambda: self._merged(kind))
+        part = self.state.settled_part(kind)
+        self._kept[kind] = part = part if self._groups is None else part.selected(self._groups)
+        return part
 
     def kept(self, key: Hashable, work: Callable[[], _Value]) -> _Value:
         """Do work that several metrics share once."""
@@ -62,7 +71,7 @@ class Statistics:
 
     @property
     def confusion(self) -> ConfusionTotals:
-        if not self.rows.evidence.predictions:
+        if not self.state.outputs.predictions:
             raise UnavailableError(
                 "raw scores have no default threshold, and count metrics need hard predictions",
                 argument="threshold",
@@ -73,8 +82,8 @@ class Statistics:
     @property
     def confusion_part(self) -> Confusion:
         """A lone matrix is left unsettled: its counts can be read without a pass over its cells."""
-        if len(self._states) == 1 and keeps_matrix(self.settings):
-            return self._states[0].parts[Confusion]  # type: ignore[no-any-return]
+        if self._groups is None and keeps_matrix(self.settings):
+            return self.state.parts[Confusion]  # type: ignore[no-any-return]
         return self.part(Confusion)
 
     def matrix(self) -> Array:
@@ -95,18 +104,18 @@ class Statistics:
     def prevalence(self) -> Array:
         return divide(self.support, self.support + self.negatives)
 
-    def curve(self, position: int) -> Curve:
+    def curve(self, position: int, group: int = 0) -> Curve:
         """One class's histogram. Binary's negative class has the negated scores."""
         if not self.is_binary:
-            return self.part(Histograms).curve(position)
-        positive = self.part(Histograms).curve(0)
+            return self.part(Histograms).curve(position, group)
+        positive = self.part(Histograms).curve(0, group)
         return positive if position else positive.mirrored()
 
-    def pooled_curve(self, positions: Sequence[int]) -> Curve:
+    def pooled_curve(self, positions: Sequence[int], group: int = 0) -> Curve:
         """These classes' histograms as one, for micro averages."""
         if self.is_binary and self.settings.score_type == "probability" and len(positions) == 2:
-            return pool([self.curve(1), self.curve(1).mirrored(1.0)])
-        return pool([*map(self.curve, positions)])
+            return pool([self.curve(1, group), self.curve(1, group).mirrored(1.0)])
+        return pool([self.curve(position, group) for position in positions])
 
     def curve_named(self, cls: Any) -> Curve:
         """Of one class; with none, of Binary's positive class, or else of all classes pooled."""
@@ -131,13 +140,9 @@ class Statistics:
 
     @cached_property
     def _confusion(self) -> ConfusionTotals:
-        return self.confusion_part.read(self.settings)
-
-    def _merged(self, kind: type[_Part]) -> _Part:
-        """Each state is settled by itself, so that its tally keeps that work for the next poll."""
-        if len(self._states) == 1:
-            return self._states[0].settled_part(kind)
-        settle_all(self._states, [kind])
-        first, *rest = [state.parts[kind] for state in self._states]
-        merged: _Part = first.merged(rest, self.settings.bin_limit(self.rows.count))
-        return merged.settled()
+        counts, rows = self.confusion_part.read(self.settings, self.group_count)
+        return (
+            ConfusionTotals(counts, rows)
+            if self.shape
+            else ConfusionTotals(counts[:, 0], rows[:, 0])
+        )

@@ -55,6 +55,7 @@ class OperatingPoint:
 
     @classmethod
     def of_counts(cls, threshold: Any, counts: Array, **more: Any) -> "OperatingPoint":
+        """From tp, fp, fn and tn."""
         tp, fp, fn, tn = (int(count) if count.is_integer() else count for count in counts.tolist())
         rates: dict[str, Any] = {"precision": precision, "recall": recall, "fpr": fpr, "f1": fbeta}
         more |= {name: float(evaluate(formula, counts)) for name, formula in rates.items()}

@@ -1,5 +1,6 @@
 """From a metric's definition to its Result: choosing the classes, and averaging over them."""
 
+import inspect
 import math
 import reprlib
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,15 +9,20 @@ from typing import Any, Literal
 import numpy as np
 
 from classtally.errors import InputError
-from classtally.kernels import Array
+from classtally.kernels import Array, parallel_map
 from classtally.metrics.arithmetic import mean_of_defined
 from classtally.metrics.definition import Metric
 from classtally.metrics.measurement import VALUE, Measurement, Query
 from classtally.metrics.statistics import Statistics
 from classtally.report.result import PerClass, Result, described, warned_if_wide
+from classtally.state.calibration import Calibration
+from classtally.state.histograms import PairHistograms
+from classtally.state.state import State
 
 Average = Literal["auto", "macro", "micro", "weighted", "samples"]
 
+# Groups are measured a few at a time, so that their arrays stay in the processor's cache.
+_CELLS_AT_ONCE = 1 << 15
 _WEIGHTED = "the rows have weights, and a tally does not know how they were sampled"
 
 
@@ -24,8 +30,12 @@ def result_of(
     metric: Metric, data: Statistics, average: Any, classes: Any, options: Mapping[str, Any]
 ) -> Result:
     query = _query(metric, data, average, classes)
-    found = metric.formula(data, query, **options)
-    if data.rows.weighted:
+    try:
+        found = metric.formula(data, query, **options)
+    except TypeError:
+        _check_options(metric, options)
+        raise
+    if data.state.weighted:
         found = found._replace(interval=_WEIGHTED, class_interval=_WEIGHTED)
     description = describe(metric, data, found)
     if found.per_class is None:
@@ -51,6 +61,34 @@ def result_of(
         chosen = f"{len(names):,} of {len(data.settings.classes):,} classes"
         more["construction"] = ", ".join(filter(None, (found.construction, chosen)))
     return warned_if_wide(described(figures, description, **more))
+
+
+def figures_by_group(
+    metric: Metric, state: State, average: Any = "auto", classes: Any = None
+) -> Array:
+    """A metric's figures in each group of a state, as (4, groups)."""
+    settings, groups = state.settings, state.counts.size
+    query = _query(metric, Statistics(state), average, classes)
+    cells = settings.columns ** (2 if metric.needs is PairHistograms else 1)
+    cells = Calibration.cell_count(settings) // 16 if metric.needs is Calibration else cells
+
+    def measure(start: int) -> Array:
+        data = Statistics(state, range(start, min(start + step, groups)))
+        found = metric.formula(data, query)
+        if found.per_class is None or found.overall is not None:
+            return np.asarray(found.overall)
+        if query.average == "binary":
+            return found.per_class[..., 0]
+        defined = np.where(np.isnan(found.per_class[VALUE]), np.nan, found.per_class)
+        weights = query.chosen(data.support) if query.average == "weighted" else None
+        return mean_of_defined(defined, weights)
+
+    if not groups:
+        return np.empty((4, 0))
+    step = max(_CELLS_AT_ONCE // cells, 1)
+    first = measure(0)  # It settles the parts that the rest then share.
+    rest = parallel_map(measure, range(step, groups, step), 4 * state.count * settings.columns)
+    return np.concatenate((first, *rest), axis=1)
 
 
 def describe(metric: Metric, data: Statistics, found: Measurement) -> dict[str, Any]:
@@ -85,10 +123,22 @@ def _query(metric: Metric, data: Statistics, average: Any, classes: Any) -> Quer
     return Query(average, everything if classes is None else positions_of(data, classes))
 
 
+def _check_options(metric: Metric, options: Mapping[str, Any]) -> None:
+    _, _, *known = inspect.signature(metric.formula).parameters
+    if unknown := [name for name in options if name not in known]:
+        choices = f"it takes {', '.join(known)}" if known else "it takes none"
+        raise InputError(f"{metric.title} has no option {unknown[0]}=; {choices}") from None
+
+
 def positions_of(data: Statistics, classes: Any) -> tuple[int, ...]:
     """Of one class or several, ascending."""
-    is_one = isinstance(classes, str) or not isinstance(classes, Iterable)
-    positions = [data.position(cls, "classes") for cls in ([classes] if is_one else classes)]
+    classes = classes.tolist() if hasattr(classes, "tolist") else classes
+    listed = (
+        [classes] if isinstance(classes, str) or not isinstance(classes, Iterable) else [*classes]
+    )
+    if not data.is_binary and any(isinstance(cls, bool | np.bool_) for cls in listed):
+        raise InputError("classes has True or False, like a mask; pass the classes themselves")
+    positions = [data.position(cls, "classes") for cls in listed]
     if not positions or len({*positions}) < len(positions):
         raise InputError(
             f"classes={reprlib.repr(classes)} is empty or repeats a class; name each one once, or "

@@ -18,6 +18,7 @@ from classtally.report.derived import derived_result
 from classtally.report.result import PerClass, Result
 from classtally.settings import Name, Settings, real_number, whole_number
 from classtally.state.state import State
+from classtally.tracing import untraced
 
 Classes = Iterable[Name] | None
 Rule = float | None  # for 0/0
@@ -32,8 +33,8 @@ class LikelihoodRatios(NamedTuple):
 class BaseReport:
     """`Report` adds the ways to show these numbers."""
 
-    def __init__(self, states: Sequence[State]) -> None:
-        self._data = Statistics(states)
+    def __init__(self, state: State, group: int | None = None) -> None:
+        self._data = Statistics(state, group)
 
     @property
     def settings(self) -> Settings:
@@ -48,7 +49,7 @@ class BaseReport:
     @property
     def count(self) -> int:
         """The number of rows kept."""
-        return self._data.rows.count
+        return self._data.count
 
     @property
     def support(self) -> dict[Name, float]:
@@ -60,6 +61,7 @@ class BaseReport:
         """Each class's share of the rows."""
         return dict(zip(self.classes, self._data.prevalence.tolist(), strict=True))
 
+    @untraced
     def result(
         self,
         metric: Metric | str,

@@ -9,7 +9,6 @@ from classtally.metrics.measurement import Measurement
 from classtally.metrics.statistics import Statistics
 from classtally.report.averaging import describe
 from classtally.report.result import Result, described, quietly
-from classtally.state.histograms import Histograms
 
 
 def derived_result(metric: Metric, report: Any, data: Statistics) -> Result:
@@ -29,8 +28,7 @@ def derived_result(metric: Metric, report: Any, data: Statistics) -> Result:
             baseline = float(metric.formula(no_skill))  # type: ignore[arg-type]
     except Exception:  # It reads more than results, or cannot take their baselines.
         baseline = math.nan
-        is_binned = data.settings.bin_limit(data.rows.count) is not None
-        no_skill.is_exact = not (is_binned and data.has(Histograms))
+        no_skill.is_exact = not data.is_binned
     bound = value if no_skill.is_exact else math.nan
     found = Measurement("the same formula of each result's baseline")
     return described((value, baseline, bound, bound), describe(metric, data, found))

@@ -4,7 +4,10 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
+
 from classtally.errors import InputError
+from classtally.metrics.built_in import METRICS
 from classtally.metrics.definition import Metric
 from classtally.metrics.measurement import VALUE
 from classtally.report import keys
@@ -17,6 +20,8 @@ Metrics = Metric | str | Iterable[Metric | str]
 
 
 def flatten(report: BaseReport, per_class: bool, metrics: Metrics | None) -> dict[str, float]:
+    if not isinstance(per_class, int | np.bool_ | None):
+        raise InputError(f"per_class must be True or False; pass metrics={per_class!r}")
     flat: dict[str, float] = {}
     data = statistics(report)
     if metrics is None:
@@ -50,6 +55,9 @@ def listed(metrics: Any) -> list[Metric | str]:
             raise InputError(f'metrics has {each!r}; pass Metrics, or keys such as "recall/macro"')
         if isinstance(each, Metric) and own.setdefault(each.name, each) is not each:
             raise InputError(f"two metrics are called {each.name!r}; give each its own name")
+    for name in {each for each in asked if isinstance(each, str)} & own.keys():
+        if any(ours.name == name and ours is not own[name] for ours in METRICS):
+            raise InputError(f"{name!r} names one of our metrics and one of yours; rename yours")
     return asked
 
 

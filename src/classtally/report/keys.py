@@ -47,9 +47,13 @@ def parse(text: str, data: Statistics, own: Iterable[Metric] = ()) -> Key:
     if metric is None:
         known = (name_in_keys(each, data) for each in METRICS if each.is_available(data))
         raise InputError(f"there is no metric {text!r} in this report; it has {', '.join(known)}")
-    if not rest.startswith("class/"):
+    if text == name or rest in metric.averages:
         return Key(metric, rest or "auto")
-    return Key(metric, cls=class_spelled(rest.removeprefix("class/"), data))
+    if rest.startswith("class/") and metric.averages:
+        return Key(metric, cls=class_spelled(rest.removeprefix("class/"), data))
+    endings = (*metric.averages, "class/<name>") if metric.averages else ()
+    choices = ", ".join((name, *(f"{name}/{ending}" for ending in endings)))
+    raise InputError(f"{text!r} is not the key of a result; choose from {choices}")
 
 
 def class_spelled(text: str, data: Statistics) -> Name:

@@ -23,12 +23,14 @@ def at_threshold(data: Statistics, threshold: Any, cls: Any) -> OperatingPoint:
     if isinstance(threshold, Iterable) and getattr(threshold, "ndim", 1) > 0 and data.is_multilabel:
         return _at_thresholds(data, threshold, cls)
     threshold = real_number("threshold", threshold, -math.inf, math.inf)
-    rounded = round_to(data.rows.precision or "float64", [threshold])
+    rounded = round_to(data.state.precision or "float64", [threshold])
     return thresholds_of(data, cls).at(threshold, float(rounded[0]))
 
 
 def goal(maximize: Any, fp_cost: Any, fn_cost: Any) -> str | Merit:
     if fp_cost is None and fn_cost is None:
+        if maximize is None:
+            raise InputError('say what is best: pass maximize="f1", or fp_cost= and fn_cost=')
         return str(maximize)
     if maximize is not None:
         raise InputError("costs stand in for maximize; pass either it, or fp_cost= and fn_cost=")

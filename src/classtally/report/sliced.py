@@ -1,60 +1,143 @@
 """A report for each slice, and one for all of them."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
 
 from classtally.caching import cached_property
 from classtally.errors import InputError, UnavailableError
-from classtally.inputs.keys import Key
+from classtally.inputs.keys import Key, key_order, key_texts, plain_key
+from classtally.kernels import Array
 from classtally.metrics.definition import Metric
-from classtally.report import flat, render, table
+from classtally.metrics.measurement import VALUE
+from classtally.metrics.statistics import Statistics
+from classtally.report import flat, keys, render, table
+from classtally.report.averaging import figures_by_group
 from classtally.report.report import Report
-from classtally.report.result import Result
+from classtally.report.result import Result, described, quietly, warned_if_wide
 from classtally.report.table import Table
+from classtally.state.keys import NO_KEYS, Keys
 from classtally.state.state import State
 
+Measure = Metric | str | Callable[[Report], Any]
 
-class WorstSlice(NamedTuple):
+_OWN = "baseline", "bounds", "per_class"  # what a mean does not share with a slice's result
+_NO_INTERVAL = "it is a mean of slices; see each slice's own"
+
+
+class SliceResult(NamedTuple):
     key: Key
     result: Result
 
 
-class SlicedReport(Mapping[Key, Report]):
-    """Each slice's Report by its key, in the order of the keys. It never changes."""
+class Gap(float):
+    """The highest slice's value less the lowest's. `highest` and `lowest` have key and result."""
 
-    def __init__(self, empty: State, states: Mapping[Key, Sequence[State]]) -> None:
-        self._empty, self._states = empty, states
-        self._reports = {key: Report(each) for key, each in states.items()}
+    highest: SliceResult
+    lowest: SliceResult
+
+    def __repr__(self) -> str:
+        (high_key, high), (low_key, low) = self.highest, self.lowest
+        return f"<Gap {self:.4f}: {high:.4f} in {high_key!r}, {low:.4f} in {low_key!r}>"
+
+
+class SlicedReport(Mapping[Key, Report]):
+    """Each slice's Report by its key, in the order of the keys. It never changes.
+
+    In `mean`, `gap` and `worst`, `metric` is a Metric, a key such as "recall" or "f1/class/rare",
+    or a function of a report. The first two are measured for all slices at once.
+
+    >>> import classtally as ct
+    >>> sliced = ct.Sliced(ct.Binary())
+    >>> by = {"country": ["us", "us", "de", "de"], "device": ["ios", "web", "ios", "ios"]}
+    >>> sliced.update([1, 1, 1, 1], [0.9, 0.2, 0.8, 0.7], by=by)
+    >>> reports = sliced.compute()
+    >>> reports["us", "ios"].count, reports.by("country")["us"].recall().value
+    (1, 0.5)
+    >>> reports.by("country").gap("recall")
+    <Gap 0.5000: 1.0000 in 'de', 0.5000 in 'us'>
+    """
+
+    def __init__(self, state: State) -> None:
+        self._state, self._keys = state, state.keys or NO_KEYS
+        self._reports: dict[int, Report] = {}
 
     @cached_property
     def overall(self) -> Report:
         """The report of all rows."""
-        return Report([self._empty, *(state for each in self._states.values() for state in each)])
+        return Report(self._state.regrouped(np.zeros_like(self._state.counts), None))
 
     @property
     def count(self) -> int:
         """The number of rows in all slices."""
-        return self.overall.count
+        return self._state.count
 
-    def worst(self, metric: Metric | str | Callable[[Report], Result]) -> WorstSlice:
-        """The `key` and `result` of the slice that does worst, of those where it is defined.
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The names of the columns of `by`, if it had any."""
+        return self._keys.columns or ()
+
+    def by(self, *columns: str) -> "SlicedReport":
+        """The same rows, sliced by just these `columns`."""
+        are_known = all(name in self.columns for name in columns) or not self.count
+        if not columns or not are_known or len({*columns}) < len(columns):
+            choices = f"choose from {[*self.columns]}" if self.columns else "pass by={name: keys}"
+            raise InputError(f"{[*columns]} are not columns of the slices, each once; {choices}")
+        if columns == self.columns or not self.count:
+            return self
+        places = [*map(self.columns.index, columns)]
+        parts = [[key[at] for key in self._keys.values] for at in places]  # type: ignore[index]
+        narrow, positions = (
+            zip(*parts, strict=True) if len(parts) > 1 else parts[0],
+            dict[Key, int](),
+        )
+        moves = np.array([positions.setdefault(key, len(positions)) for key in narrow])
+        return SlicedReport(self._state.regrouped(moves, Keys(columns, [*positions])))
+
+    def mean(self, metric: Measure, *, weights: Literal["rows"] | None = None) -> Result:
+        """The mean over the slices, such as per-user ROC-AUC. It skips undefined ones.
 
         Args:
-            metric: a Metric, a key such as "recall" or "f1/class/rare", or a function of a report.
+            weights: "rows" weighs each slice by its number of rows; by default all weigh alike.
         """
-        read = metric if callable(metric) else lambda report: report.result(metric)
-        results = [WorstSlice(key, read(report)) for key, report in self.items()]
-        defined = [each for each in results if not math.isnan(each.result)]
-        if not defined:
-            raise UnavailableError(f"{metric} is not defined in any slice so far; add rows first")
-        higher_is_better = getattr(defined[0].result, "higher_is_better", True)
-        if higher_is_better is None:
+        if weights is not None and weights != "rows":
+            raise InputError(f'weights must be "rows" or None, not {weights!r}')
+        figures, like = self._figures(metric)
+        undefined = np.isnan(figures[VALUE])
+        sizes = np.where(undefined, 0, self._state.counts if weights else 1)
+        # Sorted, the terms add up to the same bits in whatever order the keys came.
+        totals = [np.sort(each[~undefined] * sizes[~undefined]).sum() for each in figures]
+        means = [float(total / sizes.sum()) if sizes.any() else math.nan for total in totals]
+        skipped = self._keys.taken(np.flatnonzero(undefined)).values
+        detail = f"mean of {np.count_nonzero(sizes):,} slices{' by rows' if weights else ''}"
+        shared = {name: each for name, each in vars(like).items() if name not in _OWN}
+        construction = ", ".join(filter(None, (like.construction, detail)))
+        more = {
+            "construction": construction,
+            "skipped": _in_order(skipped),
+            "_interval": _NO_INTERVAL,
+        }
+        return warned_if_wide(described(means, shared | more))
+
+    def gap(self, metric: Measure) -> Gap:
+        """The highest value of `metric` in any slice, less the lowest."""
+        values = self._figures(metric)[0][VALUE]
+        highest, lowest = self._extreme(metric, -values), self._extreme(metric, values)
+        gap = Gap(highest.result - lowest.result)
+        gap.highest, gap.lowest = highest, lowest
+        return gap
+
+    def worst(self, metric: Measure) -> SliceResult:
+        """The `key` and `result` of the slice that does worst, of those where it is defined."""
+        figures, like = self._figures(metric)
+        if like.higher_is_better is None:
             raise InputError(
-                f"{defined[0].result.title} is not better one way or the other, so no slice is "
-                "worst; pass a Metric that has higher_is_better=True or False"
+                f"{like.title} is not better one way or the other, so no slice is worst; use "
+                "gap(), or a Metric that has higher_is_better=True or False"
             )
-        return (min if higher_is_better else max)(defined, key=lambda each: each.result)
+        return self._extreme(metric, figures[VALUE] if like.higher_is_better else -figures[VALUE])
 
     def to_dict(
         self, per_class: bool = False, *, metrics: flat.Metrics | None = None
@@ -75,16 +158,48 @@ class SlicedReport(Mapping[Key, Report]):
         return f"{self.overall}\n\n{render.as_text(self._by_slice(max_slices))}"
 
     def _by_slice(self, most: int | None) -> Table:
-        return table.of_slices(self.overall, self, table.row_limit("max_slices", most))
+        return table.of_slices(self.overall, self._state, table.row_limit("max_slices", most))
+
+    @quietly()
+    def _figures(self, metric: Measure) -> tuple[Array, Result]:
+        """Those of each group; and one result, for what it says of the metric."""
+        state, first = self._state, self._at(0) if self.count else self.overall
+        like = _result(first, metric)
+        key = keys.parse(metric, Statistics(state)) if isinstance(metric, str) else None
+        key = keys.Key(metric) if isinstance(metric, Metric) and not metric.reads_report else key
+        if key:
+            classes = None if key.cls is None else [key.cls]
+            return figures_by_group(key.metric, state, key.average, classes), like
+        results = (_result(Report(state, group), metric) for group in range(len(self)))
+        return np.array([(r, r.baseline, *r.bounds) for r in results]).reshape(-1, 4).T, like
+
+    def _extreme(self, metric: Measure, values: Array) -> SliceResult:
+        """The slice with the lowest of these values; of equals, the first by key."""
+        if np.isnan(values).all():
+            raise UnavailableError(f"{metric} is not defined in any slice so far; add rows first")
+        equals = np.flatnonzero(values == np.nanmin(values)).tolist()
+        group = min(equals, key=lambda group: key_order(self._keys.values[group]))
+        return SliceResult(self._keys.values[group], _result(self._at(group), metric))
+
+    def _at(self, group: int) -> Report:
+        if group not in self._reports:
+            self._reports[group] = Report(self._state, group)
+        return self._reports[group]
+
+    @cached_property
+    def _groups(self) -> dict[Key, int]:
+        return dict(zip(self._keys.values, range(len(self)), strict=True))
 
     def __getitem__(self, key: Key) -> Report:
-        return self._reports[key]
+        if (group := self._groups.get(plain_key(key))) is None:
+            raise KeyError(key)
+        return self._at(group)
 
     def __iter__(self) -> Iterator[Key]:
-        return iter(self._reports)
+        return iter(_in_order(self._keys.values))
 
     def __len__(self) -> int:
-        return len(self._reports)
+        return len(self._keys.values)
 
     def __repr__(self) -> str:
         return self.table()
@@ -93,12 +208,25 @@ class SlicedReport(Mapping[Key, Report]):
         return self.overall._repr_html_() + render.as_html(self._by_slice(table.MAX_CLASSES))
 
 
+def report_of(state: State) -> Report | SlicedReport:
+    return SlicedReport(state) if state.keys else Report(state)
+
+
 def by_text(reports: SlicedReport) -> dict[str, Report]:
     """The reports by their keys as text, in which 1 and "1" still differ."""
-    texts = {key for key in reports if isinstance(key, str)}
+    return dict(zip(key_texts([*reports]), reports.values(), strict=True))
 
-    def text(key: Key) -> str:
-        clashes = not isinstance(key, str) and str(key) in texts
-        return f"{key} ({type(key).__name__})" if clashes else str(key)
 
-    return {text(key): report for key, report in reports.items()}
+def _result(report: Report, metric: Measure) -> Result:
+    """A function may give a bare number, of which higher is taken to be better."""
+    if not callable(metric):
+        return report.result(metric)
+    if isinstance(value := metric(report), Result):
+        return value
+    bare = report.result(Metric.from_report("value", lambda _: value, higher_is_better=True))
+    return described((bare, math.nan, bare, bare), vars(bare))
+
+
+def _in_order(keys: list[Key]) -> tuple[Key, ...]:
+    is_one_kind = {*map(type, keys)} in ({int}, {str})  # They sort much faster as they are.
+    return tuple(sorted(keys) if is_one_kind else sorted(keys, key=key_order))  # type: ignore[type-var]

@@ -1,22 +1,23 @@
 """What the printed table and the notebook table both show."""
 
 import math
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from classtally.inputs.keys import Key
+from classtally.inputs.keys import key_order, key_texts
 from classtally.kernels import Array
 from classtally.metrics.built_in.rates import F1
 from classtally.metrics.definition import Metric
 from classtally.metrics.from_counts import decision_rule
 from classtally.metrics.measurement import VALUE
 from classtally.report import flat, keys
+from classtally.report.averaging import figures_by_group
 from classtally.report.base import BaseReport, statistics
 from classtally.report.result import WIDE_BOUNDS, Result, quietly
 from classtally.settings import whole_number
 from classtally.state.histograms import Histograms
+from classtally.state.state import State
 from classtally.wording import amount, number, printable, some_names
 
 MAX_CLASSES = 25
@@ -73,16 +74,22 @@ def of_classes(report: BaseReport, max_classes: float) -> Table:
 
 
 @quietly()
-def of_slices(overall: BaseReport, reports: Mapping[Key, BaseReport], max_slices: float) -> Table:
+def of_slices(overall: BaseReport, state: State, max_slices: float) -> Table:
     """One row a slice, of each metric's default average."""
-    metrics, names = column_metrics(overall), list(reports)
-    counts = np.array([report.count for report in reports.values()], float)
-    results = [[*map(report.result, metrics)] for report in reports.values()]
-    values = [np.array([row[at] for row in results]) for at in range(len(metrics))]
-    shown, omitted = _worst(metrics, values, counts, max_slices, "slices")
-    rows = [Row(printable(names[at]), amount(counts[at]), _cells(results[at])) for at in shown]
+    assert state.keys
+    metrics, names, counts = column_metrics(overall), state.keys.values, state.counts.astype(float)
+    order = np.array(sorted(range(len(names)), key=lambda at: key_order(names[at])), int)
+    values = [figures_by_group(m, state)[VALUE, order] for m in metrics if len(names) > max_slices]
+    shown, omitted = _worst(metrics, values, counts[order], max_slices, "slices")
+    groups = order[shown].tolist()
+    results = [[*map(BaseReport(state, group).result, metrics)] for group in groups]
+    texts = key_texts([names[group] for group in groups])
+    rows = [
+        Row(printable(text), amount(counts[group]), _cells(own))
+        for text, group, own in zip(texts, groups, results, strict=True)
+    ]
     average = "of the positive class" if statistics(overall).is_binary else "macro averages"
-    columns, notes = ["slice", "rows", *map(heading, metrics)], _binned([results[i] for i in shown])
+    columns, notes = ["slice", "rows", *map(heading, metrics)], _binned(results)
     return Table([f"By slice: {average}."], columns, rows, omitted, [], [], notes)
 
 
@@ -110,18 +117,20 @@ def heading(metric: Metric) -> str:
 def summary(report: BaseReport) -> str:
     """One line on the rows and how they were tallied."""
     data = statistics(report)
-    settings, count = data.settings, data.rows.count
-    facts = [f"{count:,} {'weighted ' if data.rows.weighted else ''}row{'s' * (count != 1)}"]
+    settings, count = data.settings, data.count
+    facts = [f"{count:,} {'weighted ' if data.state.weighted else ''}row{'s' * (count != 1)}"]
     if data.is_binary:
         facts.append(f"positive class {printable(settings.classes[1])}")
     else:
         facts.append(f"{len(settings.classes):,} classes")
     if data.has(Histograms):
-        limit = settings.bin_limit(count)
-        facts.append(f"{settings.score_type} scores")
         kind = "one-vs-rest curves" if settings.task == "multiclass" else "curves"
-        facts.append(f"exact {kind}" if limit is None else f"{kind} of up to {limit:,} bins")
-    if data.rows.evidence.predictions:
+        if isinstance(settings.bins, int):
+            kind = f"{kind} of up to {settings.bins:,} bins"
+        else:
+            kind = f"{'binned' if data.is_binned else 'exact'} {kind}"
+        facts += f"{settings.score_type} scores", kind
+    if data.state.outputs.predictions:
         facts.append(decision_rule(data))
     return f"{settings.task.capitalize()}: {', '.join(facts)}"
 

@@ -1,7 +1,7 @@
 """Adding unsorted scores to bins.
 
-Most scores fall among the cells that earlier ones did. Laid out as a dense table, those cells take
-a score for a fraction of what sorting it would cost. Only the rest are sorted.
+Most scores fall in the same cells of the grid as earlier ones did. Laid out as a dense array, those
+cells take a score for a fraction of what sorting it would cost. Only the rest are sorted.
 """
 
 from collections.abc import Sequence
@@ -12,107 +12,83 @@ import numpy as np
 
 from classtally.kernels import Array, kernel, parallel_map
 from classtally.state import grid
+from classtally.state.exact import ExactScores
 from classtally.state.grid import HIGH, LOW, NEGATIVES, POSITIVES, Bins, Side, code
-from classtally.state.runs import Run
 from classtally.state.sorting import sort_together
 
 # More bins than this do not fit the processor's cache, and sorting wins.
 _MOST_BINS = 1 << 16
-# The dense table has up to this many cells for each bin that it starts with.
+# The dense array has up to this many cells for each bin that it starts with.
 _CELLS_PER_BIN = 6
-# New bins repay a dense table from this many scores a bin.
-_GUESSED_FROM = 3
-# Their cells are guessed from a sample that fills about this many, and the guess is then checked.
-_SAMPLE_CELLS = 256
-_SAMPLED_PER_BIN = 4
 _BLOCK = 512
 _LOWEST_CODE = -(1 << 63) + 1
 
 
-def absorb(old: Sequence[Bins], runs: Sequence[Run], folded: bool, limit: int) -> tuple[Bins, ...]:
-    """Add each histogram of these runs to its bins."""
+def absorb(
+    old: Sequence[Bins], several: Sequence[ExactScores], folded: bool, limit: int
+) -> tuple[Bins, ...]:
+    """Add the scores of each histogram to its bins."""
 
     def add(job: tuple[int, int]) -> Bins:
         histogram, index = job
-        bins, run = old[histogram], runs[index]
-        negatives, positives = run.segment(2 * histogram), run.segment(2 * histogram + 1)
-        if index:  # Every run starts from the old cells, but the old weights count once.
-            bins = Bins(bins.table.copy(), bins.shift)
-            bins.table[NEGATIVES:] = 0
-        adder = grid.add_scores if run.is_sorted else _add_unsorted
+        bins, exact = old[histogram], several[index]
+        negatives, positives = exact.segment(2 * histogram), exact.segment(2 * histogram + 1)
+        if not negatives[0].size + positives[0].size and not index:
+            return bins
+        if index:  # Each starts from the old cells, but the old weights count once.
+            bins = Bins(bins.array.copy(), bins.shift)
+            bins.array[NEGATIVES:] = 0
+        adder = grid.add_scores if exact.is_sorted else _add_unsorted
         return adder(bins, negatives, positives, folded, limit)
 
-    jobs = list(product(range(len(old)), range(len(runs))))
-    added = parallel_map(add, jobs, 4 * sum(run.scores.size for run in runs))
+    count, jobs = len(several), list(product(range(len(old)), range(len(several))))
+    added = parallel_map(add, jobs, 4 * sum(exact.scores.size for exact in several))
     merge = partial(grid.merge, folded=folded, limit=limit)
-    return tuple(reduce(merge, added[i : i + len(runs)]) for i in range(0, len(jobs), len(runs)))
+    return tuple(reduce(merge, added[i : i + count]) for i in range(0, len(jobs), count))
 
 
-def needs_sorting(old: Sequence[Bins], limit: int) -> bool:
-    """Whether none of these can take scores by a dense table."""
-    return limit > _MOST_BINS and not any(0 < bins.table.shape[1] <= _MOST_BINS for bins in old)
+def needs_sorting(old: Sequence[Bins]) -> bool:
+    """Whether none of these can take scores by a dense array."""
+    return not any(0 < bins.array.shape[1] <= _MOST_BINS for bins in old)
 
 
 def _add_unsorted(bins: Bins, negatives: Side, positives: Side, folded: bool, limit: int) -> Bins:
-    size, sides = negatives[0].size + positives[0].size, (negatives, positives)
-    if 0 < bins.table.shape[1] <= min(size, _MOST_BINS):
-        return _add_densely(bins, bins.table[LOW], 1, sides, folded, limit)
-    if not bins.table.size and size > _GUESSED_FROM * limit and limit <= _MOST_BINS:
-        # A sample of one score in 2**k fills about as many cells in 2**k, each 2**k times as wide.
-        k = max(limit // _SAMPLE_CELLS, 1).bit_length() - 1
-        stride = max(size // (_SAMPLED_PER_BIN * limit), 1) << k
-        sample = np.concatenate([scores[::stride] for scores, _ in sides])
-        sample.sort()
-        starts, cells, shift = grid.find_cells(sample, folded, k, (limit + limit // 4) >> k)
-        landmarks = sample.take(starts[:cells]).astype(np.float64)
-        guess = Bins(bins.table, shift - k)
-        table = _add_densely(guess, landmarks, 1 << k, sides, folded, limit).table
-        if grid.is_finest(guess := grid.restore(table, folded), folded, limit):
-            return guess
-    return _add_sorting(bins, [(s.copy(), w.copy()) for s, w in sides], folded, limit)
-
-
-def _add_densely(
-    bins: Bins, landmarks: Array, scale: int, sides: Sequence[Side], folded: bool, limit: int
-) -> Bins:
-    """Each of the ascending `landmarks` lies among about `scale` cells that will be occupied."""
-    rest = [(np.empty_like(scores), np.empty_like(weights)) for scores, weights in sides]
-    table, *left = _sift(*bins, landmarks, scale, folded, *sides, *rest)
-    rest = [(scores[:n], weights[:n]) for (scores, weights), n in zip(rest, left, strict=True)]
-    return _add_sorting(Bins(table, bins.shift), rest, folded, limit)
-
-
-def _add_sorting(bins: Bins, sides: Sequence[Side], folded: bool, limit: int) -> Bins:
-    for scores, weights in sides:
+    sides = negatives, positives
+    if 0 < bins.array.shape[1] <= min(negatives[0].size + positives[0].size, _MOST_BINS):
+        rest = [(np.empty_like(scores), np.empty_like(weights)) for scores, weights in sides]
+        array, *left = _sift(*bins, folded, *sides, *rest)
+        bins = Bins(array, bins.shift)
+        rest = [(scores[:n], weights[:n]) for (scores, weights), n in zip(rest, left, strict=True)]
+    else:
+        rest = [(scores.copy(), weights.copy()) for scores, weights in sides]
+    for scores, weights in rest:
         if scores.size > 1:
             sort_together(scores, weights)
-    return grid.add_scores(bins, sides[0], sides[1], folded, limit)
+    return grid.add_scores(bins, rest[0], rest[1], folded, limit)
 
 
 @kernel
 def _sift(
-    table: Array,
+    bins: Array,
     shift: int,
-    landmarks: Array,
-    scale: int,
     folded: bool,
     negatives: Side,
     positives: Side,
     other_negatives: Side,
     other_positives: Side,
 ) -> tuple[Array, int, int]:
-    """A table with most scores added, which may be over its limit; and how many others there are.
+    """The bins with most scores added, which may be too many; and how many others there are.
 
-    Keys crowd in two stretches, one of each sign, so the dense table has a window on each.
+    Keys crowd in two stretches, one of each sign, so the dense array has a window on each.
     """
-    keys = np.empty(landmarks.size, np.int64)
+    keys = np.empty(bins.shape[1], np.int64)
     below_zero = 0
     for i in range(keys.size):
-        keys[i] = code(landmarks[i], folded) >> shift
+        keys[i] = code(bins[LOW, i], folded) >> shift
         below_zero += keys[i] < 0
     lowest = _LOWEST_CODE >> shift
-    first, first_size = _window(keys[:below_zero], scale, lowest, -1)
-    second, second_size = _window(keys[below_zero:], scale, 0, -(lowest + 1))
+    first, first_size = _window(keys[:below_zero], lowest, -1)
+    second, second_size = _window(keys[below_zero:], 0, -(lowest + 1))
     windows = first, first_size, second, second_size
     cells = np.empty((first_size + second_size + 1, 4))  # The last stands for all others.
     for at in range(len(cells)):
@@ -122,16 +98,15 @@ def _sift(
         _fill(cells, NEGATIVES, windows, shift, folded, negatives, other_negatives),
         _fill(cells, POSITIVES, windows, shift, folded, positives, other_positives),
     )
-    return _collect(cells, windows, table, keys[: table.shape[1]]), left[0], left[1]
+    return _collect(cells, windows, bins, keys), left[0], left[1]
 
 
 @kernel
-def _window(keys: Array, scale: int, lowest: int, highest: int) -> tuple[int, int]:
+def _window(keys: Array, lowest: int, highest: int) -> tuple[int, int]:
     """The first key and the size of a window around the middle of these."""
     if not keys.size:
         return 0, 0
-    bins = scale * keys.size
-    middle, reach, margin = keys[keys.size // 2], _CELLS_PER_BIN // 2 * bins, bins // 4
+    middle, reach, margin = keys[keys.size // 2], _CELLS_PER_BIN // 2 * keys.size, keys.size // 4
     down = min(min(middle - keys[0], reach) + margin, middle - lowest)
     up = min(min(keys[-1] - middle, reach) + margin, highest - middle)
     return middle - down, down + up + 1
@@ -164,7 +139,7 @@ def _fill(
     left = 0
     for start in range(0, scores.size, _BLOCK):
         block = scores[start : start + _BLOCK]
-        for i in range(block.size):  # on its own, so that it runs on vectors
+        for i in range(block.size):
             places[i] = 4 * _place(code(np.float64(block[i]), folded) >> shift, windows)
         totals[elsewhere] = 0.0
         for i in range(block.size):
@@ -184,7 +159,7 @@ def _fill(
 
 @kernel
 def _collect(cells: Array, windows: tuple[int, int, int, int], old: Array, keys: Array) -> Array:
-    """The old bins and the occupied cells, as one table."""
+    """The old bins and the occupied cells, as one array."""
     elsewhere = len(cells) - 1
     strays = np.empty(keys.size, np.int64)
     stray_count = 0
@@ -202,13 +177,13 @@ def _collect(cells: Array, windows: tuple[int, int, int, int], old: Array, keys:
     for cell in range(elsewhere):
         occupied[np.uint64(count)] = cell
         count += cells[cell, LOW] <= cells[cell, HIGH]
-    table = np.empty((4, count + stray_count))
+    bins = np.empty((4, count + stray_count))
     j = 0
     for i in range(count + 1):
         while j < stray_count and (i == count or old[LOW, strays[j]] < cells[occupied[i], LOW]):
             for row in range(4):
-                table[row, i + j] = old[row, strays[j]]
+                bins[row, i + j] = old[row, strays[j]]
             j += 1
         for row in range(4 if i < count else 0):
-            table[row, np.uint64(i + j)] = cells[occupied[i], row]
-    return table
+            bins[row, np.uint64(i + j)] = cells[occupied[i], row]
+    return bins

@@ -15,22 +15,25 @@ from classtally.kernels import Array, kernel, summing_kernel
 from classtally.settings import Settings
 from classtally.state.elementary import exp, exponentiate, log, log1p
 from classtally.state.part import DRIFT, Totals
-from classtally.state.sums import Sums
+from classtally.state.sums import Entries, Sums
 
 # Divisible by the usual bin counts: 5, 10, 12, 15, 20, 25, 30, 40, 50, 100, 200 and more.
 GRID = 1200
 
 _BLOCK = 512
+_DENSE_CELLS = 1 << 18  # the most that are counted at once
 _STREAM = 3 * GRID + 2
 _LOG_LOSS, _BRIER = 3 * GRID, 3 * GRID + 1
+# A row whose probabilities add up to more than this is scaled down to 1 for its log loss.
+_LARGEST_SUM = 1.01
 # A probability of 0 for the true class costs -log of this, as in scikit-learn.
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
 class CalibrationTotals(NamedTuple):
-    """The first axis is the streams."""
+    """Each array starts with the groups, if there are any, and the streams."""
 
-    grid: Array  # (streams, GRID, 3)
+    grid: Array  # (..., GRID, 3)
     weight: Array
     log_loss: Array
     brier: Array
@@ -48,32 +51,38 @@ class Calibration(Sums):
         return (settings.columns if settings.task == "multilabel" else 1) * _STREAM
 
     @classmethod
-    def of_batch(cls, settings: Settings, batch: Batch) -> Self:
-        scores, labels = batch.scores, batch.labels
+    def of_batch(cls, settings: Settings, batch: Batch, ends: Array) -> Self:
+        scores, size = batch.scores, cls.cell_count(settings)
         assert scores is not None
-        weights = np.ones(len(labels)) if batch.weights is None else batch.weights
-        sums = np.zeros(cls.cell_count(settings)).reshape(-1, _STREAM)
-        logits = settings.score_type == "logit"
-        if settings.task == "multiclass":
-            assert batch.top is not None
-            _count_rows(labels, scores, batch.top, weights, logits, sums[0])
-        else:
-            _count_entries(labels.reshape(scores.shape), scores, weights, logits, sums)
-        return cls.of_dense(sums)
+        weights = np.ones(len(scores)) if batch.weights is None else batch.weights
+        logits, step = settings.score_type == "logit", max(_DENSE_CELLS // size, 1)
+        edges, found = np.append(0, ends), []
+        for first in range(0, ends.size, step):
+            some = edges[first : first + step + 1]
+            sums = np.zeros((some.size - 1, size // _STREAM, _STREAM))
+            if settings.task == "multiclass":
+                assert batch.top is not None
+                _count_rows(batch.labels, scores, batch.top, weights, logits, some, sums)
+            else:
+                labels = batch.labels.reshape(scores.shape)
+                _count_entries(labels, scores, weights, logits, some, sums)
+            cells, values = cls.of_dense(size, sums).totals
+            found.append((cells + first * size, values))
+        return cls(size, Entries(*map(np.concatenate, zip(*found, strict=True))))
 
-    def read(self) -> CalibrationTotals:
-        values = self.dense().reshape(-1, _STREAM)
-        grid = values[:, :_LOG_LOSS].reshape(-1, GRID, 3)
-        return CalibrationTotals(
-            grid, grid[..., 0].sum(-1), values[:, _LOG_LOSS], values[:, _BRIER]
-        )
+    def read(self, shape: tuple[int, ...]) -> CalibrationTotals:
+        """`shape` is that of the groups."""
+        values = self.dense(math.prod(shape)).reshape(*shape, -1, _STREAM)
+        grid = values[..., :_LOG_LOSS].reshape(*shape, -1, GRID, 3)
+        weight = grid[..., 0].sum(-1)
+        return CalibrationTotals(grid, weight, values[..., _LOG_LOSS], values[..., _BRIER])
 
     def check(self, totals: Totals) -> None:
         cells, values = self.totals
         stream, place = np.divmod(cells, _STREAM)
         require((place[np.isinf(values)] == _LOG_LOSS).all(), "a sum is infinite")
         is_per_label = totals.settings.task == "multilabel"
-        seen = totals.positives + totals.negatives if is_per_label else np.array([totals.weight])
+        seen = totals.positives + totals.negatives if is_per_label else totals.weight
         seen, (streams, stream) = seen[seen > 0], np.unique(stream, return_inverse=True)
         require(streams.size == seen.size, "calibration is wrong")
         kind = np.where(place < _LOG_LOSS, place % 3, -1)
@@ -122,12 +131,15 @@ def _add_block(stream: Array, block: Array, size: int) -> None:
 
 
 @kernel
-def _count_entries(labels: Array, scores: Array, weights: Array, logits: bool, sums: Array) -> None:
+def _count_entries(
+    labels: Array, scores: Array, weights: Array, logits: bool, edges: Array, sums: Array
+) -> None:
+    """Group `g` has the rows from `edges[g]` to `edges[g + 1]`."""
     block = np.empty((5, _BLOCK))
     kept, hits, confidences, losses, errors = block[0], block[1], block[2], block[3], block[4]
-    for column in range(scores.shape[1]):
-        for start in range(0, len(scores), _BLOCK):
-            size, ignored = min(_BLOCK, len(scores) - start), False
+    for group, column in np.ndindex(sums.shape[:2]):
+        for start in range(edges[group], edges[group + 1], _BLOCK):
+            size, ignored = min(_BLOCK, edges[group + 1] - start), False
             own, some, shares = labels[start:], scores[start:], weights[start:]
             for i in range(size):
                 kept[i] = shares[i] if weights.ndim == 1 else shares[i, column]
@@ -145,7 +157,7 @@ def _count_entries(labels: Array, scores: Array, weights: Array, logits: bool, s
                 losses[i] = _loss(confidence if hits[i] else 1 - confidence)
             for i in range(size):
                 errors[i] = (confidences[i] - hits[i]) ** 2
-            _add_block(sums[column], block, size)
+            _add_block(sums[group, column], block, size)
 
 
 @kernel
@@ -161,24 +173,32 @@ def _drop_ignored(block: Array, size: int) -> int:
 
 @kernel
 def _count_rows(
-    labels: Array, scores: Array, tops: Array, weights: Array, logits: bool, stream: Array
+    labels: Array,
+    scores: Array,
+    tops: Array,
+    weights: Array,
+    logits: bool,
+    edges: Array,
+    sums: Array,
 ) -> None:
     step = min(max(4 * _BLOCK // scores.shape[1], 1), _BLOCK)
     block, room = np.empty((5, step)), np.empty((step, scores.shape[1]))
-    for start in range(0, len(scores), step):
-        some, size = scores[start : start + step], min(step, len(scores) - start)
-        own, top, shares = labels[start:], tops[start:], room[:size]
-        if logits:
-            _softmax(some, own, top, shares, block[3])
-            _squared_errors(shares, own, block[4])
-        else:
-            _squared_errors(some, own, block[4])
-        for row in range(size):
-            block[0, row], block[1, row] = weights[start + row], top[row] == own[row]
-            block[2, row] = shares[row, top[row]] if logits else _clipped(some[row, top[row]])
-            if not logits:
-                block[3, row] = _loss(np.float64(some[row, own[row]]))
-        _add_block(stream, block, size)
+    for group in range(len(sums)):
+        for start in range(edges[group], edges[group + 1], step):
+            size = min(step, edges[group + 1] - start)
+            some, own, top = scores[start : start + size], labels[start:], tops[start:]
+            if logits:
+                _softmax(some, own, top, room[:size], block[3])
+                _squared_errors(room[:size], own, block[4], block[2])
+            else:
+                _squared_errors(some, own, block[4], block[2])
+            for row in range(size):
+                if not logits:  # Or a model that gives every class a 1 would have no loss.
+                    total = block[2, row] if block[2, row] > _LARGEST_SUM else 1.0
+                    block[3, row] = _loss(np.float64(some[row, own[row]]) / total)
+                block[0, row], block[1, row] = weights[start + row], top[row] == own[row]
+                block[2, row] = room[row, top[row]] if logits else _clipped(some[row, top[row]])
+            _add_block(sums[group, 0], block, size)
 
 
 @summing_kernel
@@ -201,10 +221,11 @@ def _softmax(logits: Array, labels: Array, tops: Array, shares: Array, losses: A
 
 
 @summing_kernel
-def _squared_errors(shares: Array, labels: Array, errors: Array) -> None:
+def _squared_errors(shares: Array, labels: Array, errors: Array, totals: Array) -> None:
+    """Write each row's squared error, and the sum of its probabilities."""
     for row in range(len(shares)):
-        total, label = 0.0, np.int32(labels[row])
+        error, total, label = 0.0, 0.0, np.int32(labels[row])
         for column in range(shares.shape[1]):
             share = _clipped(shares[row, column])
-            total += (share - (np.int32(column) == label)) ** 2
-        errors[row] = total
+            error, total = error + (share - (np.int32(column) == label)) ** 2, total + share
+        errors[row], totals[row] = error, total

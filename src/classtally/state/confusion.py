@@ -17,11 +17,15 @@ from classtally.errors import UnavailableError
 from classtally.inputs.batch import Batch, round_to
 from classtally.kernels import Array, kernel
 from classtally.settings import MAX_MATRIX_CLASSES, Settings
-from classtally.state.part import DRIFT, Totals
+from classtally.state.budget import Binning
+from classtally.state.part import DRIFT, Totals, in_groups
 from classtally.state.sums import Sums
 
-# The rows of an array of counts. Each column is one class against the rest.
+# The first axis of an array of counts, whose last axis is each class against the rest.
 TP, FP, FN, TN = range(4)
+# The first axis of an array of row weights: all rows, those predicted wholly right, and those that
+# the baseline's constant prediction gets right.
+ALL, RIGHT, TRIVIAL = range(3)
 
 _SMALL_MATRIX = 1 << 12
 _ONE, _NEVER = np.array([1], np.int8), np.array([2], np.int8)
@@ -29,10 +33,8 @@ _rounded = lru_cache(maxsize=16)(round_to)
 
 
 class ConfusionTotals(NamedTuple):
-    counts: Array  # (4, classes)
-    weight: float  # of all rows
-    right: float  # ... of rows predicted wholly right
-    trivial: float  # ... of rows that the baseline's constant prediction gets right
+    counts: Array  # (4, groups, classes)
+    rows: Array  # (3, groups)
 
 
 class Confusion(Sums):
@@ -54,54 +56,64 @@ class Confusion(Sums):
         return classes**2 if keeps_matrix(settings) else 3 * classes
 
     @classmethod
-    def of_batch(cls, settings: Settings, batch: Batch) -> Self:
+    def of_batch(cls, settings: Settings, batch: Batch, ends: Array) -> Self:
         labels, weights, classes = batch.labels, batch.weights, len(settings.classes)
+        size, groups = cls.cell_count(settings), ends.size
         if settings.task == "multilabel":
-            return cls.of_dense(_count_labels(outcomes(settings, batch), batch))
+            return cls.of_dense(size, _count_labels(outcomes(settings, batch), batch, ends))
         if settings.task == "binary" and weights is None:
             values, cuts = _votes(settings, batch)
-            return cls.of_dense(_count_binary(labels, values.ravel(), cuts))
+            return cls.of_dense(size, _count_binary(labels, values.ravel(), cuts, ends))
         predicted = _predictions(settings, batch)
         if not keeps_matrix(settings):
             missed = labels != predicted
-            own, mistaken = 3 * labels.astype(np.int64) + missed, 3 * predicted[missed] + 2
+            own = in_groups(3 * labels.astype(np.int64) + missed, size, ends)
+            mistaken = in_groups(3 * predicted.astype(np.int64) + 2, size, ends)[missed]
             both = None if weights is None else np.concatenate((weights, weights[missed]))
-            return cls.of_entries(3 * classes, np.concatenate((own, mistaken)), both)
-        if classes**2 > max(len(labels), _SMALL_MATRIX):
-            cells = labels.astype(np.int64) * classes + predicted
-            return cls.of_entries(classes**2, cells, weights)
-        lanes = 4 if classes**2 <= _SMALL_MATRIX else 1
-        cells = np.zeros(classes**2 * lanes, np.int64 if weights is None else np.float64)
-        return cls.of_dense(_count_pairs(labels, predicted, weights, classes, cells))
+            return cls.of_entries(size, groups, np.concatenate((own, mistaken)), both)
+        if size * groups > max(len(labels), _SMALL_MATRIX):
+            cells = in_groups(labels.astype(np.int64) * classes + predicted, size, ends)
+            return cls.of_entries(size, groups, cells, weights)
+        lanes = 4 if size * groups <= _SMALL_MATRIX else 1
+        cells = np.zeros(groups * size * lanes, np.int64 if weights is None else np.float64)
+        return cls.of_dense(size, _count_pairs(labels, predicted, weights, classes, ends, cells))
 
-    def merged(self, others: Sequence[Self], bin_limit: int | None) -> Self:
-        merged = super().merged(others, bin_limit)
-        if self._counts is not None and others:
+    def merged(self, others: Sequence[Self], binning: Binning) -> Self:
+        merged = super().merged(others, binning)
+        if self._counts is not None and self._counts.shape[1] == binning.group_count:
             merged._counts = _added_up(others, self._counts.copy())
         return merged
 
-    def read(self, settings: Settings, only_seen: bool = False) -> ConfusionTotals:
+    def bounded(self) -> Self:
+        part = super().bounded()
+        part._counts = self._counts
+        return part
+
+    def read(self, settings: Settings, groups: int, only_seen: bool = False) -> ConfusionTotals:
         """With `only_seen`, classes that have no counts may be left out, to save memory."""
-        classes = len(settings.classes)
+        classes, is_multilabel = len(settings.classes), settings.task == "multilabel"
         if keeps_matrix(settings):
-            if self._counts is None:
-                self._counts = _added_up([self], np.zeros((4, classes)))
-            counts = self._counts.copy()
-            return ConfusionTotals(counts, *_fill_true_negatives(counts))
-        (cells, values), width = self.settled().totals, 5 if settings.task == "multilabel" else 3
-        cut = cells.searchsorted(width * classes)
-        positions, kinds = np.divmod(cells[:cut], width)
-        if only_seen:
-            seen, positions = np.unique(positions, return_inverse=True)
-            classes = max(seen.size, 1)
-        sums = np.zeros((5, classes))
-        rows = np.array((TN, FP, FN, TP, 4) if settings.task == "multilabel" else (TP, FN, FP))
-        sums[rows[kinds], positions] = values[:cut]
-        counts, alone = sums[:4], sums[4]
-        if settings.task != "multilabel":
-            return ConfusionTotals(counts, *_fill_true_negatives(counts))
-        weight, right, unlabelled = np.bincount(cells[cut:] % width, values[cut:], 3).tolist()
-        return ConfusionTotals(counts, weight, right, max(unlabelled, float(alone.max())))
+            counts = self._counts
+            if counts is None or counts.shape[1] != groups:
+                counts = _added_up([self], np.zeros((4, groups, classes)))
+            if groups == 1:
+                self._counts, counts = counts, counts.copy()
+            return ConfusionTotals(counts, _fill_true_negatives(counts))
+        cells, values = self.settled().totals
+        group, cells = np.divmod(cells, self.size)
+        positions, kinds = np.divmod(cells, 5 if is_multilabel else 3)
+        if only_seen:  # The row weights of Multilabel stand after the last class.
+            seen, positions = np.unique(np.append(positions, classes), return_inverse=True)
+            classes, positions = seen.size - 1, positions[:-1]
+        sums = np.zeros((5, groups, classes + 1))
+        order = np.array((TN, FP, FN, TP, 4) if is_multilabel else (TP, FN, FP))
+        sums[order[kinds], group, positions] = values
+        counts = sums[:4, :, :-1].copy()
+        if not is_multilabel:
+            return ConfusionTotals(counts, _fill_true_negatives(counts))
+        rows = sums[order[:3], :, -1]
+        rows[TRIVIAL] = np.maximum(rows[TRIVIAL], sums[4].max(-1))
+        return ConfusionTotals(counts, rows)
 
     def matrix(self, settings: Settings) -> Array:
         classes = len(settings.classes)
@@ -116,10 +128,13 @@ class Confusion(Sums):
 
     def check(self, totals: Totals) -> None:
         super().check(totals)
-        counts, weight, right, trivial = self.read(totals.settings, only_seen=True)
-        most = max(right, trivial, counts.sum(0).max())
-        require(most <= weight * (1 + DRIFT), "a count exceeds the total")
-        balanced = abs(counts[FP].sum() - counts[FN].sum()) <= DRIFT * weight
+        most = (totals.positives + totals.negatives).max(-1, initial=0)
+        require((most <= totals.weight * (1 + DRIFT)).all(), "a count exceeds the total")
+        if keeps_matrix(totals.settings):  # Any matrix is possible.
+            return
+        counts, rows = self.read(totals.settings, totals.weight.size, only_seen=True)
+        require((rows <= totals.weight * (1 + DRIFT)).all(), "a count exceeds the total")
+        balanced = (np.abs((counts[FP] - counts[FN]).sum(-1)) <= DRIFT * totals.weight).all()
         require(balanced or totals.settings.task == "multilabel", "misses and false alarms differ")
 
 
@@ -134,11 +149,10 @@ def outcomes(settings: Settings, batch: Batch) -> Array:
 
 def counts_of_matrices(cells: Array, matrices: Array, classes: int) -> Array:
     """Counts as (4, matrices, classes), of matrices given as one row of `cells` each."""
-    counts = np.zeros((len(matrices), 4, classes))
-    for values, out in zip(matrices, counts, strict=True):
-        _add_up_cells(cells, values, out)
-        _fill_true_negatives(out)
-    return counts.swapaxes(0, 1)
+    counts, firsts = np.zeros((4, len(matrices), classes)), np.arange(len(matrices)) * classes**2
+    _add_up_cells((firsts[:, None] + cells).ravel(), matrices.ravel(), counts)
+    _fill_true_negatives(counts)
+    return counts
 
 
 def _added_up(several: Sequence[Confusion], counts: Array) -> Array:
@@ -168,113 +182,127 @@ def _votes(settings: Settings, batch: Batch) -> tuple[Array, Array]:
     return batch.scores, _rounded(batch.precision, settings.threshold)
 
 
-def _count_labels(outcomes: Array, batch: Batch) -> Array:
+def _count_labels(outcomes: Array, batch: Batch, ends: Array) -> Array:
     dtype, rows = np.int32 if batch.weights is None else np.float64, batch.row_weights()
-    by_class, by_row = np.zeros((5, outcomes.shape[1]), dtype), np.zeros(3, dtype)
+    by_class = np.zeros((ends.size, 5, outcomes.shape[1]), dtype)
+    by_row = np.zeros((ends.size, 3), dtype)
     rows = np.ones(len(outcomes), dtype) if rows is None else rows
     entries = batch.weights if batch.weights is not None and batch.weights.ndim == 2 else None
-    _count_outcomes(outcomes, rows, entries, by_class, by_row)
-    return np.concatenate((by_class.T.ravel(), by_row))
+    _count_outcomes(outcomes, rows, entries, ends, by_class, by_row)
+    return np.hstack((by_class.swapaxes(1, 2).reshape(ends.size, -1), by_row))
 
 
 @kernel
 def _add_up_cells(cells: Array, values: Array, counts: Array) -> None:
-    """Add cells of the matrix to the tp, fp and fn of `counts`."""
+    """Add cells of the matrices to the tp, fp and fn of `counts`."""
+    classes = np.uint64(counts.shape[2])
     for i in range(cells.size):
-        label, predicted = divmod(np.uint32(cells[i]), np.uint32(counts.shape[1]))
+        row, predicted = divmod(np.uint64(cells[i]), classes)
+        group, label = divmod(row, classes)
         if predicted == label:
-            counts[TP, label] += values[i]
+            counts[TP, group, label] += values[i]
         else:
-            counts[FP, predicted] += values[i]
-            counts[FN, label] += values[i]
+            counts[FP, group, predicted] += values[i]
+            counts[FN, group, label] += values[i]
 
 
 @kernel
-def _fill_true_negatives(counts: Array) -> tuple[float, float, float]:
-    """Gives the weight of all rows, of those predicted right, and of the commonest class.
-
-    Adding up the other classes, not subtracting from the total, leaves no rounding dust.
-    """
-    classes = counts.shape[1]
-    after = np.empty((2, classes))
-    labelled = predicted = right = commonest = 0.0
-    for at in range(classes - 1, -1, -1):
-        after[0, at], after[1, at] = labelled, predicted
-        labelled += counts[TP, at] + counts[FN, at]
-        predicted += counts[TP, at] + counts[FP, at]
-    labelled = predicted = 0.0
-    for at in range(classes):
-        tp, fp, fn = counts[TP, at], counts[FP, at], counts[FN, at]
-        not_labelled, not_predicted = labelled + after[0, at], predicted + after[1, at]
-        # Either form is exact on whole numbers; the one with smaller terms rounds least.
-        tn = not_labelled - fp if not_labelled < not_predicted else not_predicted - fn
-        counts[TN, at] = max(tn, 0.0)
-        labelled, predicted = labelled + (tp + fn), predicted + (tp + fp)
-        right, commonest = right + tp, max(commonest, tp + fn)
-    return labelled, right, commonest
+def _fill_true_negatives(counts: Array) -> Array:
+    """Gives the row weights. Adding up the other classes, where subtracting from the total would
+    be simpler, leaves no rounding dust."""
+    _, groups, classes = counts.shape
+    rows, after = np.empty((3, groups)), np.empty((2, classes))
+    for group in range(groups):
+        labelled = predicted = right = commonest = 0.0
+        for at in range(classes - 1, -1, -1):
+            after[0, at], after[1, at] = labelled, predicted
+            labelled += counts[TP, group, at] + counts[FN, group, at]
+            predicted += counts[TP, group, at] + counts[FP, group, at]
+        labelled = predicted = 0.0
+        for at in range(classes):
+            tp, fp, fn = counts[TP, group, at], counts[FP, group, at], counts[FN, group, at]
+            not_labelled, not_predicted = labelled + after[0, at], predicted + after[1, at]
+            # Either form is exact on whole numbers; the one with smaller terms rounds least.
+            tn = not_labelled - fp if not_labelled < not_predicted else not_predicted - fn
+            counts[TN, group, at] = max(tn, 0.0)
+            labelled, predicted = labelled + (tp + fn), predicted + (tp + fp)
+            right, commonest = right + tp, max(commonest, tp + fn)
+        rows[ALL, group], rows[RIGHT, group], rows[TRIVIAL, group] = labelled, right, commonest
+    return rows
 
 
 @kernel
-def _count_binary(labels: Array, values: Array, cuts: Array) -> Array:
-    positives = alarms = tp = np.int32(0)
-    for row in range(labels.size):
-        alarm = values[row] >= cuts[0]
-        positives, alarms = np.int32(positives + labels[row]), np.int32(alarms + alarm)
-        tp = np.int32(tp + (labels[row] & alarm))
-    cells = np.empty(4)
-    cells[0], cells[1] = labels.size - positives - alarms + tp, alarms - tp
-    cells[2], cells[3] = positives - tp, tp
+def _count_binary(labels: Array, values: Array, cuts: Array, ends: Array) -> Array:
+    cells, start = np.empty((ends.size, 4)), 0
+    for group in range(ends.size):
+        positives = alarms = tp = np.int32(0)
+        for row in range(np.uint64(start), np.uint64(ends[group])):
+            alarm = values[row] >= cuts[0]
+            positives, alarms = np.int32(positives + labels[row]), np.int32(alarms + alarm)
+            tp = np.int32(tp + (labels[row] & alarm))
+        cells[group, 0] = ends[group] - start - positives - alarms + tp
+        cells[group, 1], cells[group, 2], cells[group, 3] = alarms - tp, positives - tp, tp
+        start = ends[group]
     return cells
 
 
 @kernel
 def _count_pairs(
-    labels: Array, predicted: Array, weights: Array | None, classes: int, cells: Array
+    labels: Array, predicted: Array, weights: Array | None, classes: int, ends: Array, cells: Array
 ) -> Array:
-    """Gives the matrix. Neighbouring rows often fall in one cell and would wait for each other,
+    """Gives the matrices. Neighbouring rows often fall in one cell and would wait for each other,
     so `cells` may have several lanes for each, which they take in turn."""
-    lanes = cells.size // classes**2
-    block = np.empty(1024, np.uint32)
-    for start in range(0, labels.size, block.size):
-        some_labels, some_predicted = labels[start : start + block.size], predicted[start:]
-        for i in range(some_labels.size):  # on its own, so that it runs on vectors
-            block[i] = (some_labels[i] * classes + some_predicted[i]) * lanes + (i & (lanes - 1))
-        for i in range(some_labels.size):
-            if weights is None:
-                cells[block[i]] += 1
-            else:
-                cells[block[i]] += weights[np.uint64(start + i)]
-    for cell in range(classes**2 if lanes > 1 else 0):
+    size = ends.size * classes**2
+    lanes, block = cells.size // size, np.empty(1024, np.uint32)
+    for group in range(ends.size):
+        own = cells[group * classes**2 * lanes :]
+        for start in range(ends[group - 1] if group else 0, ends[group], block.size):
+            some, others = labels[start : min(start + block.size, ends[group])], predicted[start:]
+            for i in range(some.size):
+                block[i] = (some[i] * classes + others[i]) * lanes + (i & (lanes - 1))
+            for i in range(some.size):
+                if weights is None:
+                    own[block[i]] += 1
+                else:
+                    own[block[i]] += weights[np.uint64(start + i)]
+    for cell in range(size if lanes > 1 else 0):
         total = cells[cell * lanes]
         for lane in range(1, lanes):
             total += cells[cell * lanes + lane]
         cells[cell] = total
-    return cells[: classes**2]
+    return cells[:size]
 
 
 @kernel
 def _count_outcomes(
-    outcomes: Array, weights: Array, entry_weights: Array | None, by_class: Array, by_row: Array
+    outcomes: Array,
+    weights: Array,
+    entry_weights: Array | None,
+    ends: Array,
+    by_class: Array,
+    by_row: Array,
 ) -> None:
-    tn, fp, fn, tp, alone = by_class[0], by_class[1], by_class[2], by_class[3], by_class[4]
     zero = weights.dtype.type(0)
-    for row in range(outcomes.shape[0]):
-        weight = weights[row]
-        wrong = labelled = np.int32(0)
-        for column in range(outcomes.shape[1]):
-            outcome = outcomes[row, column]
-            wrong = np.int32(wrong | (outcome == 1) | (outcome == 2))
-            labelled = np.int32(labelled + (outcome >= 2))
-        for column in range(outcomes.shape[1]):
-            outcome = outcomes[row, column]
-            own = weight if entry_weights is None else entry_weights[row, column]
-            tn[column] += own if outcome == 0 else zero
-            fp[column] += own if outcome == 1 else zero
-            fn[column] += own if outcome == 2 else zero
-            tp[column] += own if outcome == 3 else zero
-        for column in range(outcomes.shape[1] if labelled < 2 else 0):
-            outcome = outcomes[row, column]
-            alone[column] += weight if (outcome >= 2 if labelled else outcome < 0) else zero
-        by_row[0] += weight
-        by_row[1] += zero if wrong else weight
-        by_row[2] += zero if labelled else weight
+    for group in range(ends.size):
+        sums = by_class[group]
+        tn, fp, fn, tp, alone = sums[0], sums[1], sums[2], sums[3], sums[4]
+        for row in range(np.uint64(ends[group - 1] if group else 0), np.uint64(ends[group])):
+            weight = weights[row]
+            wrong = labelled = np.int32(0)
+            for column in range(outcomes.shape[1]):
+                outcome = outcomes[row, column]
+                wrong = np.int32(wrong | (outcome == 1) | (outcome == 2))
+                labelled = np.int32(labelled + (outcome >= 2))
+            for column in range(outcomes.shape[1]):
+                outcome = outcomes[row, column]
+                own = weight if entry_weights is None else entry_weights[row, column]
+                tn[column] += own if outcome == 0 else zero
+                fp[column] += own if outcome == 1 else zero
+                fn[column] += own if outcome == 2 else zero
+                tp[column] += own if outcome == 3 else zero
+            for column in range(outcomes.shape[1] if labelled < 2 else 0):
+                outcome = outcomes[row, column]
+                alone[column] += weight if (outcome >= 2 if labelled else outcome < 0) else zero
+            by_row[group, 0] += weight
+            by_row[group, 1] += zero if wrong else weight
+            by_row[group, 2] += zero if labelled else weight

@@ -7,8 +7,8 @@ import numpy as np
 
 from classtally.kernels import Array, kernel
 from classtally.state import grid
+from classtally.state.exact import ExactScores, offsets_of
 from classtally.state.grid import HIGH, LOW, NEGATIVES, POSITIVES
-from classtally.state.runs import Run, offsets_of
 from classtally.state.sorting import sort_order, sort_segments
 
 _NO_HIGHS = np.empty(0)
@@ -27,24 +27,24 @@ class Curve(NamedTuple):
     highs: Array = _NO_HIGHS
 
     @classmethod
-    def of_run(cls, run: Run, histogram: int) -> "Curve":
-        return cls(*run.segment(2 * histogram), *run.segment(2 * histogram + 1))
+    def of_scores(cls, exact: ExactScores, histogram: int) -> "Curve":
+        return cls(*exact.segment(2 * histogram), *exact.segment(2 * histogram + 1))
 
     @classmethod
-    def of_table(cls, table: Array) -> "Curve":
-        return cls(table[LOW], table[NEGATIVES], table[LOW], table[POSITIVES], table[HIGH])
+    def of_bins(cls, bins: Array) -> "Curve":
+        return cls(bins[LOW], bins[NEGATIVES], bins[LOW], bins[POSITIVES], bins[HIGH])
 
     @property
     def size(self) -> int:
         return self.negatives.size + self.positives.size
 
-    def table(self) -> Array:
-        """The histogram as a table of bins. An exact one has a bin for each distinct score."""
+    def as_bins(self) -> Array:
+        """The histogram as an array of bins. An exact one has a bin for each distinct score."""
         if self.highs.size:
             return np.array(
                 (self.positives, self.highs, self.negative_weights, self.positive_weights)
             )
-        return grid.add_scores(grid.NO_BINS, self[:2], self[2:4], False, grid.NO_LIMIT).table
+        return grid.add_scores(grid.NO_BINS, self[:2], self[2:4], False, grid.NO_LIMIT).array
 
     def mirrored(self, about: float = 0.0) -> "Curve":
         """The other class's view of a binary histogram, with scores `about - score`."""
@@ -69,16 +69,16 @@ def pool(curves: Sequence[Curve]) -> Curve:
         return curves[0]
     if any(curve.highs.size for curve in curves):
         _, negatives, lows, positives, highs = map(np.concatenate, zip(*curves, strict=True))
-        table = np.empty((4, lows.size))
-        size = _join_overlaps(sort_order(lows), lows, highs, negatives, positives, table)
-        return Curve.of_table(table[:, :size].copy())
+        bins = np.empty((4, lows.size))
+        size = _join_overlaps(sort_order(lows), lows, highs, negatives, positives, bins)
+        return Curve.of_bins(bins[:, :size].copy())
     sides = [curve[:2] for curve in curves] + [curve[2:4] for curve in curves]
     scores = np.concatenate([scores for scores, _ in sides])
     weights = np.concatenate([weights for _, weights in sides])
     negative_count = sum(curve.negatives.size for curve in curves)
     offsets = offsets_of([negative_count, scores.size - negative_count])
     sort_segments(scores, offsets, weights)
-    return Curve.of_run(Run(scores, offsets, weights, True), 0)
+    return Curve.of_scores(ExactScores(scores, offsets, weights, np.arange(1)), 0)
 
 
 @kernel
@@ -94,7 +94,7 @@ def weight_of(weights: Array, start: int, stop: int) -> float:
 
 @kernel
 def _join_overlaps(
-    order: Array, lows: Array, highs: Array, negatives: Array, positives: Array, table: Array
+    order: Array, lows: Array, highs: Array, negatives: Array, positives: Array, bins: Array
 ) -> int:
     size = 0
     low = high = -np.inf
@@ -108,6 +108,6 @@ def _join_overlaps(
         negative = negatives[at] + negative * (not apart)
         positive = positives[at] + positive * (not apart)
         last = np.uint64(size - 1)
-        table[LOW, last], table[HIGH, last] = low, high
-        table[NEGATIVES, last], table[POSITIVES, last] = negative, positive
+        bins[LOW, last], bins[HIGH, last] = low, high
+        bins[NEGATIVES, last], bins[POSITIVES, last] = negative, positive
     return size

@@ -12,7 +12,7 @@ from numba.cpython.unsafe.numbers import leading_zeros
 
 from classtally.kernels import Array, kernel, parallel_map
 
-# The rows of a table of bins.
+# The rows of an array of bins.
 LOW, HIGH, NEGATIVES, POSITIVES = range(4)
 NO_LIMIT = 1 << 62
 
@@ -26,7 +26,7 @@ Side = tuple[Array, Array]  # scores, and their weights if any
 class Bins(NamedTuple):
     """One histogram: each bin's lowest and highest score and its two weights, ascending."""
 
-    table: Array  # (4, bins)
+    array: Array  # (4, bins)
     shift: int
 
 
@@ -46,17 +46,12 @@ def add_scores(bins: Bins, negatives: Side, positives: Side, folded: bool, limit
 
 def merge(ours: Bins, theirs: Bins, folded: bool, limit: int) -> Bins:
     shift = max(ours.shift, theirs.shift)
-    return Bins(*_merge_tables(ours.table, theirs.table, folded, shift, limit))
+    return Bins(*_merge_bins(ours.array, theirs.array, folded, shift, limit))
 
 
-def restore(table: Array, folded: bool) -> Bins:
-    """The bins of a saved table. A shift above 0 was needed, so some bin spans its last bit."""
-    return Bins(table, _widest_bin(table, folded))
-
-
-def is_finest(bins: Bins, folded: bool, limit: int) -> bool:
-    """Whether the next finer grid, which halves every cell, would be over the limit."""
-    return not bins.shift or bins.table.shape[1] + _count_straddling(*bins, folded) > limit
+def restore(bins: Array, folded: bool) -> Bins:
+    """The bins of a saved array. A shift above 0 was needed, so some bin spans its last bit."""
+    return Bins(bins, _widest_bin(bins, folded))
 
 
 def _bin_stretches(
@@ -64,16 +59,16 @@ def _bin_stretches(
 ) -> Bins:
     """Many scores are binned in stretches that fit the cache. A cell may then have two bins."""
     # All the scores need at least the shift that some of them do.
-    shift = find_cells(scores[:: scores.size // (2 * limit) or 1].copy(), folded, shift, limit)[2]
+    shift = _find_cells(scores[:: scores.size // (2 * limit) or 1].copy(), folded, shift, limit)[2]
 
     def bin_stretch(start: int) -> tuple[Array, int]:
         stretch = slice(start, start + _STRETCH)
         return _bin_scores(scores[stretch], weights[stretch], side, folded, shift, limit)
 
-    tables, shifts = zip(
+    arrays, shifts = zip(
         *parallel_map(bin_stretch, range(0, scores.size, _STRETCH), scores.size), strict=True
     )
-    return Bins(np.concatenate(tables, axis=1), max(shifts))
+    return Bins(np.concatenate(arrays, axis=1), max(shifts))
 
 
 @kernel
@@ -92,24 +87,15 @@ def _bit_length(changed: np.uint64) -> int:
 
 
 @kernel
-def _widest_bin(table: Array, folded: bool) -> int:
+def _widest_bin(bins: Array, folded: bool) -> int:
     changed = 0
-    for i in range(table.shape[1]):
-        changed |= code(table[LOW, i], folded) ^ code(table[HIGH, i], folded)
+    for i in range(bins.shape[1]):
+        changed |= code(bins[LOW, i], folded) ^ code(bins[HIGH, i], folded)
     return min(_bit_length(np.uint64(changed)), 63)
 
 
 @kernel
-def _count_straddling(table: Array, shift: int, folded: bool) -> int:
-    """How many bins have scores in both halves of their cell."""
-    count = 0
-    for i in range(table.shape[1]):
-        count += (code(table[LOW, i], folded) ^ code(table[HIGH, i], folded)) >> (shift - 1) != 0
-    return count
-
-
-@kernel
-def find_cells(scores: Array, folded: bool, shift: int, limit: int) -> tuple[Array, int, int]:
+def _find_cells(scores: Array, folded: bool, shift: int, limit: int) -> tuple[Array, int, int]:
     """Where each cell starts among sorted scores, the number of cells, and the shift used."""
     size = scores.size
     changes = np.empty(size, np.uint64)  # the bits in which a code differs from the next
@@ -137,53 +123,53 @@ def find_cells(scores: Array, folded: bool, shift: int, limit: int) -> tuple[Arr
 
 @kernel
 def _add_sides(
-    table: Array, shift: int, negatives: Side, positives: Side, folded: bool, limit: int
+    bins: Array, shift: int, negatives: Side, positives: Side, folded: bool, limit: int
 ) -> tuple[Array, int]:
     low_side, shift = _bin_scores(*negatives, NEGATIVES, folded, shift, limit)
     high_side, shift = _bin_scores(*positives, POSITIVES, folded, shift, limit)
-    added, shift = _merge_tables(low_side, high_side, folded, shift, limit)
-    return _merge_tables(table, added, folded, shift, limit) if table.size else (added, shift)
+    added, shift = _merge_bins(low_side, high_side, folded, shift, limit)
+    return _merge_bins(bins, added, folded, shift, limit) if bins.size else (added, shift)
 
 
 @kernel
 def _bin_scores(
     scores: Array, weights: Array, side: int, folded: bool, shift: int, limit: int
 ) -> tuple[Array, int]:
-    starts, cells, shift = find_cells(scores, folded, shift, limit)
-    table = np.zeros((4, cells))
+    starts, cells, shift = _find_cells(scores, folded, shift, limit)
+    bins = np.zeros((4, cells))
     for cell in range(cells):
         start, stop = starts[cell], starts[cell + 1]
-        table[LOW, cell], table[HIGH, cell] = scores[start], scores[stop - 1]
+        bins[LOW, cell], bins[HIGH, cell] = scores[start], scores[stop - 1]
         weight = 0.0 if weights.size else float(stop - start)
         for i in range(start, stop if weights.size else start):
             weight += weights[i]
-        table[side, cell] = weight
-    return table, shift
+        bins[side, cell] = weight
+    return bins, shift
 
 
 @kernel
-def _merge_tables(
+def _merge_bins(
     ours: Array, theirs: Array, folded: bool, shift: int, limit: int
 ) -> tuple[Array, int]:
     both = _interleave(ours, theirs) if theirs.size else ours
-    starts, cells, shift = find_cells(both[LOW], folded, shift, limit)
+    starts, cells, shift = _find_cells(both[LOW], folded, shift, limit)
     if cells == both.shape[1]:
         return both, shift
-    table = np.zeros((4, cells))
+    bins = np.zeros((4, cells))
     for cell in range(cells):
-        table[LOW, cell], table[HIGH, cell] = both[LOW, np.uint64(starts[cell])], -np.inf
+        bins[LOW, cell], bins[HIGH, cell] = both[LOW, np.uint64(starts[cell])], -np.inf
     at = np.uint64(0)
     for i in range(both.shape[1]):  # One flat loop: a loop for each cell would mispredict.
         at += np.uint64(i == starts[at + np.uint64(1)])
-        table[HIGH, at] = max(table[HIGH, at], both[HIGH, i])
-        table[NEGATIVES, at] += both[NEGATIVES, i]
-        table[POSITIVES, at] += both[POSITIVES, i]
-    return table, shift
+        bins[HIGH, at] = max(bins[HIGH, at], both[HIGH, i])
+        bins[NEGATIVES, at] += both[NEGATIVES, i]
+        bins[POSITIVES, at] += both[POSITIVES, i]
+    return bins, shift
 
 
 @kernel
 def _interleave(ours: Array, theirs: Array) -> Array:
-    """Both tables' bins in the order of their lowest scores."""
+    """The bins of both in the order of their lowest scores."""
     our_size, their_size = ours.shape[1], theirs.shape[1]
     both = np.empty((4, our_size + their_size))
     i = j = 0

@@ -1,11 +1,12 @@
 """Histograms of scores, split into negatives and positives, from which every curve is drawn.
 
-An exact histogram holds the scores themselves. A binned one holds at most so many bins.
+Each group is either exact, and holds the scores themselves, or binned. Merging only collects the
+pieces. They are binned when enough of them wait, and sorted when a curve is read.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import pairwise
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
 from operator import is_
 from typing import Self
 
@@ -16,174 +17,248 @@ from classtally.inputs.batch import Batch
 from classtally.inputs.scores import valid_range
 from classtally.kernels import Array, parallel_map
 from classtally.settings import Settings
-from classtally.state import binning, grid, logits, runs
+from classtally.state import grid, logits, saved_histograms
+from classtally.state.binning import absorb, needs_sorting
+from classtally.state.budget import Binning
 from classtally.state.curves import Curve
-from classtally.state.grid import HIGH, LOW, NEGATIVES, Bins
+from classtally.state.exact import ExactScores, gather, sort, split, split_pairs
+from classtally.state.grid import NEGATIVES, Bins
 from classtally.state.part import DRIFT, Part, Totals
-from classtally.state.runs import Run, split, split_pairs
 from classtally.state.sums import same_sums
 
-_MAX_RUNS = 256
+_MOST_PIECES = 256
 # Scores wait for binning until there are several a bin.
 _WAITING_PER_BIN = 8
 _MIN_WAITING = 1 << 18
 _MAX_WAITING = 1 << 25
+_ONE_GROUP = Binning(1)
+
+GroupBins = tuple[Bins, ...]  # one for each histogram of a group
 
 
 @dataclass(eq=False)
 class Histograms(Part):
-    """One for each class. With a `limit` they are binned, and `runs` is a bounded buffer."""
+    """One for each class against the rest."""
 
     name, argument, example = "classes", "bins", '"auto"'
+    _split = staticmethod(split)
 
-    count: int
+    width: int  # the histograms of one group
     folded: bool  # whether the scores are probabilities
-    limit: int | None
-    runs: tuple[Run, ...] = ()
-    run_size: int = 0  # scores in `runs`
-    bins: tuple[Bins, ...] = ()  # one a histogram, or none so far
+    binning: Binning = _ONE_GROUP
+    exact: tuple[ExactScores, ...] = ()  # just one, once settled
+    bins: Mapping[int, tuple[GroupBins, ...]] = field(default_factory=dict)  # likewise, by group
+    # All scores that are in `bins` again, more finely, so that slices cost the whole no detail.
+    overall: tuple[GroupBins, ...] = ()
+    waiting: int = 0  # the scores, and bins' worth of them, that came since the last binning
+    is_settled: bool = False
 
     @staticmethod
     def is_kept(settings: Settings) -> bool:
         return settings.bins != "off"
 
     @classmethod
-    def empty(cls, settings: Settings, bin_limit: int | None) -> Self:
-        return cls(settings.columns, settings.score_type == "probability", bin_limit)
+    def empty(cls, settings: Settings) -> Self:
+        return cls(cls._width(settings), settings.score_type == "probability")
 
     @classmethod
-    def of_batch(cls, settings: Settings, batch: Batch) -> Self:
+    def of_batch(cls, settings: Settings, batch: Batch, ends: Array) -> Self:
         assert batch.scores is not None
         scores = logits.of_checked(batch.scores) if settings.has_softmax else batch.scores
-        empty = cls.empty(settings, settings.bin_limit(len(scores)))
-        return empty._holding(cls._split(batch.labels, scores, batch.weights))
-
-    _split = staticmethod(split)
+        part, exact = cls.empty(settings), cls._split(batch.labels, scores, batch.weights, ends)
+        part.exact, part.waiting = (exact,), exact.scores.size
+        return part
 
     @property
     def nbytes(self) -> int:
-        return sum(run.nbytes for run in self.runs) + sum(bins.table.nbytes for bins in self.bins)
+        binned = (each for pieces in (*self.bins.values(), self.overall) for each in pieces)
+        return sum(each.nbytes for each in self.exact) + 32 * sum(map(_bin_count, binned))
 
-    @property
-    def unsettled(self) -> int:
-        is_one_sorted_run = self.limit is None and len(self.runs) == 1 and self.runs[0].is_sorted
-        return 0 if is_one_sorted_run else self.run_size
+    def regrouped(self, positions: Array) -> Self:
+        bins: dict[int, tuple[GroupBins, ...]] = {}
+        for group, pieces in self.bins.items():
+            to = int(positions[group])
+            bins[to] = bins.get(to, ()) + pieces
+        exact = tuple(each.regrouped(positions) for each in self.exact)
+        return replace(self, exact=exact, bins=bins, is_settled=False)
 
-    def merged(self, others: Sequence[Self], bin_limit: int | None) -> Self:
-        held, run_size, bins = self.runs, self.run_size, self.bins
+    def merged(self, others: Sequence[Self], binning: Binning) -> Self:
+        exact, bins, waiting = [*self.exact], self.bins, self.waiting
         for other in others:
-            held, run_size = held + other.runs, run_size + other.run_size
-            if len(held) > _MAX_RUNS:
-                by_size = sorted(held, key=lambda run: run.scores.size)
-                held = (runs.gather(by_size[: _MAX_RUNS // 2]), *by_size[_MAX_RUNS // 2 :])
-            if bins and other.bins:
-                assert bin_limit is not None
-                bins = self._merge_bins(bins, other.bins, bin_limit)
-            bins = bins or other.bins
-        merged = type(self)(self.count, self.folded, bin_limit, held, run_size, bins)
-        if bin_limit is None:
-            return merged
-        is_full = run_size >= min(max(merged._worth_a_pass(), _MIN_WAITING), _MAX_WAITING)
-        return merged.settled() if is_full else merged
+            exact += other.exact
+            waiting += sum(each.scores.size for each in other.exact)
+            bins = dict(bins) if other.bins else bins
+            for group, pieces in other.bins.items():
+                bins[group] = bins.get(group, ()) + pieces  # type: ignore[index]
+                waiting += _WAITING_PER_BIN * sum(map(_bin_count, pieces))
+        overall, is_lone = self.overall, binning.group_count == 1
+        is_as_before = bins is self.bins and binning.group_count == self._groups
+        if bins and not (is_as_before and bool(overall) == bool(binning.overall_limit)):
+            every = tuple(piece for each in (self, *others) for piece in each._all_bins())
+            bins, overall = {0: every} if is_lone else bins, every if binning.overall_limit else ()
+        return type(self)(self.width, self.folded, binning, (*exact,), bins, overall, waiting)
+
+    def bounded(self) -> Self:
+        if binned := max(len(self.binning.groups), len(self.bins)):
+            kept = max((each.scores.size for each in self.exact[:1]), default=0)
+            due = max(self._worth_a_pass(binned), _MIN_WAITING, kept * (binned < self._groups))
+            if self.waiting >= min(due, _MAX_WAITING):
+                return self._binned()
+        if len(self.exact) <= _MOST_PIECES:
+            return self
+        by_size = sorted(self.exact, key=lambda each: -each.scores.size)
+        joined = gather(by_size[_MOST_PIECES // 2 :], self._groups, self.width)
+        return replace(self, exact=(*by_size[: _MOST_PIECES // 2], joined))
 
     def settled(self) -> Self:
-        """The same histograms as one sorted run, or as bins alone."""
-        if not self.runs or (self.run_size and not self.unsettled):
+        if self.is_settled:
             return self
-        if self.limit is None:
-            return self._holding(runs.sort(self.runs))
-        enough = max(self._worth_a_pass(), _MIN_WAITING // 2)
-        large = [run for run in self.runs if run.scores.size >= enough]
-        small = [run for run in self.runs if run.scores.size < enough]
-        old = self.bins or (grid.NO_BINS,) * self.count
-        # Sorting them as they are gathered saves a copy.
-        join = runs.sort if binning.needs_sorting(old, self.limit) else runs.gather
-        waiting = [*large, join(small)] if len(small) > 1 else self.runs
-        bins = binning.absorb(old, waiting, self.folded, self.limit)
-        return type(self)(self.count, self.folded, self.limit, bins=bins)
+        part = self._binned() if self.bins or self.binning.groups else self
+        exact = (sort(part.exact, self._groups, self.width),)
+        fields = self.width, self.folded, self.binning, exact, part.bins, part.overall
+        return type(self)(*fields, waiting=0, is_settled=True)
 
-    def rebinned(self, bin_limit: int | None, before: tuple[Self, Self] | None) -> Self:
+    def rebinned(self, binning: Binning, before: tuple[Self, Self] | None) -> Self:
         if before and self._only_adds_to(before[0]):
             earlier, coarse = before
-            size = self.run_size - earlier.run_size
-            return replace(coarse, runs=self.runs[len(earlier.runs) :], run_size=size).settled()
-        bins = self.bins
-        if bins and bin_limit is not None and bin_limit != self.limit:
-            bins = self._merge_bins(bins, (grid.NO_BINS,) * self.count, bin_limit)
-        return replace(self, limit=bin_limit, bins=bins).settled()
+            new = type(self)(self.width, self.folded, exact=self.exact[len(earlier.exact) :])
+            return coarse.merged([new], binning).settled()
+        return self.merged((), binning).settled()
 
-    def curve(self, index: int) -> Curve:
-        """One of the histograms, which must be settled."""
-        if self.runs:
-            return Curve.of_run(self.runs[0], index)
-        return Curve.of_table((self.bins[index] if self.bins else grid.NO_BINS).table)
+    def selected(self, groups: range) -> Self:
+        scores, offsets, weights, _, _ = self.exact[0]
+        offsets = offsets[2 * self.width * groups.start : 2 * self.width * groups.stop + 1]
+        own = slice(offsets[0], offsets[-1])
+        exact = ExactScores(scores[own], offsets - own.start, weights[own], np.arange(len(groups)))
+        some = groups if len(groups) < len(self.bins) else self.bins
+        bins = {g - groups.start: self.bins[g] for g in some if g in groups and g in self.bins}
+        binning = Binning(len(groups), self.binning.limit)
+        return type(self)(self.width, self.folded, binning, (exact,), bins, is_settled=True)
+
+    def curve(self, index: int, group: int = 0) -> Curve:
+        """One histogram. They must be settled."""
+        if group in self.bins:
+            return Curve.of_bins(self.bins[group][0][index].array)
+        return Curve.of_scores(self.exact[0], group * self.width + index)
 
     def same_as(self, other: Self) -> bool:
-        return all(_same_curve(self.curve(i), other.curve(i)) for i in range(self.count))
+        alike = all(map(np.array_equal, self.exact[0][:3], other.exact[0][:3]))
+        groups = {*self.bins, *other.bins} if alike else range(self._groups)
+        return all(
+            _same_curve(self.curve(index, group), other.curve(index, group))
+            for group in groups
+            for index in range(self.width)
+        )
 
     def dump(self, section: Section) -> None:
-        if self.limit is None:
-            self.runs[0].dump(section)
-            return
-        section.put("offsets", runs.offsets_of([bins.table.shape[1] for bins in self.bins]))
-        section.put("bins", np.concatenate([bins.table.ravel() for bins in self.bins]))
+        groups = sorted(self.bins)
+        saved_histograms.dump_exact(self.exact[0], section)
+        section.put_counts("binned_groups", np.array(groups, np.int64))
+        saved_histograms.dump_bins([b for g in groups for b in self.bins[g][0]], section / "binned")
+        saved_histograms.dump_bins([b for each in self.overall for b in each], section / "overall")
 
-    def load(self, settings: Settings, section: Section) -> Self:
-        lowest, highest = valid_range(settings)
-        if self.limit is None:
-            return self._holding(Run.load(section, self.count, lowest, highest))
-        offsets = section.take("offsets", np.int64, size=self.count + 1).tolist()
-        values = section.take("bins", np.float64, size=4 * offsets[-1])
-        fit = all(0 <= stop - start <= self.limit for start, stop in pairwise(offsets))
-        require(fit and offsets[0] == 0, "offsets are wrong")
-        tables = (values[4 * start : 4 * stop].reshape(4, -1) for start, stop in pairwise(offsets))
-        # A float32 score may lie a rounding beyond the range.
-        span = min(lowest, float(np.float32(lowest))), max(highest, float(np.float32(highest)))
-        bins = tuple(_load_bins(table, self.folded, self.limit, *span) for table in tables)
-        return replace(self, bins=bins)
+    def load(self, settings: Settings, binning: Binning, section: Section) -> Self:
+        span, count = valid_range(settings), binning.group_count
+        exact = saved_histograms.load_exact(section, count, self.width, span)
+        groups = section.take_counts("binned_groups")
+        require((np.diff(groups, append=count) > 0).all(), "the binned groups are wrong")
+        has_scores = np.diff(exact.offsets[:: 2 * self.width]).take(groups).any()
+        require(not has_scores and {*binning.groups} <= {*groups.tolist()}, "a group is not binned")
+        load = partial(saved_histograms.load_bins, width=self.width, folded=self.folded, span=span)
+        each = load(section / "binned", groups.size, binning.limit)
+        keeps_overall = bool(groups.size and binning.overall_limit)
+        overall = (*load(section / "overall", keeps_overall, binning.overall_limit),)
+        bins = {group: (own,) for group, own in zip(groups.tolist(), each, strict=True)}
+        return type(self)(self.width, self.folded, binning, (exact,), bins, overall, 0, True)
 
     def check(self, totals: Totals) -> None:
-        for run in self.runs:
-            require(bool(run.weights.size) == totals.weighted, "weights are missing, or unexpected")
-            is_wide = run.scores.dtype == np.float64
-            require(is_wide == (totals.precision == "float64"), "scores have another precision")
-        gap = np.abs(self._weights() - self._expected_weights(totals)).max()
-        agree = (
-            gap <= DRIFT * totals.weight if totals.weighted else not gap or totals.weight > 2**53
-        )
-        require(agree, "histograms do not fit the counts")
+        exact = self.exact[0]
+        require(totals.weighted or not exact.weights.size, "its scores have weights")
+        weights = np.diff(exact.offsets).astype(np.float64)
+        if exact.weights.size:
+            weights[weights > 0] = np.add.reduceat(exact.weights, exact.offsets[:-1][weights > 0])
+        weights = weights.reshape(self._groups, self.width, 2)
+        for group, (own,) in self.bins.items():
+            weights[group] = _weights(own)
+        # Whole weights add up exactly, until floats run out of digits.
+        slack = DRIFT * totals.weight * (totals.weighted | (totals.weight > 2**53))
+        for side, expected in enumerate(self._expected_weights(totals)):
+            fits = np.abs(weights[..., side] - expected) <= slack[:, None]
+            require(fits.all(), "histograms do not fit the counts")
+        for own in self.overall:
+            gap = np.abs(_weights(own) - weights[[*self.bins]].sum(0))
+            require((gap <= slack.sum()).all(), "the overall bins do not fit the groups' bins")
 
-    def _weights(self) -> Array:
-        """Of each histogram's negatives and positives, as (count, 2)."""
-        if self.bins:
-            return np.array([bins.table[NEGATIVES:].sum(axis=1) for bins in self.bins])
-        run = self.runs[0]
-        weights = np.diff(run.offsets).astype(np.float64)
-        if run.weights.size:
-            weights[weights > 0] = np.add.reduceat(run.weights, run.offsets[:-1][weights > 0])
-        return weights.reshape(-1, 2)
+    @staticmethod
+    def _width(settings: Settings) -> int:
+        return settings.columns
 
-    def _expected_weights(self, totals: Totals) -> Array:
-        return np.array((totals.negatives, totals.positives)).T[-self.count :]
+    def _expected_weights(self, totals: Totals) -> tuple[Array, Array]:
+        """Of each histogram's negatives and positives."""
+        return totals.negatives[:, -self.width :], totals.positives[:, -self.width :]
 
-    def _holding(self, run: Run) -> Self:
-        return type(self)(self.count, self.folded, self.limit, (run,), run.scores.size)
+    @property
+    def _groups(self) -> int:
+        return self.binning.group_count
+
+    def _all_bins(self) -> Sequence[GroupBins]:
+        return self.overall or [piece for pieces in self.bins.values() for piece in pieces]
 
     def _only_adds_to(self, earlier: Self) -> bool:
-        has_grown = len(self.runs) >= len(earlier.runs) and all(map(is_, self.runs, earlier.runs))
-        return has_grown and self.bins is earlier.bins
+        has_grown = len(self.exact) >= len(earlier.exact)
+        is_kept = has_grown and all(map(is_, self.exact, earlier.exact))
+        return is_kept and (self.bins is earlier.bins or not (self.bins or earlier.bins))
 
-    def _worth_a_pass(self) -> int:
-        """How many scores repay a pass over all the bins."""
-        return _WAITING_PER_BIN * (self.limit or 0) * self.count
+    def _worth_a_pass(self, groups: int) -> int:
+        """How many scores repay a pass over the bins of so many groups."""
+        return _WAITING_PER_BIN * self.binning.limit * self.width * groups
 
-    def _merge_bins(
-        self, ours: Sequence[Bins], theirs: Sequence[Bins], limit: int
-    ) -> tuple[Bins, ...]:
-        def merge(index: int) -> Bins:
-            return grid.merge(ours[index], theirs[index], self.folded, limit)
+    def _binned(self) -> Self:
+        """With the scores of binned groups in their bins, and one piece of bins for each."""
+        groups, exact = sorted({*self.bins, *self.binning.groups}), self.exact
+        width, (_, limit, _, overall_limit) = self.width, self.binning
+        new: Sequence[ExactScores] = exact
+        rest: tuple[ExactScores, ...] = ()
+        overall = self.overall
+        if len(groups) < self._groups:
+            places = np.full(self._groups, -1)
+            places[groups] = range(len(groups))
+            new, others = [each.regrouped(places) for each in exact], np.arange(self._groups)
+            others[groups] = -1
+            rest = (gather([each.regrouped(others) for each in exact], self._groups, width),)
+        own = self._with_scores([self.bins.get(group, ()) for group in groups], new, limit)
+        if overall_limit:
+            pooled = [
+                each._replace(groups=each.groups.clip(-1, 0), is_sorted=False) for each in new
+            ]
+            overall = (*self._with_scores([overall], pooled, overall_limit),)
+        bins = {group: (each,) for group, each in zip(groups, own, strict=True)}
+        return type(self)(width, self.folded, self.binning, rest, bins, overall)
 
-        return tuple(parallel_map(merge, range(self.count), sum(bins.table.size for bins in ours)))
+    def _with_scores(
+        self, pieces: Sequence[Sequence[GroupBins]], exact: Sequence[ExactScores], limit: int
+    ) -> list[GroupBins]:
+        """For each of some groups: its pieces of bins and its scores, as one piece."""
+        width, count = self.width, len(pieces)
+
+        def merge(histogram: int) -> Bins:
+            own = [piece[histogram % width] for piece in pieces[histogram // width]]
+            if len(own) < 2 and (only := [*own, grid.NO_BINS][0]).array.shape[1] <= limit:
+                return only
+            merge_two = partial(grid.merge, folded=self.folded, limit=limit)
+            return reduce(merge_two, own[1:] or [grid.NO_BINS], own[0])
+
+        work = 4 * sum(_bin_count(piece) for own in pieces if len(own) > 1 for piece in own)
+        bins: Sequence[Bins] = parallel_map(merge, range(count * width), work)
+        enough = max(self._worth_a_pass(1), _MIN_WAITING // 2)
+        several, small = list[ExactScores](), list[ExactScores]()
+        for each in exact:  # A large piece of a lone group is binned where it lies.
+            is_lone = count == each.groups.size == 1 and not each.groups[0]
+            (several if is_lone and each.scores.size >= enough else small).append(each)
+        if any(each.scores.size for each in small):
+            several.append((sort if needs_sorting(bins) else gather)(small, count, width))
+        bins = absorb(bins, several, self.folded, limit) if several else bins
+        return [(*bins[start : start + width],) for start in range(0, len(bins), width)]
 
 
 class PairHistograms(Histograms):
@@ -196,32 +271,27 @@ class PairHistograms(Histograms):
     def is_kept(settings: Settings) -> bool:
         return settings.pairwise
 
-    @classmethod
-    def empty(cls, settings: Settings, bin_limit: int | None) -> Self:
-        pairs = settings.columns * (settings.columns - 1)
-        return replace(super().empty(settings, bin_limit), count=pairs)
+    @staticmethod
+    def _width(settings: Settings) -> int:
+        return settings.columns * (settings.columns - 1)
 
-    def _expected_weights(self, totals: Totals) -> Array:
+    def _expected_weights(self, totals: Totals) -> tuple[Array, Array]:
         own, other = np.nonzero(~np.eye(totals.settings.columns, dtype=bool))
-        return np.array((totals.positives[other], totals.positives[own])).T
+        return totals.positives[:, other], totals.positives[:, own]
+
+
+def _bin_count(piece: GroupBins) -> int:
+    return sum(bins.array.shape[1] for bins in piece)
+
+
+def _weights(piece: GroupBins) -> Array:
+    return np.array([bins.array[NEGATIVES:].sum(axis=1) for bins in piece])
 
 
 def _same_curve(ours: Curve, theirs: Curve) -> bool:
     if all(map(np.array_equal, ours, theirs)):
         return True
-    our_table, their_table = ours.table(), theirs.table()
-    return np.array_equal(our_table[:NEGATIVES], their_table[:NEGATIVES]) and same_sums(
-        our_table[NEGATIVES:], their_table[NEGATIVES:]
+    our_bins, their_bins = ours.as_bins(), theirs.as_bins()
+    return np.array_equal(our_bins[:NEGATIVES], their_bins[:NEGATIVES]) and same_sums(
+        our_bins[NEGATIVES:], their_bins[NEGATIVES:]
     )
-
-
-def _load_bins(table: Array, folded: bool, limit: int, lowest: float, highest: float) -> Bins:
-    low, high, weights = table[LOW], table[HIGH], table[NEGATIVES:]
-    ordered = (low <= high).all() and (high[:-1] < low[1:]).all()
-    in_range = not low.size or (low[0] >= lowest and high[-1] <= highest)
-    require(ordered and in_range, "bins are out of order or range")
-    require((weights >= 0).all() and weights.any(axis=0).all(), "a bin's weight is wrong")
-    bins = grid.restore(table, folded)
-    on_grid = grid.merge(bins, grid.NO_BINS, folded, limit).table.shape == table.shape
-    require(on_grid, "bins do not lie on the grid")
-    return bins

@@ -1,21 +1,24 @@
 """What every part of a tally's state can do.
 
 A part is one mergeable summary of rows, such as the confusion counts. Rows become a part by
-`of_batch`, and parts of one kind add up by `merged`, in any order:
+`of_batch`, and parts of one kind add up by `merged`, in any order: merging the parts of two batches
+gives the part of both. A part never changes.
 
-    Confusion.of_batch(settings, first).merged([Confusion.of_batch(settings, second)], None)
-
-holds the same as `Confusion.of_batch(settings, both)`. A part never changes.
+Every part has an axis of groups, which are numbered from 0. A plain tally has one group, and a
+`Sliced` has one for each key.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar, NamedTuple, Self
 
+import numpy as np
+
 from classtally.codec import Section
-from classtally.inputs.batch import Batch, Precision
+from classtally.inputs.batch import Batch
 from classtally.kernels import Array
 from classtally.settings import Settings
+from classtally.state.budget import Binning
 
 # Sums of the same weights in different orders drift apart over a long stream.
 DRIFT = 1e-6
@@ -26,9 +29,8 @@ class Totals(NamedTuple):
 
     settings: Settings
     weighted: bool
-    precision: Precision | None
-    weight: float  # of all rows
-    positives: Array  # the weight of each class's rows
+    weight: Array  # of each group's rows
+    positives: Array  # (groups, classes): the weight of each class's rows
     negatives: Array  # ... and of the other rows
 
 
@@ -46,21 +48,29 @@ class Part(ABC):
 
     @classmethod
     @abstractmethod
-    def empty(cls, settings: Settings, bin_limit: int | None) -> Self:
+    def empty(cls, settings: Settings) -> Self:
         """The part of no rows."""
 
     @classmethod
     @abstractmethod
-    def of_batch(cls, settings: Settings, batch: Batch) -> Self:
-        """The part of these rows. It keeps no reference to their scores."""
+    def of_batch(cls, settings: Settings, batch: Batch, ends: Array) -> Self:
+        """The part of these rows, whose groups end at `ends`. It keeps none of their arrays."""
 
     @abstractmethod
-    def merged(self, others: Sequence[Self], bin_limit: int | None) -> Self:
+    def regrouped(self, positions: Array) -> Self:
+        """With each group moved to its position, ready for `merged`. Several may share one."""
+
+    @abstractmethod
+    def merged(self, others: Sequence[Self], binning: Binning) -> Self:
         """The part of all these rows. Costly work may be put off until `settled`."""
 
     @abstractmethod
     def settled(self) -> Self:
         """The same part with no work put off, as the methods below need it."""
+
+    @abstractmethod
+    def selected(self, groups: range) -> Self:
+        """The part of these groups alone."""
 
     @abstractmethod
     def same_as(self, other: Self) -> bool:
@@ -71,7 +81,7 @@ class Part(ABC):
         """Put its arrays in `section`."""
 
     @abstractmethod
-    def load(self, settings: Settings, section: Section) -> Self:
+    def load(self, settings: Settings, binning: Binning, section: Section) -> Self:
         """A part like this empty one that holds what `dump` put there."""
 
     @abstractmethod
@@ -83,11 +93,17 @@ class Part(ABC):
     def nbytes(self) -> int:
         """The size of its arrays."""
 
-    @property
-    @abstractmethod
-    def unsettled(self) -> int:
-        """How many entries wait for `settled`."""
+    def bounded(self) -> Self:
+        """The same part, having done work that was put off if too much of it waits."""
+        return self
 
-    def rebinned(self, bin_limit: int | None, before: tuple[Self, Self] | None) -> Self:
+    def rebinned(self, binning: Binning, before: tuple[Self, Self] | None) -> Self:
         """The part with fewer bins. `before` is an earlier part and its result, to save work."""
         return self
+
+
+def in_groups(cells: Array, size: int, ends: Array) -> Array:
+    """Each row's cell among those of all groups, which have `size` cells each."""
+    if ends.size == 1:
+        return cells
+    return cells + np.repeat(np.arange(ends.size) * size, np.diff(ends, prepend=0))

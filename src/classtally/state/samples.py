@@ -9,7 +9,7 @@ from classtally.inputs.batch import Batch
 from classtally.kernels import Array, kernel
 from classtally.settings import Settings
 from classtally.state.confusion import outcomes
-from classtally.state.part import DRIFT, Totals
+from classtally.state.part import DRIFT, Totals, in_groups
 from classtally.state.sums import Sums
 
 
@@ -27,18 +27,21 @@ class RowCounts(Sums):
         return (settings.columns + 1) ** 4
 
     @classmethod
-    def of_batch(cls, settings: Settings, batch: Batch) -> Self:
-        cells = _cells(outcomes(settings, batch))
-        return cls.of_entries(cls.cell_count(settings), cells, batch.row_weights())
+    def of_batch(cls, settings: Settings, batch: Batch, ends: Array) -> Self:
+        size = cls.cell_count(settings)
+        cells = in_groups(_cells(outcomes(settings, batch)), size, ends)
+        return cls.of_entries(size, ends.size, cells, batch.row_weights())
 
     def counts(self, settings: Settings) -> Array:
         """Rows tp, fp, fn and tn, with a column for each of `totals`."""
-        return np.array(np.unravel_index(self.totals.cells, [settings.columns + 1] * 4), float)
+        digits = np.unravel_index(self.totals.cells % self.size, [settings.columns + 1] * 4)
+        return np.array(digits, float)
 
     def check(self, totals: Totals) -> None:
         super().check(totals)
         possible = (self.counts(totals.settings).sum(0) <= totals.settings.columns).all()
-        fits = abs(self.totals.values.sum() - totals.weight) <= DRIFT * totals.weight
+        weight = self.sum_by_group(self.totals.values, totals.weight.size)
+        fits = np.allclose(weight, totals.weight, rtol=DRIFT, atol=0)
         require(possible and fits, "the rows' counts do not fit the labels' counts")
 
 

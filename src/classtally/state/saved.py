@@ -1,60 +1,137 @@
-"""A state as saved fields and arrays, and the invariants that loading checks."""
+"""Panes as saved fields and arrays, and the invariants that loading checks.
 
-from typing import Any, get_args
+Each pane gives the same set of arrays, and those of one name are joined end to end. So a file has
+a fixed number of arrays, however many slices and panes it holds.
+"""
+
+from collections.abc import Container
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from classtally.codec import Section, field, require
-from classtally.inputs.batch import Precision
-from classtally.settings import Settings
-from classtally.state.confusion import Confusion
+from classtally.inputs.key_json import decode_keys, encode_keys
+from classtally.kernels import Array
+from classtally.state.budget import binning_of
+from classtally.state.confusion import ALL, Confusion
 from classtally.state.histograms import Histograms
+from classtally.state.keys import Keys
+from classtally.state.outputs import Outputs
+from classtally.state.panes import Panes
 from classtally.state.part import Totals
-from classtally.state.state import Evidence, State, kept_parts
+from classtally.state.state import State, kept_parts
+
+# A file holds a position in this list, so it may only grow at its end.
+PRECISIONS: tuple[Any, ...] = (
+    None, "float64", "float32", "float16", "bfloat16", "float8_e3m4", "float8_e4m3",
+    "float8_e4m3fn", "float8_e4m3fnuz", "float8_e4m3b11fnuz", "float8_e5m2", "float8_e5m2fnuz",
+)  # fmt: skip
 
 _MAX_COUNT = 1 << 62
 _MAX_WEIGHT = 1e280
 
 
-def dump(state: State, section: Section) -> dict[str, Any]:
-    """Put a state's arrays in `section`, and return its fields."""
-    if not state.count:
-        return {"count": 0}
+def dump(panes: Panes, section: Section) -> dict[str, Any] | None:
+    """Put the arrays in `section`, and return what all the rows share; None if there are none."""
+    if not panes.states:
+        return None
+    numbers = sorted(panes.states)
+    each = [_arrays_of(panes.states[number]) for number in numbers]
+    names, first = sorted(each[0]), panes.states[numbers[0]]
+    section.put("numbers", np.array(numbers, np.int64))
+    section.put_counts("lengths", np.array([own[name].size for name in names for own in each]))
+    for name in names:
+        joined = np.concatenate([own[name] for own in each]) if len(each) > 1 else each[0][name]
+        (section / "rows").put(name, joined)
+    columns = first.keys and first.keys.columns
+    return first.outputs._asdict() | {"columns": columns}
+
+
+def load(
+    empty: State, fields: Any, section: Section, skip: Container[int] = ()
+) -> dict[int, State]:
+    """The state of each pane, but for those to `skip`."""
+    if fields is None:
+        return {}
+    outputs = Outputs(field(fields, "scores", bool), field(fields, "predictions", bool))
+    if empty.keys:
+        columns = field(fields, "columns", list)
+        are_names = all(type(name) is str for name in columns) and len({*columns}) == len(columns)
+        require(are_names, "the columns of its keys are wrong")
+        empty = replace(empty, keys=Keys(tuple(columns), []))
+    numbers, arrays = section.take("numbers", np.int64), (section / "rows").take_all()
+    require(numbers.size and (numbers[1:] > numbers[:-1]).all(), "its panes are out of order")
+    lengths = section.take_counts("lengths", len(arrays) * numbers.size).reshape(-1, numbers.size)
+    fit = (
+        (a.shape, n.max() <= a.size) == ((n.sum(),), True)
+        for a, n in zip(arrays.values(), lengths, strict=True)
+    )
+    require(all(fit), "the lengths of its arrays are wrong")
+    states, ends = {}, lengths.cumsum(1)
+    for at, number in enumerate(numbers.tolist()):
+        if number not in skip:
+            spans = zip(
+                arrays, (ends[:, at] - lengths[:, at]).tolist(), ends[:, at].tolist(), strict=True
+            )
+            own = {name: arrays[name][start:stop] for name, start, stop in spans}
+            if numbers.size > 1:  # Or one pane would keep the whole file in memory.
+                own = {name: array.copy() for name, array in own.items()}
+            states[number] = load_state(empty, outputs, own)
+    return states
+
+
+def _arrays_of(state: State) -> dict[str, Array]:
+    section = Section(arrays := dict[str, Array]())
+    facts = state.weighted, state.own_predictions, PRECISIONS.index(state.precision)
+    section.put_counts("facts", np.array((*facts, state.pane_count)))
+    section.put_counts("counts", state.counts)
+    if state.keys:
+        section.put("keys", np.frombuffer(encode_keys(state.keys.values), np.uint8))
     for kind in state.parts:
         state.settled_part(kind).dump(section / kind.name)
-    return {
-        "count": state.count,
-        "scores": state.evidence.scores,
-        "predictions": state.evidence.predictions,
-        "weighted": state.weighted,
-        "overruled": state.own_predictions,
-        "precision": state.precision,
-    }
+    return arrays
 
 
-def load(settings: Settings, fields: Any, section: Section) -> State:
-    count = field(fields, "count", int)
-    require(0 <= count <= _MAX_COUNT, "the row count is out of range")
-    if not count:
-        return State.empty(settings)
-    evidence = Evidence(field(fields, "scores", bool), field(fields, "predictions", bool))
-    possible = (
-        evidence.scores <= settings.keeps_scores and evidence.predictions >= settings.predicts
-    )
+def load_state(empty: State, outputs: Outputs, arrays: dict[str, Array]) -> State:
+    """A state like `empty` from the arrays of one pane, all of which it must use."""
+    settings, section = empty.settings, Section(arrays)
+    possible = outputs.scores <= settings.keeps_scores and outputs.predictions >= settings.predicts
     require(possible, "what it holds does not fit its settings")
-    parts: dict[Any, Any] = {
-        kind: kind.empty(settings, settings.bin_limit(count)).load(settings, section / kind.name)
-        for kind in kept_parts(settings, evidence)
-    }
-    weighted, own_predictions = field(fields, "weighted", bool), field(fields, "overruled", bool)
-    precision = field(fields, "precision", str, type(None))
-    precisions = get_args(Precision) if Histograms in parts else [None]
-    require(precision in precisions, "precision is wrong")
+    kinds, keys = kept_parts(settings, outputs), empty.keys and _load_keys(empty.keys, section)
+    counts = section.take_counts("counts", len(keys.values) if keys else 1)
+    require(counts.all() and 0 < counts.sum(dtype=float) <= _MAX_COUNT, "a row count is wrong")
+    weighted, own_predictions, at, pane_count = section.take_counts("facts", 4).tolist()
+    require(max(weighted, own_predictions) < 2, "a flag is wrong")
+    require(at < len(PRECISIONS) and bool(at) == (Histograms in kinds), "precision is wrong")
+    count, precision = int(counts.sum()), PRECISIONS[at]
+    binning, parts = binning_of(settings, counts, count, pane_count), dict[Any, Any]()
     with np.errstate(all="ignore"):  # Absurd sums overflow, and then fail their check.
-        (tp, fp, fn, tn), weight, _, _ = parts[Confusion].read(settings, Histograms not in parts)
-        require(0 < weight < _MAX_WEIGHT, "the total weight is out of range")
+        for kind in kinds:
+            if precision != "float64" and (name := f"{kind.name}/scores") in arrays:
+                wide, arrays[name] = arrays[name], arrays[name].astype(np.float32, copy=False)
+                is_same = wide is arrays[name] or (wide == arrays[name]).all()
+                require(is_same, "scores have another precision")
+            parts[kind] = kind.empty(settings).load(settings, binning, section / kind.name)
+        (tp, fp, fn, tn), rows = parts[Confusion].read(
+            settings, counts.size, Histograms not in parts
+        )
+        require(((rows[ALL] > 0) & (rows[ALL] < _MAX_WEIGHT)).all(), "a weight is out of range")
+        totals = Totals(settings, bool(weighted), rows[ALL], tp + fn, fp + tn)
         for part in parts.values():
-            part.check(Totals(settings, weighted, precision, weight, tp + fn, fp + tn))
-    is_counted = weight == count or min(weight, count) >= 2**53
-    require(weighted or is_counted, "counts miss the row count")
-    return State(settings, count, evidence, weighted, own_predictions, precision, parts)
+            part.check(totals)
+    is_counted = (rows[ALL] == counts) | (np.minimum(rows[ALL], counts) >= 2**53)
+    require(weighted or is_counted.all(), "counts miss the row count")
+    require(not arrays, f"array {next(iter(arrays), '')!r} belongs to nothing")
+    facts = bool(weighted), bool(own_predictions), precision, keys, pane_count
+    return State(settings, counts, count, outputs, parts, *facts)
+
+
+def _load_keys(like: Keys, section: Section) -> Keys:
+    values, width = decode_keys(section.take("keys", np.uint8).tobytes()), len(like.columns or ())
+    if width > 1:
+        fit = all(type(key) is tuple and len(key) == width for key in values)
+    else:
+        fit = tuple not in {*map(type, values)}
+    require(fit and len({*values}) == len(values), "its keys are wrong")
+    return Keys(like.columns, values)

@@ -5,6 +5,8 @@ import numpy as np
 from classtally.inputs.order import directions
 from classtally.kernels import Array, kernel, parallel_map, thread_count, thread_shares
 
+# Up to this many values, ranking them in a kernel is faster than a call of np.sort.
+_FEW = 64
 _MAGNITUDE = (1 << 63) - 1
 # As a float64, a float32 leaves this many low bits unused.
 _SPARE_BITS = 29
@@ -12,7 +14,12 @@ _SPARE_BITS = 29
 
 def sort_segments(values: Array, offsets: Array, weights: Array) -> None:
     """Sort each `values[offsets[i]:offsets[i + 1]]` in place, and its weights with it."""
-    spans = _mend_monotone(values, offsets, weights).tolist()
+    found = parallel_map(
+        lambda share: _sort_easy(values, offsets[share.start : share.stop + 1], weights).tolist(),
+        thread_shares(offsets.size - 1, min(values.size, _FEW * offsets.size)),
+        values.size,
+    )
+    spans = [span for some in found for span in some]
     if not weights.size:
         _sort_all([values[start:stop] for start, stop in spans])
         return
@@ -73,19 +80,35 @@ def _split_for_threads(pieces: list[Array], total: int) -> list[Array]:
 
 
 @kernel
-def _mend_monotone(values: Array, offsets: Array, weights: Array) -> Array:
-    """Reverse the segments that descend. Gives the start and stop of those that need a sort."""
-    spans = np.empty((offsets.size - 1, 2), np.int64)
-    found = 0
+def _sort_easy(values: Array, offsets: Array, weights: Array) -> Array:
+    """Sort the segments that are short or descend. Gives the start and stop of those left to do."""
+    spans = np.empty((min(offsets.size, values.size // _FEW), 2), np.int64)
+    unsorted, unsorted_weights, found = np.empty(_FEW, values.dtype), np.empty(_FEW), 0
     for segment in range(offsets.size - 1):
-        start, stop = offsets[segment], offsets[segment + 1]
-        rises, falls = directions(values[start:stop])
-        if rises and falls:
-            spans[found, 0], spans[found, 1] = start, stop
-            found += 1
-        elif falls:
-            _reverse(values[start:stop])
-            _reverse(weights[start:stop])
+        start, size = np.uint64(offsets[segment]), offsets[segment + 1] - offsets[segment]
+        if size > _FEW:
+            stop = offsets[segment + 1]
+            rises, falls = directions(values[start:stop])
+            if rises and falls:
+                spans[found, 0], spans[found, 1] = start, stop
+                found += 1
+            elif falls:
+                _reverse(values[start:stop])
+                _reverse(weights[start:stop])
+        elif size > 1:  # A value's place is the number of values that belong before it.
+            padded = (size + 7) & -8
+            for i in range(padded):
+                unsorted[i] = values[start + np.uint64(min(i, size - 1))] if i < size else np.nan
+            for i in range(size if weights.size else 0):
+                unsorted_weights[i] = weights[start + np.uint64(i)]
+            for i in range(size):
+                value, before = unsorted[i], np.int32(0)
+                for j in range(padded):
+                    is_before = (unsorted[j] < value) | ((unsorted[j] == value) & (j < i))
+                    before = np.int32(before + is_before)
+                values[start + np.uint64(before)] = value
+                if weights.size:
+                    weights[start + np.uint64(before)] = unsorted_weights[i]
     return spans[:found]
 
 

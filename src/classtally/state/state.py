@@ -1,26 +1,27 @@
 """All that a tally knows of its rows: a few facts about them, and one part of each kept kind."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import pairwise
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
-from classtally.errors import ClasstallyError, InputError, MergeError
+import numpy as np
+
 from classtally.inputs.batch import Batch, Precision
+from classtally.inputs.grouping import sorted_by
 from classtally.inputs.top import with_top
-from classtally.kernels import map_by_size, parallel_map
-from classtally.settings import BinsSetting, Settings
+from classtally.kernels import Array, parallel_map
+from classtally.settings import Settings
+from classtally.state.budget import Binning, binning_of
 from classtally.state.calibration import Calibration
 from classtally.state.confusion import Confusion
 from classtally.state.histograms import Histograms, PairHistograms
+from classtally.state.keys import Keys
+from classtally.state.outputs import Outputs, check_alike
 from classtally.state.part import Part
 from classtally.state.ranks import Ranks
 from classtally.state.samples import RowCounts
 
 PARTS: tuple[type[Part], ...] = Confusion, RowCounts, Ranks, Calibration, Histograms, PairHistograms
-
-_Part = TypeVar("_Part", bound=Part)
 
 # A large batch is taken in pieces: each fits the processor's cache, and threads share them.
 # Their size is fixed, so that sums do not depend on the number of cores.
@@ -29,49 +30,9 @@ PIECE_ROWS = 64
 _PIECE_COUNTED = 1 << 20  # if only counts are kept
 _PIECES_AT_ONCE = 16
 
-
-class Evidence(NamedTuple):
-    """What every row of a tally has given it."""
-
-    scores: bool
-    predictions: bool
-
-    @classmethod
-    def of(cls, settings: Settings, batch: Batch) -> "Evidence":
-        return cls(
-            settings.keeps_scores and batch.scores is not None,
-            settings.predicts or batch.predictions is not None,
-        )
-
-    @staticmethod
-    def check_fits(settings: Settings, held: "Evidence | None", batch: Batch) -> None:
-        """Raise InputError if a batch cannot join the rows held; None stands for no rows."""
-        evidence = Evidence.of(settings, batch)
-        if held is not None:
-            held._check_same(evidence, InputError)
-        elif evidence.scores:
-            settings.check_affordable()
-
-    @staticmethod
-    def check_alike(several: Iterable["Evidence | None"]) -> None:
-        """Raise MergeError if these cannot be merged."""
-        for ours, theirs in pairwise(each for each in several if each is not None):
-            ours._check_same(theirs, MergeError)
-
-    def _check_same(self, other: "Evidence", error: type[ClasstallyError]) -> None:
-        """Results that covered different rows would mislead, so mixing is refused."""
-        if self.scores != other.scores:
-            raise error(
-                "cannot mix rows that have scores with rows that have only predictions",
-                argument="scores",
-                remedy='give scores for all rows, or for none, or keep counts only with bins="off"',
-            )
-        if self.predictions != other.predictions:
-            raise error(
-                "cannot mix rows that have predictions with raw scores that have no threshold",
-                argument="threshold",
-                remedy="give predictions for all rows, or set threshold=",
-            )
+_Part = TypeVar("_Part", bound=Part)
+# A state, and the position that each of its groups is to have, unless they stay where they are.
+_Placed = tuple["State", Array | None]
 
 
 @dataclass(slots=True, eq=False)
@@ -79,41 +40,52 @@ class State:
     """Its rows never change. Settling swaps a part for an equal one, which all its holders keep."""
 
     settings: Settings
-    count: int
-    evidence: Evidence  # while empty, what scores alone would give
-    weighted: bool  # whether any row had a weight other than 1
-    own_predictions: bool  # whether any row came with a prediction, in place of the threshold's
-    precision: Precision | None  # the narrowest that holds every ranked score
+    counts: Array  # the rows of each group
+    count: int  # ... and of all
+    outputs: Outputs  # while empty, what scores alone would give
     parts: dict[type[Part], Any]
+    weighted: bool = False  # whether any row had a weight other than 1
+    own_predictions: bool = False  # whether any row came with a prediction
+    precision: Precision | None = None  # the narrowest that holds every ranked score
+    keys: Keys | None = None  # None if it has no slices, and so just one group
+    pane_count: int = 0  # of its window, if it is an older pane that shares that window's bins
 
     @classmethod
-    def empty(cls, settings: Settings) -> "State":
-        evidence, limit = Evidence(settings.keeps_scores, settings.predicts), settings.bin_limit(0)
-        parts = {kind: kind.empty(settings, limit) for kind in kept_parts(settings, evidence)}
-        return cls(settings, 0, evidence, False, False, None, parts)
+    def empty(cls, settings: Settings, keys: Keys | None = None) -> "State":
+        outputs = Outputs(settings.keeps_scores, settings.predicts)
+        parts = {kind: kind.empty(settings) for kind in kept_parts(settings, outputs)}
+        return cls(settings, np.zeros(0 if keys else 1, np.int64), 0, outputs, parts, keys=keys)
 
     @classmethod
-    def of_batch(cls, settings: Settings, batch: Batch) -> "State":
+    def of_batch(cls, settings: Settings, batch: Batch, ends: Array) -> "State":
+        """Of rows that are in the order of their groups, which end at `ends`."""
         if batch.weights is not None and (batch.weights == 1).all():
             batch = replace(batch, weights=None)
         if settings.task == "multiclass" and batch.scores is not None and batch.top is None:
             batch = with_top(settings, batch)
-        evidence = Evidence.of(settings, batch)
-        parts = {kind: kind.of_batch(settings, batch) for kind in kept_parts(settings, evidence)}
-        precision = None
+        outputs, precision = Outputs.of(settings, batch), None
+        parts = {k: k.of_batch(settings, batch, ends) for k in kept_parts(settings, outputs)}
         if Histograms in parts:
             precision = "float32" if settings.has_softmax else batch.precision
+        counts = ends if ends.size == 1 else np.diff(ends, prepend=0)
         flags = batch.weights is not None, batch.predictions is not None
-        return cls(settings, len(batch.labels), evidence, *flags, precision, parts)
+        return cls(settings, counts, len(batch.labels), outputs, parts, *flags, precision)
 
     @property
     def nbytes(self) -> int:
-        return sum(part.nbytes for part in self.parts.values())
+        """The size of its arrays, once the scores of binned groups are in their bins."""
+        if self.is_binned():
+            self.settled()
+        return sum(part.nbytes for part in self.parts.values()) + self.counts.nbytes * bool(
+            self.keys
+        )
 
-    @property
-    def unsettled(self) -> int:
-        """How many entries wait for `settled`."""
-        return sum(part.unsettled for part in self.parts.values())
+    def is_binned(self, group: int | None = None) -> bool:
+        """Whether a group, or any, has bins in place of its scores."""
+        if (part := self.parts.get(Histograms)) is None:
+            return False
+        groups = part.bins, part.binning.groups
+        return any(groups) if group is None else any(group in each for each in groups)
 
     def settled_part(self, kind: type[_Part]) -> _Part:
         part: _Part = self.parts[kind].settled()
@@ -125,91 +97,138 @@ class State:
             self.settled_part(kind)
         return self
 
-    def added(self, batch: Batch) -> "State":
-        """This state and the rows of a batch. It keeps no reference to the batch's scores."""
-        rows, settings = len(batch.labels), self.settings
-        only_counts = batch.scores is None or settings.bins == "off"
-        # Once the top columns are found, counting needs the scores no more.
-        is_scanned = only_counts and batch.top is not None and not settings.calibration
-        reads_scores = batch.scores is not None and not is_scanned
-        width = settings.columns if reads_scores else batch.labels.size // max(rows, 1)
-        size = _PIECE_COUNTED if only_counts else PIECE_SCORES
-        count = min(max(round(rows * width / size), 1), max(rows // PIECE_ROWS, 1), rows)
-        if count == 1:
-            return self.merged([State.of_batch(settings, batch)])
-        if 2 < count < _PIECES_AT_ONCE:  # An odd piece would keep all threads but one waiting.
-            count -= count % 2
-        pieces = [
-            batch.take(slice(rows * i // count, rows * (i + 1) // count)) for i in range(count)
-        ]
+    def bounded(self) -> "State":
+        """Do the work that was put off, where too much of it waits."""
+        for kind, part in self.parts.items():
+            if (bounded := part.bounded()) is not part:
+                self.parts[kind] = bounded
+        return self
+
+    def added(
+        self, batch: Batch, keys: Keys | None = None, check: Callable[[Keys], None] | None = None
+    ) -> "State":
+        """With a batch, whose `slices` are positions in `keys`. `check` may refuse the new keys."""
+        rows, groups, ends = len(batch.labels), None, np.array([len(batch.labels)])
+        if keys and self.keys and batch.slices is not None:
+            bare = replace(batch, slices=None)
+            batch, groups, ends = sorted_by(bare, batch.slices, len(keys.values))
+            keys, (moves,) = self.keys.joined([keys.taken(groups)])
+            groups = np.arange(groups.size) if moves is None else moves
+            if check:
+                check(keys)
+
+        def piece(number: int) -> _Placed:
+            start, stop = rows * number // count, rows * (number + 1) // count
+            first, last = ends.searchsorted((start + 1, stop))
+            own = np.minimum(ends[first : last + 1], stop) - start
+            state = State.of_batch(self.settings, batch.take(slice(start, stop)), own)
+            return state, None if groups is None else groups[first : last + 1]
+
+        if (count := _piece_count(self.settings, batch)) == 1:
+            return self._joined(
+                [(State.of_batch(self.settings, batch, ends), groups)], keys
+            ).bounded()
         state = self
         for start in range(0, count, _PIECES_AT_ONCE):
-            some = pieces[start : start + _PIECES_AT_ONCE]
-            state = state.merged(
-                parallel_map(partial(State.of_batch, settings), some, 2 * size * len(some))
-            )
+            some = range(start, min(start + _PIECES_AT_ONCE, count))
+            pieces = parallel_map(piece, some, 2 * PIECE_SCORES * len(some))
+            state = state._joined(pieces, keys).bounded()
         return state
 
-    def merged(self, others: Sequence["State"]) -> "State":
-        """This state and others, whose settings must be the same."""
+    def merged(self, others: Sequence["State"], pane_count: int | None = None) -> "State":
+        """With others of the same settings, whose groups join by key. It sorts and bins nothing."""
         first, *rest = [state for state in (self, *others) if state.count] or [self]
-        if not rest:
+        if not rest and pane_count in (None, first.pane_count):
             return first
-        count, weighted, own = first.count, first.weighted, first.own_predictions
-        precision = first.precision
-        for state in rest:
-            first.evidence._check_same(state.evidence, MergeError)
-            count, precision = count + state.count, _wider(precision, state.precision)
-            weighted, own = weighted or state.weighted, own or state.own_predictions
-        limit = self.settings.bin_limit(count)
-        parts = {
-            kind: part.merged([state.parts[kind] for state in rest], limit)
-            for kind, part in first.parts.items()
-        }
-        return State(self.settings, count, first.evidence, weighted, own, precision, parts)
+        keys, moves = first.keys, [None] * len(rest)
+        if keys:
+            keys, moves = keys.joined([state.keys or keys for state in rest])  # type: ignore[assignment]
+        if pane_count is None:
+            pane_count = max(state.pane_count for state in (first, *rest))
+        return first._joined([*zip(rest, moves, strict=True)], keys, pane_count)
 
-    def rebinned(self, bins: BinsSetting, before: tuple["State", "State"] | None = None) -> "State":
-        """`before` is an earlier state and its result for the same number of bins, to save work."""
-        settings = self.settings.with_bins(bins)
+    def regrouped(self, positions: Array, keys: Keys | None) -> "State":
+        """With each group moved to its position among other keys; with none, all in one group."""
+        return State.empty(self.settings, keys)._joined([(self, positions)], keys, self.pane_count)
+
+    def rebinned(
+        self,
+        settings: Settings,
+        binning: Binning | None = None,
+        before: tuple["State", "State"] | None = None,
+    ) -> "State":
+        """With the bins of other settings, or fewer still.
+
+        `before` is an earlier state and its result for as many bins, to save work.
+        """
         if not self.count:
-            return State.empty(settings)
-        have, want = self.settings.bin_limit(self.count), settings.bin_limit(self.count)
-        if bins != "off" and self.settings.bins == "off":
-            raise InputError('this tally has bins="off" and kept no scores; build a new one')
-        if bins != "off" and Histograms in self.parts:
-            settings.check_affordable()
-            if have is not None and (want is None or want > have):
-                raise InputError(
-                    f"cannot rebin {have:,} bins to bins={bins!r}, which is finer; choose at most "
-                    f'{have:,}, or "off"'
-                )
-        evidence = self.evidence._replace(scores=self.evidence.scores and settings.keeps_scores)
+            return State.empty(settings, self.keys)
+        outputs = self.outputs._replace(scores=self.outputs.scores and settings.keeps_scores)
+        binning = binning or binning_of(settings, self.counts, self.count, self.pane_count)
         parts = {}
-        for kind in kept_parts(settings, evidence):
+        for kind in kept_parts(settings, outputs):
             known = before and kind in before[0].parts and tuple(s.parts[kind] for s in before)
-            parts[kind] = self.parts[kind].rebinned(want, known or None)
+            parts[kind] = self.parts[kind].rebinned(binning, known or None)
         precision = self.precision if Histograms in parts else None
-        return replace(self, settings=settings, evidence=evidence, precision=precision, parts=parts)
+        return replace(self, settings=settings, outputs=outputs, precision=precision, parts=parts)
 
     def same_as(self, other: "State") -> bool:
         """Whether both hold the same rows."""
-        ours, theirs = ((s.settings, s.count, s.evidence, s.weighted) for s in (self, other))
-        return ours == theirs and all(
+        ours, theirs = self._outline(), other._outline()
+        if ours != theirs or not self.count:
+            return ours == theirs
+        if self.keys and other.keys:
+            keys, (moves,) = self.keys.joined([other.keys])
+            other = other if moves is None else other.regrouped(moves, keys)
+        return np.array_equal(self.counts, other.counts) and all(
             self.settled_part(kind).same_as(other.settled_part(kind)) for kind in self.parts
         )
 
+    def _outline(self) -> tuple[Any, ...]:
+        columns = sorted(self.keys.columns or ()) if self.keys else None
+        return self.settings, self.count, self.counts.size, self.outputs, self.weighted, columns
 
-def settle_all(states: Sequence[State], kinds: Sequence[type[Part]] = PARTS) -> None:
-    """Settle these parts of many states, sharing the work among threads."""
-    jobs = [(state, kind) for state in states for kind in kinds if kind in state.parts]
-    sizes = {(state, kind): size for state, kind in jobs if (size := state.parts[kind].unsettled)}
-    map_by_size(lambda job: job[0].settled_part(job[1]), sizes)
+    def _joined(
+        self, others: Sequence[_Placed], keys: Keys | None, pane_count: int | None = None
+    ) -> "State":
+        placed = [(state, to) for state, to in ((self, None), *others) if state.count]
+        if not placed:
+            return self
+        check_alike(state.outputs for state, _ in placed)
+        counts = np.zeros(len(keys.values) if keys else 1, np.int64)
+        count, weighted, own, precision = 0, False, False, None
+        for state, to in placed:
+            if to is None:
+                counts[: state.counts.size] += state.counts
+            else:
+                np.add.at(counts, to, state.counts)
+            count, precision = count + state.count, _wider(precision, state.precision)
+            weighted, own = weighted or state.weighted, own or state.own_predictions
+        pane_count = self.pane_count if pane_count is None else pane_count
+        binning, parts = binning_of(self.settings, counts, count, pane_count), {}
+        for kind in state.parts:
+            first, *rest = [
+                each.parts[kind] if to is None else each.parts[kind].regrouped(to)
+                for each, to in placed
+            ]
+            parts[kind] = first.merged(rest, binning)
+        facts = weighted, own, precision, keys, pane_count
+        return State(self.settings, counts, count, state.outputs, parts, *facts)
 
 
-def kept_parts(settings: Settings, evidence: Evidence) -> list[type[Part]]:
-    return [
-        kind for kind in PARTS if kind.is_kept(settings) and kind.needs_scores <= evidence.scores
-    ]
+def kept_parts(settings: Settings, outputs: Outputs) -> list[type[Part]]:
+    return [k for k in PARTS if k.is_kept(settings) and k.needs_scores <= outputs.scores]
+
+
+def _piece_count(settings: Settings, batch: Batch) -> int:
+    rows, only_counts = len(batch.labels), batch.scores is None or settings.bins == "off"
+    # Once the top columns are found, counting needs the scores no more.
+    is_scanned = only_counts and batch.top is not None and not settings.calibration
+    work = batch.labels.size if batch.scores is None or is_scanned else batch.scores.size
+    wanted = round(work / (_PIECE_COUNTED if only_counts else PIECE_SCORES))
+    count = max(min(wanted, rows // PIECE_ROWS), 1)
+    # An odd piece would keep all threads but one waiting.
+    return count - count % 2 if 2 < count < _PIECES_AT_ONCE else count
 
 
 def _wider(first: Precision | None, second: Precision | None) -> Precision | None:

@@ -1,65 +1,84 @@
-"""What every kind of tally does alike: merging, copying, saving and pickling."""
+"""What every kind of tally does alike: merging, rebinning, copying, comparing and saving."""
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from functools import wraps
-from typing import Any, ClassVar, Self, TypeVar, cast
+from collections.abc import Container, Iterable, Mapping
+from typing import Any, ClassVar, Self, TypeVar
 
 from classtally import codec
 from classtally.codec import Section
 from classtally.errors import FormatError, InputError, MergeError
+from classtally.inputs.reader import BatchReader
 from classtally.kernels import Array
-from classtally.tallies.ledger import Ledger
+from classtally.settings import BinsSetting, Name, Settings
+from classtally.state import saved, version_1
+from classtally.state.histograms import Histograms
+from classtally.state.keys import NO_KEYS
+from classtally.state.panes import Losses, Panes
+from classtally.state.state import State
+from classtally.tallies.buffer import BufferedState
+from classtally.tallies.grouping import Grouping
 from classtally.tallies.origins import Origins, load_record
 
 _STATE_KEY = "classtally"
+# In format version 1, a Sliced or Window with bins="auto" was saved as having this many.
+_FORMER_AUTO_BINS = 4096
 
 _Kind = TypeVar("_Kind", bound="Mergeable")
-_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 class Mergeable(ABC):
+    """The base of Tally, Sliced and Window. Any thread may call any method."""
+
     kind: ClassVar[str]  # its name in saved state
 
     _kinds: ClassVar[dict[str, type["Mergeable"]]] = {}
+    _origins = Origins()  # It changes together with the rows, under the buffer's lock.
 
-    _ledger: Ledger[Any]  # holds the state; its lock also guards `_origins`
-    _origins = Origins()
+    def __init__(self, settings: Settings, grouping: Grouping, reader: BatchReader) -> None:
+        self._settings = settings
+        empty = State.empty(settings, None if grouping.max_slices is None else NO_KEYS)
+        self._buffer = BufferedState(Panes(empty), grouping, reader)
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):
             Mergeable._kinds[cls.kind] = cls
-
-    @property
-    @abstractmethod
-    def count(self) -> int:
-        """The number of rows kept."""
-
-    @abstractmethod
-    def empty_like(self) -> Self:
-        """A tally with the same settings and no rows."""
 
     @abstractmethod
     def _describe(self) -> str:
         """Its settings, as a call."""
 
     @abstractmethod
-    def _check_settings(self, other: Self) -> None:
-        """Raise MergeError if the settings of another of this kind differ."""
-
-    @abstractmethod
-    def _dump(self, section: Section) -> dict[str, Any]:
-        """Put the arrays in `section`, and return the JSON fields."""
+    def _fields(self) -> dict[str, Any]:
+        """Its kind and settings, as JSON values."""
 
     @classmethod
     @abstractmethod
-    def _load(cls, fields: dict[str, Any], section: Section) -> Self:
-        """The reverse of `_dump`. It checks every invariant."""
+    def _from_fields(cls, fields: dict[str, Any]) -> Self:
+        """An empty tally: the reverse of `_fields`."""
+
+    @property
+    def settings(self) -> Settings:
+        """The settings that it was built with, defaults filled in."""
+        return self._settings
+
+    @property
+    def classes(self) -> tuple[Name, ...]:
+        """The names of the classes."""
+        return tuple(self._settings.classes)
+
+    @property
+    def count(self) -> int:
+        """The number of rows held. A window's `compute().count` is those in its span."""
+        return self._buffer.count()
+
+    @property
+    def nbytes(self) -> int:
+        """The size of its arrays. A binned tally first bins the scores in its buffer."""
+        return sum(state.nbytes for state in self._buffer.current().states.values())
 
     def merge(self, *others: Self) -> None:
-        """Add the others' rows to this tally. The others are unchanged."""
+        """Add the rows of `others`, which must have the same settings and are left unchanged."""
         for other in others:
             if other is self:
                 raise MergeError(
@@ -67,18 +86,27 @@ class Mergeable(ABC):
                 )
             self._check_mergeable(other)
         # Only one lock is held at a time, so a.merge(b) beside b.merge(a) cannot deadlock.
-        read = [other._read() for other in others]
-        with self._ledger.lock:
-            origins = self._origins.merged(self._ledger.current(), [each for _, each in read])
-            self._ledger.absorb([state for state, _ in read])
+        read, grouping = [other._read(self._settings) for other in others], self._buffer.grouping
+        with self._buffer.lock:
+            origins = self._origins.merged(self._buffer.current(), [each for _, each in read])
+            self._buffer.change(lambda ours: grouping.merged(ours, [panes for panes, _ in read]))
             self._origins = origins
+
+    def rebin(self, bins: BinsSetting) -> Self:
+        """A new, coarser tally, equal to one that had these `bins` from the start."""
+        settings = self._settings.with_bins(bins)
+        if settings.bins != "off" and not self._was_auto(settings):
+            for state in self._buffer.current().states.values():
+                _check_coarser(state, settings)
+        return self._converted(settings, self._buffer.grouping)
 
     def copy(self) -> Self:
         """An independent tally with the same rows."""
-        twin = self.empty_like()
-        state, twin._origins = self._read()
-        twin._ledger.replace(state)
-        return twin
+        return self._converted(self._settings, self._buffer.grouping)
+
+    def empty_like(self) -> Self:
+        """A tally with the same settings and no rows."""
+        return self._like(self._settings, self._buffer.grouping)
 
     def reset(self) -> None:
         """Forget all rows."""
@@ -86,14 +114,11 @@ class Mergeable(ABC):
 
     def to_bytes(self) -> bytes:
         """The whole state, for `classtally.from_bytes`."""
-        arrays: dict[str, Array] = {}
-        still = self._still()
-        record = still._origins.record(still._ledger.current())
-        fields = dump(still, Section(arrays)) | ({"origins": record} if record else {})
-        return codec.encode(fields, arrays)
+        panes, origins = self._read(self._settings)
+        return encode(self, panes, {"origins": dict(origins.taken)} if origins.taken else {})
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the state for `classtally.load`. If this fails, an older file stays whole."""
+        """Write the state to `path`, for `classtally.load`. If this fails, an old file is kept."""
         codec.write_file(path, self.to_bytes())
 
     def state_dict(self) -> dict[str, bytes]:
@@ -101,7 +126,7 @@ class Mergeable(ABC):
         return {_STATE_KEY: self.to_bytes()}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Replace this tally's rows by a checkpoint's, whose settings must be the same."""
+        """Replace this tally's rows by those in `state_dict`, whose settings must be the same."""
         if not isinstance(state_dict, Mapping) or _STATE_KEY not in state_dict:
             raise FormatError(
                 f"the state dict has no {_STATE_KEY!r} entry; pass what state_dict() gave"
@@ -110,37 +135,66 @@ class Mergeable(ABC):
         self._check_mergeable(other)
         self._become(other)
 
-    def _read(self) -> tuple[Any, Origins]:
-        """The state and the origins of a copy, as of one moment."""
-        with self._ledger.lock:
-            state = self._ledger.current()
-            return state, self._origins.of_copy(state)
+    def _like(self, settings: Settings, grouping: Grouping) -> Self:
+        """An empty tally of this kind, and with these classes."""
+        tally = object.__new__(type(self))
+        Mergeable.__init__(tally, settings, grouping, self._buffer.reader)
+        return tally
 
-    def _still(self) -> Self:
-        """This tally; or a copy, if updates would change the record of what it holds."""
-        if not self._origins.own:
-            return self
-        self._ledger.settled()  # so that the work is kept
-        return self.copy()
+    def _converted(self, settings: Settings, grouping: Grouping) -> Self:
+        """A new tally with these rows."""
+        tally = self._like(settings, grouping)
+        panes, tally._origins = self._read(settings)
+        tally._buffer.change(
+            lambda _: panes if settings == self._settings else grouping.kept(panes)
+        )
+        return tally
+
+    def _read(self, settings: Settings) -> tuple[Panes, Origins]:
+        """The panes, with the bins of these settings, and the origins of a copy of them."""
+        with self._buffer.lock:
+            panes, origins = self._buffer.current(), self._origins
+        if settings is not self._settings and settings != self._settings:
+            panes = panes.mapped(lambda state: state.rebinned(settings))
+        return panes, origins.of_copy(panes)
 
     def _become(self, other: Self) -> None:
         """Take over the rows of another with the same settings."""
-        state, origins = other._read()
-        with self._ledger.lock:
-            self._ledger.replace(state)
+        panes, origins = other._read(self._settings)
+        with self._buffer.lock:
+            self._buffer.change(lambda _: panes)
             self._origins = self._origins.rewritten(origins)
+
+    def _was_auto(self, other: Settings) -> bool:
+        """Whether the same line of code may have built a tally with either of these bins."""
+        is_grouped = self._buffer.grouping != (None, None)
+        return is_grouped and {self._settings.bins, other.bins} == {"auto", _FORMER_AUTO_BINS}
 
     def _check_mergeable(self, other: Self) -> None:
         if not isinstance(other, Mergeable) or other.kind != self.kind:
-            hint = (
-                "merge(*tallies) takes a list"
-                if isinstance(other, Iterable)
-                else "use the same kind"
-            )
+            is_list = isinstance(other, Iterable)
+            hint = "merge(*tallies) takes a list" if is_list else "use the same kind"
             raise MergeError(
                 f"cannot merge {type(other).__name__} into {type(self).__name__}; {hint}"
             )
-        self._check_settings(other)
+        theirs = other._settings
+        self._settings.check_mergeable(
+            theirs.with_bins(self._settings.bins) if self._was_auto(theirs) else theirs
+        )
+        self._buffer.grouping.check_same(other._buffer.grouping)
+
+    def __eq__(self, other: object) -> bool:
+        """Whether both have the same settings and hold the same rows."""
+        if not isinstance(other, Mergeable):
+            return NotImplemented
+        try:
+            self._check_mergeable(other)
+        except MergeError:
+            return False
+        settings = other._settings if self._settings.bins == "auto" else self._settings
+        return other is self or self._read(settings)[0].same_as(other._read(settings)[0])
+
+    __hash__ = None  # type: ignore[assignment]
 
     def __repr__(self) -> str:
         return f"<{self._describe()} with {self.count:,} rows>"
@@ -156,7 +210,15 @@ class Mergeable(ABC):
 
 
 def merge(tallies: Iterable[_Kind]) -> _Kind:
-    """A new tally with the rows of all of these. A generator is read one tally at a time."""
+    """A new tally with the rows of all of these. A generator is read one tally at a time.
+
+    >>> import classtally as ct
+    >>> shards = [ct.Binary(), ct.Binary()]
+    >>> shards[0].update([0, 1], [0.1, 0.7])
+    >>> shards[1].update([1], [0.4])
+    >>> ct.merge(shards).count
+    3
+    """
     if not isinstance(tallies, Iterable):
         raise InputError(
             f"merge takes a list or an iterator of tallies, not {type(tallies).__name__}"
@@ -174,77 +236,89 @@ def merge(tallies: Iterable[_Kind]) -> _Kind:
 
 
 def from_bytes(data: bytes) -> Any:
-    """The tally that `to_bytes()` gave these bytes for."""
-    with codec.decode(data) as (fields, section):
-        tally = load(fields, section)
-        tally._origins = Origins(load_record(fields))
-    # Version 1 does not say whether its rows were published.
-    return _as_checkpoint(tally) if fields["version"] == 1 else tally
+    """The tally that `to_bytes()` gave this `data` for."""
+    return _decoded(data, is_checkpoint=False)
 
 
 def from_checkpoint(data: bytes) -> Any:
     """As `from_bytes`, for rows that an earlier run of the program may have published."""
-    return _as_checkpoint(from_bytes(data))
+    return _decoded(data, is_checkpoint=True)
 
 
-def _as_checkpoint(tally: Mergeable) -> Mergeable:
-    tally._origins = tally._origins.of_checkpoint(tally._ledger.current())
+def encode(like: Mergeable, panes: Panes, more_fields: dict[str, Any]) -> bytes:
+    """A saved tally with the settings of `like` and these rows."""
+    arrays: dict[str, Array] = {}
+    fields = like._fields() | {"rows": saved.dump(panes, Section(arrays))}
+    if like._buffer.grouping.retention:
+        gone = [number for stretch in panes.losses.gone for number in stretch]
+        fields |= {"dropped": panes.losses.dropped, "gone": gone}
+    return codec.encode(fields | more_fields, arrays)
+
+
+def decode(fields: Any, section: Section, skip: Container[int] = ()) -> tuple[Any, Panes]:
+    """An empty tally with the saved settings; and the saved rows, but for the panes to `skip`."""
+    tally = from_fields(fields, Mergeable)
+    empty, grouping = tally._buffer.current().empty, tally._buffer.grouping
+    if fields["version"] == 1:
+        states = version_1.load(empty, fields, section)
+    else:
+        states = saved.load(empty, codec.field(fields, "rows", dict, type(None)), section, skip)
+    losses = Losses()
+    if grouping.retention:
+        dropped, gone = (
+            codec.field(fields, "dropped", int),
+            codec.field(fields, "gone", list, default=[]),
+        )
+        codec.require(dropped >= 0, "the count of dropped rows is negative")
+        are_whole = all(type(number) is int for number in gone) and len(gone) % 2 == 0
+        codec.require(are_whole and gone == sorted(gone), "the panes gone are wrong")
+        losses = Losses(dropped, (*zip(gone[::2], gone[1::2], strict=True),))
+    grouping.check_saved(panes := Panes(empty, states, losses))
+    return tally, panes
+
+
+def from_fields(fields: Any, *kinds: type) -> Any:
+    """An empty tally. Its kind is checked first, so that templates cannot nest without end."""
+    kind = Mergeable._kinds.get(name := codec.field(fields, "kind", str))
+    if kind is None or not issubclass(kind, kinds):
+        codec.require(False, f"there is no kind of tally called {name[:40]!r} in this place")
+    try:
+        return Mergeable._kinds[name]._from_fields(fields)
+    except (InputError, TypeError, OverflowError) as error:  # through no fault of the caller's
+        raise FormatError(f"the saved settings are wrong: {error}") from error
+
+
+def _decoded(data: bytes, is_checkpoint: bool) -> Any:
+    with codec.decode(data) as (fields, section):
+        tally, panes = decode(fields, section)
+    tally._buffer.change(lambda _: panes)
+    tally._origins = Origins(load_record(fields))
+    if is_checkpoint or fields["version"] == 1:  # That does not say whether it was published.
+        tally._origins = tally._origins.of_checkpoint(panes)
     return tally
 
 
-def keeps_origins(method: _Method) -> _Method:
-    """For a method that gives a new tally with the same rows."""
-
-    @wraps(method)
-    def keeping(self: Mergeable, *arguments: Any, **options: Any) -> Any:
-        still = self._still()
-        made = method(still, *arguments, **options)
-        made._origins = still._origins
-        return made
-
-    return cast(_Method, keeping)
-
-
-def dump(tally: Mergeable, section: Section) -> dict[str, Any]:
-    """Save a tally of any kind, alone or inside another."""
-    return {"kind": tally.kind} | tally._dump(section)
-
-
-def load(fields: Any, section: Section) -> Mergeable:
-    kind = codec.field(fields, "kind", str)
-    codec.require(kind in Mergeable._kinds, f"there is no kind of tally called {kind[:40]!r}")
-    return Mergeable._kinds[kind]._load(fields, section)
-
-
-def load_template(fields: Any, section: Section, *kinds: type) -> Any:
-    """The empty tally inside another. Its kind is checked first, so nesting has an end."""
-    inner = codec.field(fields, "template", dict)
-    kind = Mergeable._kinds.get(codec.field(inner, "kind", str), object)
-    codec.require(issubclass(kind, kinds), "its template is of the wrong kind")
-    template = load(inner, section / "template")
-    codec.require(not template.count, "its template is not empty")
-    return template
-
-
-@contextmanager
-def checking_settings() -> Iterator[None]:
-    """Settings that came from saved state are wrong through no fault of the caller's."""
-    try:
-        yield
-    except (InputError, TypeError, OverflowError) as error:
-        raise FormatError(f"the saved settings are wrong: {error}") from error
+def _check_coarser(state: State, settings: Settings) -> None:
+    if state.settings.bins == "off":
+        raise InputError(
+            'this tally has bins="off" and kept no scores',
+            argument="bins",
+            remedy="build a new one",
+        )
+    if Histograms not in state.parts:
+        return
+    settings.check_affordable()
+    have, want = state.parts[Histograms].binning.limit, settings.bin_limit(state.count)
+    is_binned = state.is_binned() or isinstance(state.settings.bins, int)
+    if is_binned and settings != state.settings and (want is None or want > have):
+        raise InputError(
+            f"cannot rebin {have:,} bins to bins={settings.bins!r}, which is finer",
+            argument="bins",
+            remedy=f'choose at most {have:,}, or "off"',
+        )
 
 
 def what_is(given: Any) -> str:
     """For the message when it is not a tally."""
     is_class = isinstance(given, type)
     return f"the class {given.__name__} itself (call it)" if is_class else type(given).__name__
-
-
-def check_same(name: str, ours: Any, theirs: Any) -> None:
-    if ours != theirs:
-        raise MergeError(
-            f"cannot merge tallies whose {name} differ: {ours!r} and {theirs!r}",
-            argument=name,
-            remedy="build both with the same settings",
-        )

@@ -1,4 +1,4 @@
-"""Locks that a forked child does not inherit held."""
+"""A tally's lock, which is safe across a fork and in a signal handler."""
 
 import os
 import threading
@@ -9,11 +9,12 @@ class Guard:
     """Holds `lock`, which is replaced in a forked child: the thread that held it is not there.
 
     What it guards must change in single assignments, so that the child sees no half-made change.
-    It is re-entrant, so that a signal handler can save a tally in the middle of an update.
+    The lock is re-entrant, so that a signal handler can save a tally in the middle of an update;
+    `is_busy` tells the handler that it must then change nothing.
     """
 
     def __init__(self) -> None:
-        self.lock = threading.RLock()
+        self.lock, self.is_busy = threading.RLock(), False
         # WeakSet's callback is Python code, which would swallow a KeyboardInterrupt.
         _guards.add(weakref.ref(self, _guards.discard))
 
@@ -24,7 +25,7 @@ _guards: set[weakref.ref[Guard]] = set()
 def _renew_locks() -> None:
     for reference in _guards.copy():
         if guard := reference():
-            guard.lock = threading.RLock()
+            guard.lock, guard.is_busy = threading.RLock(), False
 
 
 if hasattr(os, "register_at_fork"):

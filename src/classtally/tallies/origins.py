@@ -13,7 +13,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
 from classtally import codec
-from classtally.state.groups import Panes
+from classtally.state.panes import Panes
 
 # By pane, then by stream: a number of rows. A tally that is not a window is pane "0".
 Record = Mapping[str, Mapping[str, int]]
@@ -25,17 +25,17 @@ MOST_STREAMS = 4096
 
 
 class Origins(NamedTuple):
-    """Where the rows of one tally came from. `state` is always that tally's current state."""
+    """Where the rows of one tally came from. `panes` are always that tally's current ones."""
 
     taken: Record = MappingProxyType({})
     own: str | None = None  # its own stream, once it is published
     has_unknown: bool = False  # whether a checkpoint gave it rows of no known stream
     rewrites: int = 0  # the times that its rows were replaced, not added to
 
-    def record(self, state: Any) -> Record:
+    def record(self, panes: Panes) -> Record:
         """All the streams that it holds, its own too."""
         record = {}
-        for pane, count in _counts(state).items() if self.taken or self.own else ():
+        for pane, count in _counts(panes).items() if self.taken or self.own else ():
             streams = self.taken.get(pane, {})
             if sum(streams.values()) > count:  # The pane was let go, and opened again.
                 streams = {}
@@ -45,12 +45,12 @@ class Origins(NamedTuple):
                 record[pane] = streams
         return record
 
-    def of_copy(self, state: Any) -> Self:
-        return type(self)(self.record(state), None, self.has_unknown and not self.own)
+    def of_copy(self, panes: Panes) -> Self:
+        return type(self)(self.record(panes), None, self.has_unknown and not self.own)
 
-    def of_checkpoint(self, state: Any) -> Self:
-        known = sum(sum(streams.values()) for streams in self.record(state).values())
-        return self._replace(has_unknown=known < sum(_counts(state).values()))
+    def of_checkpoint(self, panes: Panes) -> Self:
+        known = sum(sum(streams.values()) for streams in self.record(panes).values())
+        return self._replace(has_unknown=known < sum(_counts(panes).values()))
 
     def published(self) -> Self:
         """With a new stream of its own."""
@@ -61,14 +61,14 @@ class Origins(NamedTuple):
         origins = other._replace(rewrites=self.rewrites + 1)
         return origins.published() if self.own else origins
 
-    def merged(self, state: Any, copies: Sequence[Self]) -> Self:
-        """After the rows of others have been added to `state`."""
+    def merged(self, panes: Panes, copies: Sequence[Self]) -> Self:
+        """After the rows of others have been added to `panes`."""
         has_unknown = self.has_unknown or any(each.has_unknown for each in copies)
         if not any(each.taken for each in copies):
             return self._replace(has_unknown=has_unknown)
-        records = [self.record(state), *(each.taken for each in copies)]
-        panes = dict.fromkeys(pane for record in records for pane in record)
-        taken = {pane: self._joined(record.get(pane, {}) for record in records) for pane in panes}
+        records = [self.record(panes), *(each.taken for each in copies)]
+        names = dict.fromkeys(pane for record in records for pane in record)
+        taken = {pane: self._joined(record.get(pane, {}) for record in records) for pane in names}
         return self._replace(taken=taken, has_unknown=has_unknown)
 
     def _joined(self, several: Iterable[Mapping[str, int]]) -> dict[str, int]:
@@ -98,8 +98,6 @@ def load_record(fields: Any) -> Record:
     return record
 
 
-def _counts(state: Any) -> dict[str, int]:
-    if not isinstance(state, Panes):
-        return {"0": state.count}
-    counts = {str(number): state.states[at].count for number, at in state.positions.items()}
-    return counts | {DROPPED: state.losses.dropped}
+def _counts(panes: Panes) -> dict[str, int]:
+    counts = {str(number): each.count for number, each in panes.states.items()}
+    return counts | {DROPPED: panes.losses.dropped}

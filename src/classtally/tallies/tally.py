@@ -1,51 +1,21 @@
-"""The life cycle that Binary, Multiclass and Multilabel share."""
+"""What Binary, Multiclass and Multilabel share."""
 
 import reprlib
 from typing import Any, Self
 
 from classtally import codec
-from classtally.codec import Section
 from classtally.inputs.reader import BatchReader
 from classtally.report.report import Report
-from classtally.settings import BinsSetting, Name, Settings, make_settings
-from classtally.state import saved
-from classtally.state.state import Evidence, State
-from classtally.tallies.base import Mergeable, checking_settings, keeps_origins
-from classtally.tallies.ledger import Ledger
-
-TEMPLATE_BINS = 4096
+from classtally.settings import Settings, make_settings
+from classtally.tallies.base import Mergeable
+from classtally.tallies.grouping import Grouping
 
 
 class Tally(Mergeable):
     """Takes batches, and keeps what every metric needs. Any thread may call any method."""
 
-    _ledger: Ledger[State]
-
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._reader = BatchReader(settings)
-        self._ledger = Ledger(State.empty(settings))
-
-    @property
-    def settings(self) -> Settings:
-        """The settings that it was built with, defaults filled in."""
-        return self._settings
-
-    @property
-    def classes(self) -> tuple[Name, ...]:
-        return tuple(self._settings.classes)
-
-    @property
-    def count(self) -> int:
-        """The number of rows kept."""
-        return self._ledger.count()
-
-    @property
-    def nbytes(self) -> int:
-        """The size of its arrays. A binned tally first bins the scores in its buffer."""
-        state = self._ledger.current()
-        is_binned = self._settings.bin_limit(state.count) is not None
-        return (self._ledger.settled() if is_binned else state).nbytes
+        super().__init__(settings, Grouping(), BatchReader(settings))
 
     def update(
         self,
@@ -59,84 +29,48 @@ class Tally(Mergeable):
     ) -> None:
         """Add a batch. If anything in it is wrong, raise InputError and add none of it.
 
-        Hard `predictions` come from the scores unless they are given. A row is dropped if its label
-        is `ignore`, its `mask` is false or its weight is 0. Scores with more than two axes need
-        `class_axis`.
+        Each argument may be a list, or a NumPy, pandas, Polars, Arrow, torch or JAX array.
+
+        Args:
+            labels: the true classes. A row whose label is the setting `ignore` is dropped.
+            scores: the model's probabilities or logits, as the setting `score_type` says.
+            predictions: hard predictions; by default they follow from the scores.
+            weights: one a row, or for Multilabel one an entry. A weight of 0 drops it.
+            mask: false for the rows, or Multilabel entries, to drop.
+            class_axis: where the classes are, in scores with more than two axes.
         """
-        plain = predictions is None and weights is None and mask is None and class_axis is None
-        if plain and self._ledger.offer(labels, scores):
-            return
-        batch, _ = self._reader.read(labels, scores, predictions, weights, mask, class_axis)
-        suits_tray = plain and self._reader.numbers_are_positions
-        self._ledger.record(batch, (labels, scores) if suits_tray else None)
+        self._buffer.update(labels, scores, predictions, weights, mask, class_axis)
 
     def compute(self) -> Report:
-        """The report of all rows so far."""
-        return Report([self._ledger.current()])
+        """The report of all rows so far. The tally goes on."""
+        return Report(self._buffer.current().pane())
 
-    @keeps_origins
-    def rebin(self, bins: BinsSetting) -> Self:
-        """A new, coarser tally, equal to one that had these bins from the start."""
-        return self._with(self._ledger.settled().rebinned(bins))
-
-    def empty_like(self) -> Self:
-        return self._with(State.empty(self._settings))
-
-    def _with(self, state: State) -> Self:
-        """A tally of this class and these classes that holds `state`."""
-        tally = object.__new__(type(self))
-        tally._settings, tally._reader, tally._ledger = state.settings, self._reader, Ledger(state)
-        return tally
-
-    def _check_settings(self, other: Self) -> None:
-        self._settings.check_mergeable(other._settings)
-
-    def _evidence(self) -> Evidence | None:
-        return self._ledger.evidence()
-
-    def _dump(self, section: Section) -> dict[str, Any]:
-        return {"settings": self._settings.arguments(), "state": self._dump_rows(section)}
-
-    def _dump_rows(self, section: Section) -> dict[str, Any]:
-        return saved.dump(self._ledger.settled(), section)
+    def _fields(self) -> dict[str, Any]:
+        return settings_fields(self._settings)
 
     @classmethod
-    def _load(cls, fields: dict[str, Any], section: Section) -> Self:
+    def _from_fields(cls, fields: dict[str, Any]) -> Self:
         arguments = codec.field(fields, "settings", dict)
         codec.require(arguments.get("task") == cls.kind, "its kind and its settings disagree")
-        with checking_settings():
-            settings = make_settings(**arguments)
-        # Version 1 had no such setting.
-        is_whole = settings.arguments() == {"samples": False} | arguments
+        settings = make_settings(**arguments)
+        is_whole = settings.arguments() == {"samples": False} | arguments  # Version 1 lacks that.
         codec.require(is_whole, "its settings are incomplete")
         tally = object.__new__(cls)
         Tally.__init__(tally, settings)
-        return tally._with_rows(codec.field(fields, "state", dict), section)
-
-    def _with_rows(self, fields: Any, section: Section) -> Self:
-        return self._with(saved.load(self._settings, fields, section))
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Tally):
-            return NotImplemented
-        return other is self or self._ledger.settled().same_as(other._ledger.settled())
-
-    __hash__ = None  # type: ignore[assignment]
+        return tally
 
     def _describe(self) -> str:
-        arguments = self._settings.arguments()
-        shown = [
-            f"{name}={reprlib.repr(value)}"
-            for name, value in arguments.items()
-            if name != "task" and value is not None and value is not False
-        ]
-        return f"{type(self).__name__}({', '.join(shown)})"
+        return settings_call(self._settings)
 
 
-def as_template(tally: Tally) -> Tally:
-    """An empty tally like this one, of which there may be many: so "auto" becomes a few bins."""
-    empty = tally.empty_like()
-    if empty.settings.bins != "auto":
-        return empty
-    empty.settings.check_affordable(TEMPLATE_BINS)
-    return empty.rebin(TEMPLATE_BINS)
+def settings_fields(settings: Settings) -> dict[str, Any]:
+    return {"kind": settings.task, "settings": settings.arguments()}
+
+
+def settings_call(settings: Settings) -> str:
+    shown = [
+        f"{name}={reprlib.repr(value)}"
+        for name, value in settings.arguments().items()
+        if name != "task" and value is not None and value is not False
+    ]
+    return f"{settings.task.capitalize()}({', '.join(shown)})"

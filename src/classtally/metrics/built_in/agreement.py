@@ -19,8 +19,9 @@ from classtally.metrics.from_counts import (
     matrix_interval,
     measure_accuracy,
     measure_counts,
+    measure_error_rate,
 )
-from classtally.metrics.intervals import resampled, wilson
+from classtally.metrics.intervals import resampled
 from classtally.metrics.measurement import SHARED_ROWS, Measurement, Query, exact
 from classtally.metrics.statistics import Statistics
 from classtally.state.confusion import FN, TP, Confusion
@@ -103,10 +104,7 @@ def _measure_hamming_loss(data: Statistics, query: Query) -> Measurement:
     if data.is_multilabel:
         errors = Share(("fp", "fn"), ("tp", "tn"))
         return measure_counts(errors, _UNIT, data, query._replace(average="micro"))
-    accuracy = measure_accuracy(data, query)
-    figures = 1 - np.array(accuracy.overall)
-    interval = partial(wilson, figures[0], data.confusion.weight)
-    return accuracy._replace(overall=figures, interval=interval)
+    return measure_error_rate(data, query)
 
 
 ACCURACY = Metric("accuracy", "accuracy", measure_accuracy, shown_as="line")

@@ -26,13 +26,13 @@ def _measurement(
     """`figures` has a column for each label of a Multilabel, and otherwise just one."""
     if data.is_multilabel:
         return Measurement(_PREVALENCE, construction, query.chosen(figures(data)))
-    return Measurement(_PREVALENCE, construction, overall=figures(data)[:, 0])
+    return Measurement(_PREVALENCE, construction, overall=figures(data)[..., 0])
 
 
 def _outcome_shares(data: Statistics) -> Array:
     """The prevalence of each outcome, with a row for each label of a Multilabel."""
     shares = data.prevalence
-    return np.stack((1 - shares, shares), -1) if data.is_multilabel else shares[None]
+    return np.stack((1 - shares, shares), -1) if data.is_multilabel else shares[..., None, :]
 
 
 def _log_loss(data: Statistics) -> Array:
@@ -54,7 +54,7 @@ def _perplexity(data: Statistics) -> Array:
 def _brier(data: Statistics) -> Array:
     sums, shares = kept_sums(data), _outcome_shares(data)
     values, baselines = divide(sums.brier, sums.weight), (shares * (1 - shares)).sum(-1)
-    if shares.shape[1] > 2:
+    if shares.shape[-1] > 2:
         return exact(values, baselines)
     # With two outcomes the custom is one outcome's squared error, which is half of the sum.
     return exact(values / 2 if data.settings.task == "multiclass" else values, baselines / 2)
@@ -66,7 +66,7 @@ def _measure_brier(data: Statistics, query: Query) -> Measurement:
 
 
 def _predicted_to_observed(data: Statistics) -> Array:
-    _, observed, predicted = kept_sums(data).grid.sum(1).T
+    _, observed, predicted = np.moveaxis(kept_sums(data).grid.sum(-2), -1, 0)
     return exact(divide(predicted, observed), 1)
 
 

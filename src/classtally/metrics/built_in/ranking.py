@@ -10,7 +10,7 @@ import numpy as np
 from classtally.errors import UnavailableError
 from classtally.kernels import Array
 from classtally.metrics import sweeps
-from classtally.metrics.areas import Areas, areas
+from classtally.metrics.areas import Areas, areas, areas_of_groups
 from classtally.metrics.arithmetic import divide, mean_of_defined
 from classtally.metrics.definition import CLASS_AVERAGES, Metric
 from classtally.metrics.intervals import delong, outline_precision, resampled
@@ -47,7 +47,7 @@ def _measurement(
 ) -> Measurement:
     against, pooled = _AGAINST[data.settings.task], None
     if query.average == "micro":
-        pooled = figures(query.classes, True)[:, 0]
+        pooled = figures(query.classes, True)[..., 0]
         if data.is_binary:
             negated = "1 - p" if data.settings.score_type == "probability" else "-score"
             against = f"negative class scored as {negated}"
@@ -57,13 +57,24 @@ def _measurement(
 
 
 def _curves(data: Statistics, classes: Sequence[int], pooled: bool) -> list[Curve]:
-    return [data.pooled_curve(classes)] if pooled else [*map(data.curve, classes)]
+    groups = range(data.group_count)
+    if pooled:
+        return [data.pooled_curve(classes, group) for group in groups]
+    return [data.curve(position, group) for group in groups for position in classes]
 
 
 def _areas(data: Statistics, classes: Sequence[int], pooled: bool, max_fpr: float = 1.0) -> Areas:
     """One pass gives both ROC-AUC and AP."""
-    key = areas, classes, pooled, max_fpr
-    return data.kept(key, lambda: areas(_curves(data, classes, pooled), max_fpr))
+
+    def measure() -> Areas:
+        if not data.shape:
+            return areas(_curves(data, classes, pooled), max_fpr)
+        if pooled or (data.is_binary and 0 in classes):
+            return areas(_curves(data, classes, pooled), max_fpr).reshaped(data.shape)
+        columns = [0] if data.is_binary else classes
+        return areas_of_groups(data.part(Histograms), columns, max_fpr).reshaped(data.shape)
+
+    return data.kept((areas, classes, pooled, max_fpr), measure)
 
 
 def _partial_area(max_fpr: Any) -> tuple[float, str]:
@@ -95,11 +106,10 @@ def _measure_one_vs_one(data: Statistics, query: Query, max_fpr: Any = None) -> 
         raise UnavailableError(
             'construction="ovo" is for Multiclass(..., pairwise=True); use "ovr"'
         )
-    pairs, one_way = data.part(PairHistograms), np.full((4, count, count), np.nan)
-    one_way[:, ~np.eye(count, dtype=bool)] = data.kept(
-        (PairHistograms, limit), lambda: areas([*map(pairs.curve, range(pairs.count))], limit).roc
-    )
-    figures = query.chosen(mean_of_defined((one_way + one_way.transpose(0, 2, 1)) / 2))
+    pairs, one_way = data.part(PairHistograms), np.full((4, *data.shape, count, count), np.nan)
+    found = data.kept((pairs, limit), lambda: areas_of_groups(pairs, range(pairs.width), limit))
+    one_way[..., ~np.eye(count, dtype=bool)] = found.reshaped(data.shape).roc
+    figures = query.chosen(mean_of_defined((one_way + one_way.swapaxes(-1, -2)) / 2))
     construction = ", ".join(filter(None, ("one-vs-one", detail)))
     return Measurement(_CHANCE, construction, figures, interval=SHARED_ROWS)
 
@@ -122,7 +132,8 @@ def _of_each(
     classes: Sequence[int],
     pooled: bool,
 ) -> Array:
-    return np.array([*map(figures, _curves(data, classes, pooled))]).T
+    each = np.array([*map(figures, _curves(data, classes, pooled))])
+    return each.T.reshape(4, *data.shape, -1)
 
 
 def _measure_ks(data: Statistics, query: Query) -> Measurement:

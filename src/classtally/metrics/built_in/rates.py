@@ -1,6 +1,7 @@
 """Metrics of one class's confusion counts against the rest, such as recall and F1."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -14,8 +15,9 @@ from classtally.metrics.from_counts import (
     Share,
     measure_accuracy,
     measure_counts,
+    measure_error_rate,
 )
-from classtally.metrics.measurement import Measurement, Query
+from classtally.metrics.measurement import BASELINE, Measurement, Query
 from classtally.metrics.statistics import Statistics
 from classtally.settings import real_number
 
@@ -48,39 +50,51 @@ def _rate(
     name: str,
     title: str,
     formula: CountFormula,
-    accuracy_if: tuple[str, ...] = (),
-    range: tuple[float, float] = _UNIT,
+    averages: tuple[str, ...] = (),
+    equal: Callable[[Statistics, Query], Measurement] = measure_accuracy,
     **facts: Any,
 ) -> Metric:
-    measure = partial(_measure, formula, range, accuracy_if)
-    return Metric(name, title, measure, range=range, averages=COUNT_AVERAGES, **facts)
+    measure = partial(_measure, formula, averages, equal)
+    return Metric(name, title, measure, averages=COUNT_AVERAGES, **facts)
 
 
 def _measure(
     formula: CountFormula,
-    span: tuple[float, float],
-    accuracy_if: tuple[str, ...],
+    averages: tuple[str, ...],
+    equal: Callable[[Statistics, Query], Measurement],
     data: Statistics,
     query: Query,
     zero_division: Any = None,
 ) -> Measurement:
-    """The averages in `accuracy_if` equal accuracy, so they take its baseline and its interval."""
-    found = measure_counts(formula, span, data, query, zero_division)
+    """These `averages` are the same number as `equal`, so they take its baseline and interval."""
+    found = measure_counts(formula, _UNIT, data, query, zero_division)
     classes = len(data.settings.classes)
-    is_accuracy = query.average in accuracy_if or f"{query.average} of {classes}" in accuracy_if
-    if not is_accuracy or data.is_multilabel or len(query.classes) < classes:
+    is_equal = query.average in averages or f"{query.average} of {classes}" in averages
+    if not is_equal or data.is_multilabel or len(query.classes) < classes:
         return found
-    accuracy = measure_accuracy(data, query)
+    other = equal(data, query)
     return found._replace(
-        baseline_rule=accuracy.baseline_rule, overall=accuracy.overall, interval=accuracy.interval
+        baseline_rule=other.baseline_rule, overall=other.overall, interval=other.interval
     )
+
+
+def _measure_ratio(
+    formula: CountFormula, data: Statistics, query: Query, zero_division: Any = None
+) -> Measurement:
+    found = measure_counts(formula, _RATIO, data, query, zero_division)
+    assert found.per_class is not None
+    baselines = found.per_class[BASELINE]
+    baselines[~np.isnan(baselines)] = 1  # also for constant predictions, whose ratio is 0/0
+    return found
 
 
 def _measure_fbeta(
     data: Statistics, query: Query, beta: Any = 1.0, zero_division: Any = None
 ) -> Measurement:
     beta = real_number("beta", beta, 0, 1e6)
-    found = _measure(partial(fbeta, beta=beta), _UNIT, ("micro",), data, query, zero_division)
+    found = _measure(
+        partial(fbeta, beta=beta), ("micro",), measure_accuracy, data, query, zero_division
+    )
     return found._replace(construction=f"beta={beta:g}, {found.construction}")
 
 
@@ -91,19 +105,30 @@ FBETA = Metric("fbeta", "F-beta", _measure_fbeta, averages=COUNT_AVERAGES)
 SPECIFICITY = _rate("specificity", "specificity", specificity, ("micro of 2",), shown_as="key")
 JACCARD = _rate("jaccard", "Jaccard index", jaccard, shown_as="key")
 NPV = _rate("npv", "negative predictive value", npv, ("micro of 2",))
-FPR = _rate("fpr", "false positive rate", fpr, higher_is_better=False)
-FNR = _rate("fnr", "false negative rate", fnr, higher_is_better=False)
+FPR = _rate(
+    "fpr", "false positive rate", fpr, ("micro of 2",), measure_error_rate, higher_is_better=False
+)
+FNR = _rate(
+    "fnr",
+    "false negative rate",
+    fnr,
+    ("micro", "weighted"),
+    measure_error_rate,
+    higher_is_better=False,
+)
 SELECTION_RATE = _rate("selection_rate", "selection rate", selection_rate, higher_is_better=None)
-POSITIVE_LIKELIHOOD_RATIO = _rate(
+POSITIVE_LIKELIHOOD_RATIO = Metric(
     "positive_likelihood_ratio",
     "positive likelihood ratio",
-    positive_likelihood_ratio,
+    partial(_measure_ratio, positive_likelihood_ratio),
     range=_RATIO,
+    averages=COUNT_AVERAGES,
 )
-NEGATIVE_LIKELIHOOD_RATIO = _rate(
+NEGATIVE_LIKELIHOOD_RATIO = Metric(
     "negative_likelihood_ratio",
     "negative likelihood ratio",
-    negative_likelihood_ratio,
+    partial(_measure_ratio, negative_likelihood_ratio),
     range=_RATIO,
+    averages=COUNT_AVERAGES,
     higher_is_better=False,
 )

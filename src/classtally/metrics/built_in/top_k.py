@@ -11,17 +11,19 @@ from classtally.metrics.intervals import wilson
 from classtally.metrics.measurement import Measurement, Query, exact
 from classtally.metrics.statistics import Statistics
 from classtally.settings import whole_number
+from classtally.state.confusion import ALL
 from classtally.state.ranks import Ranks
 
 
 def _measure(data: Statistics, query: Query, k: Any = None) -> Measurement:
-    ranks, most, total = data.part(Ranks), data.settings.top_k or 0, data.confusion.weight
+    ranks, most, total = data.part(Ranks), data.settings.top_k or 0, data.confusion.rows[ALL]
     k = most if k is None else whole_number(f"k (this tally has top_k={most})", k, 1, most)
-    value = min(float(divide(ranks.weight_in_top(data.settings, k), total)), 1.0)
+    found = ranks.weight_in_top(data.settings, k, data.group_count).reshape(data.shape)
+    value = np.minimum(divide(found, total), 1.0)
     return Measurement(
         f"always naming the {k} commonest classes",
         f"k={k}, ties earn their expected share",
-        overall=exact(value, divide(np.sort(data.support)[-k:].sum(), total)),
+        overall=exact(value, divide(np.sort(data.support)[..., -k:].sum(-1), total)),
         interval=partial(wilson, value, total),
     )
 

@@ -1,0 +1,52 @@
+"""The keys of a state's groups, and lining up the groups of two states by key."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from classtally.errors import MergeError
+from classtally.inputs.keys import Key
+from classtally.kernels import Array
+
+
+class Keys(NamedTuple):
+    columns: tuple[str, ...] | None  # their names; () if `by` had none, and None before any rows
+    values: list[Key]  # by group; with several columns, each is a tuple
+
+    def joined(self, others: Sequence["Keys"]) -> tuple["Keys", list[Array | None]]:
+        """These keys and then the new ones; and where each other's groups go, unless they stay."""
+        columns, values, positions = self.columns, self.values, None
+        moves: list[Array | None] = []
+        for other in others:
+            columns = other.columns if columns is None else columns
+            theirs = other._in_order_of(columns)
+            if positions is None and theirs[: len(values)] == values[: len(theirs)]:
+                values = values + theirs[len(values) :]
+                moves.append(None)
+                continue
+            positions = positions or dict(zip(values, range(len(values)), strict=True))
+            moves.append(np.array([positions.setdefault(key, len(positions)) for key in theirs]))
+        return Keys(columns, values if positions is None else [*positions]), moves
+
+    def taken(self, groups: Array) -> "Keys":
+        """Those of some groups, which ascend."""
+        if groups.size == len(self.values):
+            return self
+        return Keys(self.columns, [*map(self.values.__getitem__, groups.tolist())])
+
+    def _in_order_of(self, columns: tuple[str, ...] | None) -> list[Key]:
+        if self.columns is None or columns is None or self.columns == columns:
+            return self.values
+        if {*self.columns} != {*columns}:
+            raise MergeError(
+                f"cannot merge slices by {[*self.columns] or 'an unnamed key'} into slices by "
+                f"{[*columns] or 'an unnamed key'}",
+                argument="by",
+                remedy="give both the same columns in by=",
+            )
+        order = [*map(self.columns.index, columns)]
+        return [tuple(key[at] for at in order) for key in self.values]  # type: ignore[index]
+
+
+NO_KEYS = Keys(None, [])

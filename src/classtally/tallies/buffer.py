@@ -1,0 +1,253 @@
+"""The one way in for the rows of every tally: check, route to slices and panes, buffer, add.
+
+Adding to a state has a fixed cost, so small batches wait and are added together. The commonest
+kind of batch is checked and buffered by one kernel call, in a `Tray`.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from classtally.errors import InputError
+from classtally.inputs.batch import Batch, concatenate_by_form
+from classtally.inputs.distinct import spread
+from classtally.inputs.reader import BatchReader
+from classtally.inputs.rows import Rows
+from classtally.inputs.tray import Tray, array_types
+from classtally.state.outputs import Outputs, check_alike
+from classtally.state.panes import Panes
+from classtally.state.state import PIECE_ROWS
+from classtally.tallies.grouping import Grouping
+from classtally.tallies.locks import Guard
+from classtally.tallies.routing import Route
+from classtally.tracing import untraced
+
+# The more that waits, the better threads share the work; so the room grows with the tally, within
+# these limits.
+FEWEST_WAITING_SCORES = 1 << 19
+MOST_WAITING_SCORES = 1 << 21
+MOST_WAITING_BATCHES = 1024
+
+_Outcome = TypeVar("_Outcome")
+
+
+class _Held(NamedTuple):
+    """All that changes. One assignment replaces it, so an interrupt never leaves half a batch."""
+
+    panes: Panes
+    route: Route | None = None  # None until it is needed
+    tray: Tray | None = None
+    waiting: tuple[Batch, ...] = ()
+    waiting_rows: int = 0
+
+    def batches(self) -> tuple[Batch, ...]:
+        has_rows = self.tray is not None and self.tray.filled
+        return (*self.waiting, self.tray.contents()) if has_rows else self.waiting  # type: ignore[union-attr]
+
+
+class BufferedState(Guard):
+    """A tally's state, and the rows that wait to join it."""
+
+    def __init__(self, panes: Panes, grouping: Grouping, reader: BatchReader) -> None:
+        super().__init__()
+        self.grouping, self.reader = grouping, reader
+        self._settings, self._held = panes.empty.settings, _Held(panes)
+        self._is_plain = grouping == (None, None)
+
+    @untraced
+    def update(
+        self,
+        labels: Any,
+        scores: Any,
+        predictions: Any,
+        weights: Any,
+        mask: Any,
+        class_axis: Any,
+        by: Any = None,
+        at: Any = None,
+    ) -> None:
+        is_usual = predictions is None and weights is None and mask is None and class_axis is None
+        if is_usual and self._held.tray and self._changing(self._offer, labels, scores, by, at):
+            return
+        batch, rows = self.reader.read(labels, scores, predictions, weights, mask, class_axis)
+        given = (labels, scores) if is_usual and self.reader.numbers_are_positions else None
+        self._changing(self._record, batch, rows, by, at, given)
+
+    @untraced
+    def current(self) -> Panes:
+        """Of all rows so far."""
+        with self.lock:
+            if self.is_busy:  # This is a signal handler, so the work cannot be kept.
+                return self._flushed(self._held).panes
+            return self._changing(self._flush).panes
+
+    @untraced
+    def change(self, change: Callable[[Panes], Panes]) -> None:
+        """Replace the panes by what `change` makes of them."""
+
+        def replace() -> None:
+            self._held = _Held(change(self._flush().panes))
+
+        self._changing(replace)
+
+    def count(self) -> int:
+        if self.grouping.retention:  # Waiting rows may push others out.
+            return self.current().rows
+        with self.lock:
+            held = self._held
+            return held.panes.rows + held.waiting_rows + (held.tray.filled if held.tray else 0)
+
+    def _changing(self, work: Callable[..., _Outcome], *arguments: Any) -> _Outcome:
+        with self.lock:
+            if self.is_busy:
+                raise InputError(
+                    "a signal handler cannot change a tally while the call that it interrupted is "
+                    "using it; let the handler set a flag, and update from the main loop"
+                )
+            self.is_busy = True
+            try:
+                return work(*arguments)
+            finally:
+                self.is_busy = False
+
+    def _offer(self, labels: Any, scores: Any, by: Any, at: Any) -> bool:
+        """The short way in. It declines whatever is unusual or wrong."""
+        _, route, tray, _, _ = self._held
+        if tray is None or not (rows := tray.write(labels, scores)):
+            return False
+        if not self._is_plain and not self._route_in_tray(route or Route(), tray, rows, by, at):
+            return False
+        tray.filled += rows
+        if tray.filled + rows > tray.room:  # Another such batch would not fit.
+            self._flush()
+        return True
+
+    def _route_in_tray(self, route: Route, tray: Tray, rows: int, by: Any, at: Any) -> bool:
+        has_keys = route.keys is None or route.keys.find(by, tray.next_slices(rows))
+        if not has_keys or not route.has_room(self.grouping):
+            return False
+        if retention := self.grouping.retention:
+            places = tray.next_panes(rows)
+            if (span := retention.timeline.find_steps(at, route.panes.start, places)) is None:
+                return False
+            # A batch that moves the window on takes the long way, which can do that atomically.
+            is_in_time = span[0] >= route.panes.start and span[0] > route.newest - retention.length
+            return is_in_time and route.newest_after(retention, span[1]) == route.newest
+        return True
+
+    def _record(self, batch: Batch, rows: Rows, by: Any, at: Any, given: Any) -> None:
+        held, grouping = self._held, self.grouping
+        route = held.route or Route.of(grouping, held.panes)
+        if route.keys is not None:
+            batch.slices = route.keys.read(by, rows)
+        if not len(batch.labels):
+            return
+        self._check_outputs(held, batch)
+        numbers: list[int] = []
+        if grouping.retention:
+            batch.panes, numbers = grouping.retention.timeline.read_steps(at, rows)
+        waiting = self._with_waiting(held._replace(route=route), batch, numbers, given)
+        if waiting is None:
+            self._add_at_once(held._replace(route=route), batch, numbers)
+            return
+        self._held = waiting
+        if len(waiting.waiting) >= MOST_WAITING_BATCHES or waiting.waiting_rows >= self._room(held):
+            self._flush()
+
+    def _with_waiting(
+        self, held: _Held, batch: Batch, numbers: list[int], given: Any
+    ) -> _Held | None:
+        """With the batch in the buffer; None if it is too large or unusual to wait."""
+        (panes, route, tray, _, _), retention = held, self.grouping.retention
+        rows, room = len(batch.labels), self._room(held)
+        is_large = 2 * rows > room or rows * self._settings.columns > MOST_WAITING_SCORES // 4
+        if route is None or is_large or not route.has_room(self.grouping):
+            return None
+        if retention:
+            newest = route.newest_after(retention, max(numbers)) if route.panes else None
+            if newest is None:
+                return None
+            late = {number for number in numbers if number <= newest - retention.length}
+            if min({*numbers} - late, default=newest) < route.panes.start:
+                return None
+            if late:
+                if newest > retention.timeline.now():  # They may be the only ones on time.
+                    return None
+                panes, batch = self._without(panes, batch, numbers, late)
+            assert batch.panes is not None
+            places = [0 if n in late else n - route.panes.start for n in numbers]
+            batch.panes, route = spread(places, batch.panes), route._replace(newest=newest)
+        held = held._replace(panes=panes, route=route)
+        if given and tray is None and (types := array_types(given[0], given[1], batch)):
+            return held._replace(tray=Tray(self._settings, batch, types, room))
+        if batch.scores is not None:
+            batch.scores = batch.scores.copy()
+        waiting = (*held.waiting, batch) if len(batch.labels) else held.waiting
+        return held._replace(waiting=waiting, waiting_rows=held.waiting_rows + len(batch.labels))
+
+    def _add_at_once(self, held: _Held, batch: Batch, numbers: list[int]) -> None:
+        grouping, retention, route = self.grouping, self.grouping.retention, held.route or Route()
+        if self._is_plain:  # What waits can wait on.
+            self._held = held._replace(panes=held.panes.added(batch, (), None, None))
+            return
+        # If the batch is refused, its keys go with the old route.
+        panes = self._flushed(held).panes
+        self._held = _Held(panes)
+        if retention:
+            leaving, _ = retention.leaving([*panes.states, *numbers])
+            panes, batch = self._without(panes, batch, numbers, leaving - panes.states.keys())
+        if len(batch.labels):
+            panes = panes.added(batch, numbers, route.known_keys(), grouping.check_room)
+        panes = retention.applied(panes) if retention else panes
+        self._held = _Held(panes, Route.of(grouping, panes, route))
+
+    def _without(
+        self, panes: Panes, batch: Batch, numbers: list[int], late: set[int]
+    ) -> tuple[Panes, Batch]:
+        """Drop the rows of these panes, and count them."""
+        assert self.grouping.retention and batch.panes is not None
+        if not late:
+            return panes, batch
+        kept = np.flatnonzero(spread([number not in late for number in numbers], batch.panes))
+        losses = self.grouping.retention.summed([panes.losses], len(batch.labels) - kept.size, late)
+        return panes._replace(losses=losses), batch.mapped(lambda array: array.take(kept, axis=0))
+
+    def _check_outputs(self, held: _Held, batch: Batch) -> None:
+        outputs, earlier = Outputs.of(self._settings, batch), held.panes.outputs
+        if not earlier and (waiting := held.waiting or held.batches()):
+            earlier = Outputs.of(self._settings, waiting[0])
+        if earlier:
+            check_alike((earlier, outputs), InputError)
+        elif outputs.scores:
+            self._settings.check_affordable()
+
+    def _flush(self) -> _Held:
+        self._held = held = self._flushed(self._held)
+        return held
+
+    def _flushed(self, held: _Held) -> _Held:
+        if not (batches := held.batches()):
+            return held
+        panes, route, tray, _, _ = held
+        assert route is not None
+        keys = route.known_keys()
+        for batch in concatenate_by_form(batches):
+            panes = panes.added(batch, route.panes, keys, None)
+        if retention := self.grouping.retention:
+            panes = retention.applied(panes)
+        if not self._is_plain:
+            route = Route.of(self.grouping, panes, route)
+        # Fresh memory is slow, so the tray's is filled again until the tally has outgrown it.
+        held = _Held(panes, route)
+        keeps_tray = tray and tray.filled and self._room(held) < 2 * tray.room
+        return _Held(panes, route, tray.emptied() if tray and keeps_tray else None)
+
+    def _room(self, held: _Held) -> int:
+        """The rows that may wait. An exact tally keeps them to a small part of what it holds."""
+        settings, state = self._settings, held.panes.pane(held.route.newest if held.route else 0)
+        is_exact = settings.bins != "off" and not settings.bin_limit(state.count)
+        scores = state.count * settings.columns // (8 if is_exact else 1)
+        scores = min(max(scores, FEWEST_WAITING_SCORES), MOST_WAITING_SCORES)
+        for_slices = min(4 * state.counts.size, 4 * MOST_WAITING_SCORES // settings.columns)
+        return max(scores // settings.columns, PIECE_ROWS, for_slices)  # A flush passes over them.
