@@ -1,3 +1,4 @@
+import inspect
 import re
 
 import pytest
@@ -5,8 +6,10 @@ from support.running import FRAMEWORK_PAGES, PAGES, ROOT, blocks, check_page
 
 import classtally as ct
 from classtally.metrics.built_in import METRICS
+from classtally.tallies.base import Mergeable
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if page not in FRAMEWORK_PAGES and blocks(page, "python")]
 )
@@ -30,6 +33,15 @@ def test_the_reference_has_every_public_member():
     members -= {*dir(float)}
     missing = {name for name in members if not re.search(rf"[`.]{name}\b", reference)}
     assert not {name for name in missing if not name.startswith("_")}
+
+
+@pytest.mark.parametrize("kind", [ct.Binary, ct.Multiclass, ct.Multilabel, ct.Sliced, ct.Window])
+def test_docstrings_give_every_argument(kind):
+    methods = [getattr(kind, name) for name in dir(kind) if not name.startswith("_")]
+    own = [each for each in methods if callable(each) and not hasattr(Mergeable, each.__name__)]
+    for function in kind, *own:
+        described = re.findall(r"^ +([a-z_]+): ", function.__doc__, re.MULTILINE)
+        assert {*inspect.signature(function).parameters} - {"self"} == {*described}, function
 
 
 def test_the_table_of_metrics_has_every_metric():

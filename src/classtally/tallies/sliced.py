@@ -59,11 +59,17 @@ class Sliced(Mergeable):
         mask: Any = None,
         class_axis: int | None = None,
     ) -> None:
-        """Add a batch. The other arguments are those of `Tally.update`.
+        """Add a batch, as `Tally.update` does, to the slices of its keys.
 
         Args:
+            labels: the true classes.
+            scores: the model's probabilities or logits, as the setting `score_type` says.
             by: one key for the batch, or one a row; or several such columns, as a dict or a data
                 frame. Keys are strings, numbers, bools, dates, intervals or nulls.
+            predictions: hard predictions; by default they follow from the scores.
+            weights: one a row, or for Multilabel one an entry. A weight of 0 drops it.
+            mask: false for the rows, or Multilabel entries, to drop.
+            class_axis: where the classes are, in scores with more than two axes.
         """
         self._buffer.update(labels, scores, predictions, weights, mask, class_axis, by)
 
@@ -72,7 +78,11 @@ class Sliced(Mergeable):
         return SlicedReport(self._buffer.current().pane())
 
     def with_max_slices(self, max_slices: int) -> Self:
-        """A new one with the same rows and another `max_slices`."""
+        """A copy with another limit.
+
+        Args:
+            max_slices: the most keys that the copy accepts; no fewer than it holds.
+        """
         return with_max_slices(self, max_slices)
 
     def _fields(self) -> dict[str, Any]:

@@ -11,8 +11,21 @@ from classtally.tallies.tally import Tally
 class Binary(Tally):
     """Two classes, `(negative, positive)`, and one score a row: the positive class's.
 
-    A score that reaches `threshold` predicts the positive class. The default is 0.5 for
-    probabilities and 0 for logits; raw scores have none. See Multiclass for the other settings.
+    Args:
+        classes: the names of the negative and the positive class.
+        threshold: a score that reaches it predicts the positive class. The default is 0.5 for
+            probabilities and 0 for logits; raw scores have none.
+        score_type: "probability", "logit", or "raw" for scores that only rank. It is never guessed.
+        bins: "exact" keeps every score; a number keeps at most that many bins a class; "auto" is
+            exact up to 2**26 scores and binned beyond; "off" keeps counts only.
+        ignore: a label whose rows are dropped, such as -100.
+        calibration: also keep what log loss, the Brier score and calibration error need.
+
+    >>> import classtally as ct
+    >>> tally = ct.Binary(["ham", "spam"])
+    >>> tally.update(["ham", "ham", "spam", "spam"], [0.1, 0.6, 0.4, 0.9])
+    >>> tally.compute().roc_auc().value
+    0.75
     """
 
     kind = "binary"
@@ -33,16 +46,23 @@ class Binary(Tally):
 
 
 class Multiclass(Tally):
-    """Each row has one of `classes`: a count, or names in the order of the score columns.
+    """Each row has one class, and a score for every class.
 
     Args:
+        classes: a count, or names in the order of the score columns.
         pairwise: also keep what one-vs-one ROC-AUC needs.
         top_k: also keep what top-k accuracy needs, for any k up to this.
-        score_type: what the scores are. It is never guessed from their values.
+        score_type: "probability", "logit", or "raw" for scores that only rank. It is never guessed.
         bins: "exact" keeps every score; a number keeps at most that many bins a class; "auto" is
             exact up to 2**26 scores and binned beyond; "off" keeps counts only.
         ignore: a label whose rows are dropped, such as -100.
         calibration: also keep what log loss, the Brier score and calibration error need.
+
+    >>> import classtally as ct
+    >>> tally = ct.Multiclass(["cat", "dog", "fox"])
+    >>> tally.update(["cat", "fox"], [[0.7, 0.2, 0.1], [0.1, 0.5, 0.4]])
+    >>> tally.compute().accuracy().value
+    0.5
     """
 
     kind = "multiclass"
@@ -66,11 +86,24 @@ class Multiclass(Tally):
 
 
 class Multilabel(Tally):
-    """Each row has a 0 or 1, and a score, for each of `classes`.
+    """Each row has a 0 or 1, and a score, for every class.
 
-    `threshold` is as in Binary: one for all classes, or one each, as a list in the classes' order
-    or as a dict or pandas Series by name. `ignore`, and a mask shaped like the labels, drop single
-    entries. See Multiclass for the other settings.
+    Args:
+        classes: a count, or names in the order of the columns.
+        threshold: as in Binary. One for all classes, or one each: a list in the classes' order,
+            or a dict or pandas Series by name.
+        samples: also keep what `average="samples"` needs.
+        score_type: "probability", "logit", or "raw" for scores that only rank. It is never guessed.
+        bins: "exact" keeps every score; a number keeps at most that many bins a class; "auto" is
+            exact up to 2**26 scores and binned beyond; "off" keeps counts only.
+        ignore: a label whose entries are dropped, such as -100.
+        calibration: also keep what log loss, the Brier score and calibration error need.
+
+    >>> import classtally as ct
+    >>> tally = ct.Multilabel(["news", "sport"], samples=True)
+    >>> tally.update([[1, 1], [0, 1]], [[0.8, 0.3], [0.1, 0.9]])
+    >>> tally.compute().recall("samples").value
+    0.75
     """
 
     kind = "multilabel"

@@ -97,20 +97,30 @@ class Window(Mergeable):
         mask: Any = None,
         class_axis: int | None = None,
     ) -> None:
-        """Add a batch. The other arguments are those of `Tally.update`.
+        """Add a batch, as `Tally.update` does, to the panes of its times.
 
         Args:
+            labels: the true classes.
+            scores: the model's probabilities or logits, as the setting `score_type` says.
             at: one time or one a row, as epoch seconds, datetimes or dates; by default now.
             by: as in `Sliced.update`, for a window over Sliced.
+            predictions: hard predictions; by default they follow from the scores.
+            weights: one a row, or for Multilabel one an entry. A weight of 0 drops it.
+            mask: false for the rows, or Multilabel entries, to drop.
+            class_axis: where the classes are, in scores with more than two axes.
         """
         if by is not None and self._buffer.grouping.max_slices is None:
             raise InputError("by= needs slices; build the window as Window(Sliced(tally), ...)")
         self._buffer.update(labels, scores, predictions, weights, mask, class_axis, by, at)
 
     def compute(self, at: Any = None) -> Any:
-        """The report of the span that ends with the pane holding `at`; by default, now.
+        """The Report of one span, or for a window over Sliced its SlicedReport.
 
-        Raises UnavailableError if the span of `at` had rows that the window has let go.
+        Args:
+            at: a time in the span's last pane; by default now.
+
+        Raises:
+            UnavailableError: if the span of `at` had rows that the window has let go.
         """
         last = self._retention.timeline.step_of(at)
         first, panes = last - self._retention.length + 1, self._buffer.current()
@@ -130,7 +140,11 @@ class Window(Mergeable):
         return {timeline.start_of(number): report_of(states[number]) for number in sorted(states)}
 
     def with_max_slices(self, max_slices: int) -> Self:
-        """Of a window over Sliced: a new one with the same rows and another `max_slices`."""
+        """Of a window over Sliced: a copy with another limit.
+
+        Args:
+            max_slices: the most keys that each pane accepts; no fewer than any holds.
+        """
         if self._buffer.grouping.max_slices is None:
             raise InputError("this window has no slices; build it as Window(Sliced(tally), ...)")
         return with_max_slices(self, max_slices)
