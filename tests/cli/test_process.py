@@ -20,6 +20,7 @@ COMMAND = [sys.executable, "-m", "classtally"]
 SCORE = ["score", "rows.csv", "--labels", "y", "--scores", "p"]
 
 
+@pytest.mark.slow
 def test_the_manuals_examples():
     examples = "".join(re.findall(r"```sh\n(.*?)```", MANUAL, re.DOTALL))
     # The shell writes the files and expands each command, which is quicker to carry out here.
@@ -42,6 +43,7 @@ def test_the_manual_has_every_option(command, capsys):
     assert not {option for option in options if option not in MANUAL}
 
 
+@pytest.mark.slow
 def test_progress_shows_on_a_terminal_and_is_erased():
     write("rows.csv", "y,p\n1,0.9\n0,0.2\n")
     screen, terminal = pty.openpty()
@@ -56,6 +58,7 @@ def test_progress_shows_on_a_terminal_and_is_erased():
     assert json.loads(done.stdout)["roc_auc"] == 1
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_and_a_plain_console_give_no_traceback():
     write("rows.csv", "y,p\n猫,犬\n")
     line = [*COMMAND, "score", "rows.csv", "--labels", "y", "--predictions", "p"]

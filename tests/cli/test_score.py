@@ -129,7 +129,9 @@ def test_classes(labels, options, classes, support):
         ("0 1", "--scores p1 bad --classes 0 1", "column 'bad': '-inf' is not a probability"),
         ("0 1", "--scores bad top --score-type logit", "'top': 'inf' leaves the row with no soft"),
         ("0 1", "--scores p1 --by y --max-slices 1", "or pass a larger --max-slices"),
-        ("0 1", "--scores p1 --by y --by p2", "--by takes one column"),
+        ("0 1", "--scores p1 --by y --by y", "--by y y: name each column once"),
+        ("0 1", "--scores p1 --by p2 P2", "'p2' and 'P2' are one column"),
+        ("0 1", "--scores p1 --by y p2 --max-slices 1", "--by y p2: this would make 2 slices"),
         ("0 1", "--scores p1 --bins 3", "argument --bins: '3' is not auto, exact, off or a"),
         ("0 1", "", "one of the arguments --scores --predictions is required"),
     ],
@@ -149,7 +151,7 @@ def test_nothing_in_a_row_of_weight_zero_is_looked_at():
 def test_rows_with_no_slice_are_a_slice():
     write("rows.csv", "y,p,g\n1,0.9,\n1,0.1,a\n1,0.8, a\n")
     values = metrics("score rows.csv --labels y --scores p --by g")
-    assert (values["slice//recall"], values["slice/a/recall"]) == (1, 0.5)
+    assert (values["slice/None/recall"], values["slice/a/recall"]) == (1, 0.5)
 
 
 @pytest.mark.parametrize("key", ["New York", "New " + "York" * 20])

@@ -1,6 +1,7 @@
 """The subcommands' options and help."""
 
 import codecs
+import os
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
@@ -39,7 +40,7 @@ def parse(argv: Sequence[str] | None) -> Namespace:
         "Score files of predictions: CSV, Parquet or JSON Lines.",
         "FILE... --labels COL... (--scores COL... | --predictions COL...) [options]",
     )
-    _add_files(score, "FILE")
+    _add_files(score, "FILE", are_required=False)  # They may be among the words of --by.
     _add_columns(score)
     _add_settings(score)
     _add_reading(score)
@@ -57,7 +58,23 @@ def parse(argv: Sequence[str] | None) -> Namespace:
     serve.add_argument("directory", metavar="DIRECTORY")
     serve.add_argument("--host", help="the address to listen on (default: 127.0.0.1)")
     serve.add_argument("--port", type=_port, help="the port to listen on; 0 picks a free one")
-    return parser.parse_args(argv)
+    options = parser.parse_args(argv)
+    if options.command == "score":
+        _part_keys_from_files(options)
+        if not options.files:
+            score.error("the following arguments are required: FILE")
+    return options
+
+
+def _part_keys_from_files(options: Namespace) -> None:
+    """If no file is named elsewhere, the words of a --by are files from the first that is one."""
+    for words in options.by:
+        if not options.files:
+            at = next((at for at in range(1, len(words)) if os.path.isfile(words[at])), len(words))
+            options.files, words[at:] = words[at:], []
+    options.by = [column for words in options.by for column in words]
+    if not options.files and len(options.by) > 1:
+        options.files = [options.by.pop()]  # It is then reported as missing.
 
 
 def _add_columns(parser: ArgumentParser) -> None:
@@ -75,7 +92,12 @@ def _add_columns(parser: ArgumentParser) -> None:
     )
     group.add_argument("--weights", metavar="COL", help="the weight of each row")
     group.add_argument(
-        "--by", action="append", metavar="COL", help="also report on each value of this column"
+        "--by",
+        nargs="+",
+        action="append",
+        default=[],
+        metavar="COL",
+        help="also report on each value of this column, or each combination of several",
     )
 
 
@@ -128,8 +150,8 @@ def _add_reading(parser: ArgumentParser) -> None:
     add("--encoding", type=_encoding, default="utf-8", help="of CSV (default: utf-8)")
 
 
-def _add_files(parser: ArgumentParser, metavar: str) -> None:
-    parser.add_argument("files", nargs="+", metavar=metavar)
+def _add_files(parser: ArgumentParser, metavar: str, are_required: bool = True) -> None:
+    parser.add_argument("files", nargs="+", metavar=metavar).required = are_required
     parser.add_argument(
         "--allow-copies", action="store_true", help="count files that are alike in every byte"
     )

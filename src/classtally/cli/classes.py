@@ -3,10 +3,13 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import datetime
 
 import numpy as np
 
 from classtally.errors import InputError
+from classtally.inputs.keys import plain_key
 from classtally.inputs.matching import match_columns
 from classtally.settings import Name
 
@@ -18,6 +21,7 @@ _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 # As pandas, spreadsheets and np.savetxt write whole numbers.
 _WHOLE_FLOAT = re.compile(rf"({_INTEGER.pattern})[.,](0+)(?:[eE]\+00)?")
 _WORD_AND_NUMBER = re.compile(r"\D*|[^\W\d]\D*(\d+)")
+_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d")
 # No-break spaces, and the NULs that pad fixed-width exports.
 _ODD_SPACES = str.maketrans("\u00a0\u2007\u202f\0", "    ")
 
@@ -49,19 +53,25 @@ def as_names(spellings: Iterable[str]) -> list[Name]:
 
 
 def slice_value(spelling: str) -> str:
-    """Equal for keys that are one slice, such as 1 and 1.0, or True and true."""
+    """Equal for keys that are one slice: 1 and 1.0, True and true, or a date and its midnight."""
     value = plain(spelling)
+    if _TIME.match(value):
+        with suppress(ValueError):
+            return str(plain_key(datetime.fromisoformat(value)))
     return value.lower() if value.lower() in _TRUTHS else value
 
 
-class Keys:
-    """The keys of --by, each spelled as it first came."""
+class Keys(dict[str | None, str | None]):
+    """The key of each cell in a column of --by, spelled as it first came."""
 
     def __init__(self) -> None:
-        self._spellings: dict[str, str] = {}
+        super().__init__({None: None})
+        self._firsts: dict[str, str] = {}
 
-    def key(self, spelling: str) -> str:
-        return self._spellings.setdefault(slice_value(spelling), trimmed(spelling))
+    def __missing__(self, cell: str) -> str | None:
+        key = None if cell.isspace() else self._firsts.setdefault(slice_value(cell), trimmed(cell))
+        self[cell] = key
+        return key
 
 
 class Classes:

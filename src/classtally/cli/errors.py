@@ -14,6 +14,7 @@ _REMEDIES: dict[tuple[type[ClasstallyError], str | None], str] = {
         "logit or raw"
     ),
     (MergeError, "bins"): "pass --bins with the coarser setting",
+    (MergeError, "by"): "score all with the same --by",
     (MergeError, "max_slices"): "score all with the same --max-slices, large enough for all keys",
     (MergeError, "scores"): "score all with --scores or all with --predictions, or pass --bins off",
     (MergeError, "threshold"): "score all with the same --threshold, or all with --predictions",

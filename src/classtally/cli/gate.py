@@ -8,8 +8,9 @@ from argparse import ArgumentTypeError
 from classtally.cli.errors import concerning
 from classtally.cli.states import AnyReport, overall
 from classtally.errors import InputError
+from classtally.inputs.keys import key_texts
 from classtally.report.report import Report
-from classtally.report.sliced import SlicedReport, by_text
+from classtally.report.sliced import SlicedReport
 
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 # The last comparison counts, since a class may be called ">50K".
@@ -56,11 +57,15 @@ def _find(report: AnyReport, key: str) -> tuple[Report, str] | None:
     """The report that a key is about, and the key within it."""
     if not isinstance(report, SlicedReport) or not key.startswith("slice/"):
         return overall(report), key
-    slices = by_text(report)
-    # The longest goes first, since a slice's name may have a slash.
-    for text in sorted(slices, key=len, reverse=True):
-        if key.startswith(prefix := f"slice/{text}/"):
-            return slices[text], key.removeprefix(prefix)
+    keys = [*report]
+    slices = dict(zip(key_texts(keys), keys, strict=True))
+    if None in report:  # Earlier releases called it so.
+        slices.setdefault("", None)
+    # The longest name goes first, since it may have a slash.
+    parts = key.split("/")[1:]
+    for at in range(len(parts) - 1, 0, -1):
+        if (text := "/".join(parts[:at])) in slices:
+            return report[slices[text]], "/".join(parts[at:])
     return None
 
 

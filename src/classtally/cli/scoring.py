@@ -23,8 +23,8 @@ _LARGEST_EXACT_INTEGER = 2**53
 
 
 def score_files(options: Namespace) -> Tally | Sliced:
-    if options.by and len(options.by) > 1:
-        raise CommandError("--by takes one column")
+    if len({*options.by}) < len(options.by):
+        raise CommandError(f"--by {' '.join(options.by)}: name each column once")
     with Engine() as engine, terminal.progress() as show:
         rows = _Rows(engine, options, show)
         tally: Any
@@ -33,7 +33,7 @@ def score_files(options: Namespace) -> Tally | Sliced:
             task.check_positive_column(options, classes, rows.header)
         if options.by:
             tally = Sliced(tally, max_slices=options.max_slices)
-        keys, has_huge_scores = Keys(), False
+        keys, has_huge_scores = {column: Keys() for column in options.by}, False
         for chunk in rows.chunks(rows.texts, rows.numbers):
             batch = _batch(chunk, options, classes, keys)
             is_first = not tally.count
@@ -55,7 +55,7 @@ class _Rows:
         self._options, self._show = options, show
         self._label_columns = options.labels + (options.predictions or [])
         self._weights = [] if options.weights is None else [options.weights]
-        self.texts = self._label_columns + (options.by or [])
+        self.texts = self._label_columns + options.by
         self.numbers = (options.scores or []) + self._weights
         dialect = Dialect(options.format, options.delimiter, options.decimal, options.encoding)
         # A missing column in the last file is found before the first is read.
@@ -66,6 +66,7 @@ class _Rows:
         self.header = self._files[options.files[0]].query.header
         for file in self._files.values():
             file.check_distinct(self._label_columns + (options.scores or []))
+            file.check_distinct(options.by)
         for copy, original in paths.copies(options).items():
             if self._files[copy].query.rows("1", 0, 1):
                 raise paths.copy_error(copy, original)
@@ -110,7 +111,9 @@ def _is_huge(scores: Array) -> Array:
     return huge
 
 
-def _batch(chunk: Chunk, options: Namespace, classes: Classes, keys: Keys) -> dict[str, Any]:
+def _batch(
+    chunk: Chunk, options: Namespace, classes: Classes, keys: dict[str, Keys]
+) -> dict[str, Any]:
     """The arguments of `update` for these rows."""
     weights = None if options.weights is None else chunk.numbers(options.weights)
 
@@ -122,12 +125,17 @@ def _batch(chunk: Chunk, options: Namespace, classes: Classes, keys: Keys) -> di
         batch["scores"] = _side_by_side(_in_one_precision([*map(chunk.numbers, options.scores)]))
     else:
         batch["predictions"] = labels_in(options.predictions)
-    if options.by:
-        indices, spellings = chunk.texts(options.by[0])
-        names = [*map(keys.key, spellings)]
-        # Fixed-width text is much the faster, but one long key would make every row that long.
-        batch["by"] = np.array(names, str if max(map(len, names)) <= 32 else object).take(indices)
+    if by := {column: _keys(chunk, column, known) for column, known in keys.items()}:
+        batch["by"] = by if len(by) > 1 else by[options.by[0]]
     return batch
+
+
+def _keys(chunk: Chunk, column: str, known: Keys) -> Array:
+    indices, cells = chunk.cells(column)
+    keys = [*map(known.__getitem__, cells)]
+    # Fixed-width text is much the faster, but one long key would make every row that long.
+    is_narrow = all(key is not None and len(key) <= 32 for key in keys)
+    return np.array(keys, str if is_narrow else object).take(indices)
 
 
 def _side_by_side(columns: Sequence[Array]) -> Array:
@@ -153,7 +161,7 @@ def _labels(chunk: Chunk, column: str, classes: Classes, weights: Array | None) 
 
 
 def _update(tally: Any, batch: dict[str, Any], chunk: Chunk, options: Namespace) -> None:
-    with concerning(f"{chunk.path}, --by {options.by[0]}" if options.by else chunk.path):
+    with concerning(f"{chunk.path}, --by {' '.join(options.by)}" if options.by else chunk.path):
         try:
             tally.update(**batch)
         except InputError as error:

@@ -9,6 +9,7 @@ from typing import Any
 from classtally.cli import paths, terminal
 from classtally.cli.classes import slice_value
 from classtally.cli.errors import CommandError, concerning
+from classtally.inputs.keys import Key
 from classtally.loading import load
 from classtally.report.report import Report
 from classtally.report.sliced import SlicedReport
@@ -45,7 +46,7 @@ def merged(options: Namespace) -> Any:
                 with concerning(f"{files[0]} and {path}"):
                     total.merge(tally)
     if isinstance(total, Sliced) and len(files) > 1:
-        _check_keys_are_spelled_alike(total, files)
+        notes += _check_keys_are_spelled_alike(total, files)
     if isinstance(total, Window) and total.count < rows:
         notes.append(f"{rows - total.count:,} of {rows:,} rows are too old for the merged window")
     for note in notes:
@@ -84,14 +85,34 @@ def _has_scores(tally: Any) -> bool:
     return any(key.startswith(("roc_auc", "log_loss")) for key in overall(report).to_dict())
 
 
-def _check_keys_are_spelled_alike(total: Sliced, files: Iterable[str]) -> None:
-    """Refuse a slice that is 1 in some shards and 1.0 in the rest, as it would be cut in two."""
-    firsts: dict[str, Any] = {}
-    for key in total.compute():
-        first = firsts.setdefault(slice_value(str(key)), key)
+def _check_keys_are_spelled_alike(total: Sliced, files: Iterable[str]) -> list[str]:
+    """Refuse a slice that is 1 in some shards and 1.0 in the rest, as it would be cut in two.
+
+    Empty text and None may well be two slices, so for them it only gives a note.
+    """
+    firsts: dict[tuple[str, str], Key] = {}
+    clashes = []
+    for column, key in _keys_of_columns(total):
+        first = firsts.setdefault((column, "" if key is None else slice_value(str(key))), key)
+        if first != key:
+            clashes.append((column, first, key))
+    for path in files:
         # A shard that has both tells them apart on purpose.
-        if first != key and not any({first, key} <= load(p).compute().keys() for p in files):
+        own = _keys_of_columns(load(path)) if clashes else {}
+        clashes = [(c, a, b) for c, a, b in clashes if (c, a) not in own or (c, b) not in own]
+    for column, first, key in clashes:
+        if None not in (first, key):
             raise CommandError(
-                f"the slice {first!r} of some shards is {key!r} in others; spell it one way in "
-                "all, or score their files in one command"
+                f"the {column or 'slice'} {first!r} of some shards is {key!r} in others; spell it "
+                "one way in all, or score their files in one command"
             )
+    return ["some shards have the key '' and others None; they stay two slices"] if clashes else []
+
+
+def _keys_of_columns(tally: Sliced) -> dict[tuple[str, Key], None]:
+    """Each column's name with each of its keys, in order. A sole column is called ""."""
+    reports = tally.compute()
+    if len(reports.columns) < 2:
+        return dict.fromkeys(("", key) for key in reports)
+    columns = zip(reports.columns, zip(*reports, strict=True), strict=True)
+    return dict.fromkeys((name, key) for name, keys in columns for key in keys)

@@ -63,7 +63,7 @@ class PredictionFile:
 
     def cell(self, row: int, name: str) -> str:
         """One cell as the file has it. This reads the file again, so it is for messages only."""
-        return str(self.query.rows(self._as_text(name), row, 1)[0][0])
+        return str(self.query.rows(self._as_text(name), row, 1)[0][0] or "")
 
     def _as_text(self, name: str) -> str:
         column, stored = self.query.column(name), self.query.type(name)
@@ -71,7 +71,7 @@ class PredictionFile:
             column = f"coalesce(try(decode({column})), {column}::{TEXT})"
         elif stored in (FLOAT16, "FLOAT", "DOUBLE"):
             column = f"nullif({column}, 'nan')"  # NaN is a missing value, not a class
-        return f"coalesce({column}::{TEXT}, '')"
+        return f"{column}::{TEXT}"
 
     def _as_number(self, name: str) -> str:
         column, stored = self.query.column(name), self.query.type(name)
@@ -86,8 +86,9 @@ class PredictionFile:
         if not columns:
             return "."
         count = min(SAMPLE_ROWS, _SAMPLE_CELLS // len(columns) + 1)
-        cells = (cell for row in self.query.rows(", ".join(columns), 0, count) for cell in row)
-        return "," if any(_SURE_DECIMAL_COMMA.fullmatch(cell.strip()) for cell in cells) else "."
+        rows = self.query.rows(", ".join(columns), 0, count)
+        cells = (cell.strip() for row in rows for cell in row if cell)
+        return "," if any(map(_SURE_DECIMAL_COMMA.fullmatch, cells)) else "."
 
 
 class Chunk:
@@ -109,10 +110,15 @@ class Chunk:
     def __len__(self) -> int:
         return self._length
 
-    def texts(self, name: str) -> tuple[Array, list[str]]:
-        """Each row's index into the column's distinct spellings, and those."""
-        coded = self._texts[name].dictionary_encode()
+    def cells(self, name: str) -> tuple[Array, list[str | None]]:
+        """Each row's index into the column's distinct spellings, and those. A null is None."""
+        coded = self._texts[name].dictionary_encode(null_encoding="encode")
         return _as_array(coded.indices), coded.dictionary.to_pylist()
+
+    def texts(self, name: str) -> tuple[Array, list[str]]:
+        """As `cells`, with a null as empty text."""
+        indices, cells = self.cells(name)
+        return indices, [cell or "" for cell in cells]
 
     def numbers(self, name: str) -> Array:
         """The column in its stored precision, to which a tally rounds its threshold."""
