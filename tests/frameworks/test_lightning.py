@@ -230,10 +230,10 @@ def test_just_the_chosen_metrics_are_logged():
     ("key", "message"),
     [
         ("luck", "no metric 'luck'"),
-        ("recall/marco", "no marco average"),
+        ("recall/marco", "'recall/marco' is not the key of a result; choose from .*recall/macro"),
         ("recall/class/cow", "not among the classes"),
         ("log_loss", "calibration=True"),
-        ("best_f1/macro", "one number"),
+        ("best_f1/macro", "'best_f1/macro' is not the key of a result; choose from best_f1$"),
         (len, "pass Metrics"),
     ],
 )
