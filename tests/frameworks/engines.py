@@ -3,6 +3,8 @@
 `accumulate` is the engine's function; `spread(data, partitions)` makes its kind of data frame.
 """
 
+from datetime import date
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -29,6 +31,20 @@ DATA = pd.DataFrame(
 )
 TEMPLATE = ct.Multiclass(NAMES)
 WHOLE = filled(TEMPLATE, LABELS, SCORES)
+
+KEYS = {
+    "text": pd.Series(["", "a", None]),
+    "number": pd.Series([2**60, 2**60 + 1, None], dtype="Int64"),
+    "fraction": pd.Series([0.5, 1, None]),
+    "flag": pd.Series([False, True, None], dtype="boolean"),
+    "day": pd.Series([date(2024, 3, 1), date(2024, 3, 2), None]),
+    "instant": pd.Series(pd.to_datetime(["2024-03-01 00:00Z", "2024-03-01 09:30Z", None])),
+    "category": pd.Series(["x", "y", None], dtype="category"),
+}
+# The first partition has no null, and the last nothing else.
+KEYED = DATA[["row", "label", "region", *NAMES]].join(
+    pd.DataFrame(KEYS).iloc[np.minimum(DATA.row // 150 + DATA.row % 2, 2)].reset_index(drop=True)
+)
 
 
 class Accumulating:
@@ -61,6 +77,26 @@ class Accumulating:
         total = accumulate(frame, template, labels="label", scores=NAMES, by="region", at="time")
         assert total.count == ROWS
         assert total == filled(template, LABELS, SCORES, by=DATA.region, at=DATA.time)
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def keyed(cls, spread):
+        return spread(KEYED, 4)
+
+    @pytest.mark.parametrize("by", ["day", ["text"], ["region", *KEYS]], ids=str)
+    def test_keys_of_any_kind_in_one_column_or_several(self, accumulate, keyed, by):
+        total = accumulate(keyed, ct.Sliced(TEMPLATE), labels="label", scores=NAMES, by=by)
+        wanted = filled(ct.Sliced(TEMPLATE), LABELS, SCORES, by=KEYED[by])
+        reports = total.compute()
+        assert [*reports] == [*wanted.compute()] and total == wanted
+        assert reports.overall.to_dict() == WHOLE.compute().to_dict()
+        for name in reports.columns[1:]:
+            assert [*reports.by(name)] == [*KEYS[name][:2], None]
+
+    def test_binned_slices(self, accumulate, keyed):
+        template, by = ct.Sliced(TEMPLATE.rebin(16)), ["region", "text"]
+        total = accumulate(keyed, template, labels="label", scores=NAMES, by=by)
+        assert total == filled(template, LABELS, SCORES, by=KEYED[by])
 
     def test_rows_already_held_count_once_and_stay_as_they_were(self, accumulate, frame):
         held = filled(TEMPLATE, LABELS[:7], SCORES[:7])
@@ -171,6 +207,7 @@ class Accumulating:
             (TEMPLATE, {}, "name the columns of labels=, and of scores="),
             (TEMPLATE, {"scores": NAMES, "by": "region"}, "a Multiclass takes no by="),
             (ct.Sliced(TEMPLATE), {"scores": NAMES}, "name their column with by="),
+            (ct.Sliced(TEMPLATE), {"scores": NAMES, "by": ["row", "row"]}, "name each once"),
             (ct.Multiclass, {"scores": NAMES}, "pass a tally"),
         ],
     )

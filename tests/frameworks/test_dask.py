@@ -44,6 +44,25 @@ def test_arrays_that_are_cut_differently():
     assert accumulate(arrays, TEMPLATE, labels="y", scores="p") == WHOLE
 
 
+@pytest.mark.parametrize("names", ["day", ["region", "day"]], ids=str)
+def test_arrays_of_keys(names):
+    days = np.array(["2024-03-01", "2024-03-02", "NaT"], "datetime64[D]")[DATA.row % 3]
+    keys = {"region": DATA.region.to_numpy(str), "day": days}
+    arrays = {"y": da.from_array(LABELS, 77), "p": da.from_array(SCORES, 250)}
+    arrays |= {name: da.from_array(each, 90) for name, each in keys.items()}
+    total = accumulate(arrays, ct.Sliced(TEMPLATE), labels="y", scores="p", by=names)
+    assert total == filled(ct.Sliced(TEMPLATE), LABELS, SCORES, by=days if names == "day" else keys)
+
+
+def test_slices_turn_from_exact_to_binned_as_in_one_process(monkeypatch):
+    monkeypatch.setattr(settings, "AUTO_EXACT_SCORES", 1000)
+    monkeypatch.setattr(settings, "AUTO_MAX_BINS", 16)
+    frame, by = dd.from_pandas(DATA, npartitions=9), ["region", "weight"]
+    total = accumulate(frame, ct.Sliced(TEMPLATE), labels="label", scores=NAMES, by=by)
+    assert total == filled(ct.Sliced(TEMPLATE), LABELS, SCORES, by=DATA[by])
+    assert "binned" in str(total.compute().overall)
+
+
 def test_arrays_of_unknown_length_with_empty_blocks():
     labels, scores, kept = da.from_array(LABELS, 50), da.from_array(SCORES, 50), da.arange(600) < 70
     arrays = {"y": labels[kept], "p": scores[kept]}

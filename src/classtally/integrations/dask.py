@@ -39,6 +39,7 @@ def accumulate(
         labels, scores, weights: the name of a column, which may hold arrays, or one name a class.
         class_axis: for arrays with more than two axes.
         others: the columns for `update`'s other arguments: predictions, mask, by and at.
+            `by` may be a list of names, and keys are then tuples.
     """
     given = {"labels": labels, "scores": scores, "weights": weights} | others
     count_rows: Callable[[], int]
@@ -48,8 +49,8 @@ def accumulate(
         arrays = _aligned(frame, selection)
         blocks = zip(*(array.to_delayed().ravel() for array in arrays.values()), strict=True)
         parts = [dict(zip(arrays, each, strict=True)) for each in blocks]
-        count_rows = partial(_rows_of, arrays, tally)
-        count_part = partial(_tally_blocks, class_axis)
+        count_rows = partial(_rows_of, selection.picked(arrays), tally)
+        count_part = partial(_tally_blocks, selection, class_axis)
     elif is_dask_collection(frame) and hasattr(frame, "columns"):
         if class_axis is not None:
             raise InputError("class_axis is for arrays; leave it out for a data frame")
@@ -77,9 +78,11 @@ def _tally_partition(selection: Selection, template: AnyTally, partition: Any) -
     return selection.tallied(template, [partition])
 
 
-def _tally_blocks(class_axis: int | None, template: Any, blocks: dict[str, Any]) -> Any:
+def _tally_blocks(
+    selection: Selection, class_axis: int | None, template: Any, blocks: dict[Any, Any]
+) -> Any:
     tally = template.empty_like()
-    tally.update(**blocks, class_axis=class_axis)
+    tally.update(**selection.picked(blocks), class_axis=class_axis)
     return tally
 
 
@@ -87,19 +90,20 @@ def _merge(*tallies: AnyTally) -> AnyTally:
     return merge(tallies)
 
 
-def _aligned(named: Mapping[Any, Any], selection: Selection) -> dict[str, Any]:
-    """Each argument's array, all cut at the same rows and along no other axis."""
-    arrays: dict[str, Any] = {}
-    for argument, name in selection.columns.items():
-        array: Any = None if isinstance(name, list) else named[name]
-        if not isinstance(array, da.Array) or not array.ndim:
-            raise InputError(
-                f"{argument}={name!r} must name one Dask array of rows; make one with "
-                "dask.array.from_array, or join several with dask.array.stack"
-            )
-        whole: Any = array
-        arrays[argument] = whole.copy().compute_chunk_sizes() if math.isnan(whole.size) else whole
-    lengths = {argument: len(array) for argument, array in arrays.items()}
+def _aligned(named: Mapping[Any, Any], selection: Selection) -> dict[Any, Any]:
+    """The arrays that are needed, by name, all cut at the same rows and along no other axis."""
+    arrays: dict[Any, Any] = {}
+    for argument, names in selection.columns.items():
+        for name in names if argument == "by" and isinstance(names, list) else [names]:
+            array: Any = None if isinstance(name, list) else named[name]
+            if not isinstance(array, da.Array) or not array.ndim:
+                raise InputError(
+                    f"{argument}={name!r} must name one Dask array of rows; make one with "
+                    "dask.array.from_array, or join several with dask.array.stack"
+                )
+            whole: Any = array
+            arrays[name] = whole.copy().compute_chunk_sizes() if math.isnan(whole.size) else whole
+    lengths = {name: len(array) for name, array in arrays.items()}
     if len(set(lengths.values())) > 1:
         raise InputError(f"the arrays differ in length, {lengths}; give each the same rows")
     cuts = max(arrays.values(), key=lambda array: array.nbytes).chunks[0]

@@ -53,12 +53,21 @@ class Selection:
                     )
                 if available.count(name) > 1:
                     raise InputError(f"several columns are called {name!r}; rename or drop some")
+        if len({*(by := _listed(columns.get("by")))}) < len(by):
+            raise InputError(f"by={by} has a column twice; name each once")
         return cls(columns)
 
     @property
     def names(self) -> list[Any]:
         """Each column that is needed, once."""
         return list(dict.fromkeys(n for names in self.columns.values() for n in _listed(names)))
+
+    def picked(self, named: Mapping[Any, Any]) -> dict[str, Any]:
+        """The arguments of `update`, from arrays by name."""
+        return {
+            key: {n: named[n] for n in names} if isinstance(names, list) else named[names]
+            for key, names in self.columns.items()
+        }
 
     def tallied(self, template: TallyKind, frames: Iterable[Any]) -> TallyKind:
         """A new tally of these pandas frames, so that a retried task adds nothing."""

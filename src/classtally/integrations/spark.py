@@ -41,6 +41,7 @@ def accumulate(
         labels, scores, weights: the name of a column, which may hold arrays or Spark ML vectors,
             or one name a class.
         others: the columns for `update`'s other arguments: predictions, mask, by and at.
+            `by` may be a list of names, and keys are then tuples.
     """
     if not isinstance(frame, DataFrame):
         raise InputError(f"frame is a {type(frame).__name__}; pass a pyspark.sql.DataFrame")
