@@ -38,10 +38,12 @@ _WORK_PER_THREAD = 1 << 18
 _WORK_PER_ITEM = 1 << 11
 
 
-def kernel(function: _Function, fastmath: set[str] | None = None) -> _Function:
+def kernel(function: _Function, fastmath: set[str] | None = None, **options: bool) -> _Function:
     """Compile on first call. Kernels check no bounds and want contiguous, writable arrays."""
     # Left unset, fastmath would be inherited from whichever caller compiles it first.
-    compiled = numba.njit(function, nogil=True, error_model="numpy", fastmath=fastmath or False)
+    compiled = numba.njit(
+        function, nogil=True, error_model="numpy", fastmath=fastmath or False, **options
+    )
     if compiled is not function:  # NUMBA_DISABLE_JIT leaves it as it is.
         with suppress(RuntimeError):  # No folder is writable, so each process compiles for itself.
             compiled._cache = KernelCache(compiled)
@@ -51,6 +53,14 @@ def kernel(function: _Function, fastmath: set[str] | None = None) -> _Function:
 def summing_kernel(function: _Function) -> _Function:
     """A kernel that may add floats in any order, so that its sums run on vectors."""
     return kernel(function, fastmath={"reassoc"})
+
+
+def inner_kernel(function: _Function) -> _Function:
+    """A kernel that others call for each row or group. It may make no array, nor return one.
+
+    Counting references to its arguments would cost more than its work, so that is turned off.
+    """
+    return kernel(function, _nrt=False, forceinline=True)
 
 
 def thread_count(work: int) -> int:

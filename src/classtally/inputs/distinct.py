@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from classtally.inputs.hashing import Table
+from classtally.inputs.hash_index import HashIndex, Texts, as_entries
 from classtally.kernels import Array
 
 Factors = tuple[Array, list[Any]]
@@ -53,10 +53,9 @@ def factorize_array(array: Array) -> Factors:
         return np.fromiter(map(positions.__getitem__, items), np.int32, len(items)), list(positions)
     if not array.size or not array.itemsize:
         return np.zeros(array.size, np.int32), array[:1].tolist()
-    room = 256
-    while (indices := (table := Table(array, room, 2)).number(array)) is None:
-        room *= 16
-    return indices, array.take(table.first_rows()).tolist()
+    entries, indices = as_entries(array)[1], np.empty(array.size, np.int32)
+    (index := HashIndex(isinstance(entries, Texts))).number(entries, indices)
+    return indices, array.take(index.first_rows()).tolist()
 
 
 def spread(values: Sequence[Any], indices: Array) -> Array:

@@ -29,8 +29,7 @@ def _sorted(batch: Batch, groups: Array, count: int) -> tuple[Batch, Array]:
     work = groups.size * (1 if batch.scores is None else batch.scores.shape[1])
     shares = thread_shares(groups.size, work)
     sizes = np.array(parallel_map(lambda share: _count(groups[share], count), shares, work))
-    ends = sizes.cumsum(0)
-    ends += ends[-1].cumsum() - ends[-1]
+    ends = sizes.sum(0).cumsum()
     moved = batch.mapped(np.empty_like)
     # A flat array is much the faster.
     pairs = [
@@ -39,8 +38,10 @@ def _sorted(batch: Batch, groups: Array, count: int) -> tuple[Batch, Array]:
         if array is not None
     ]
 
+    index = np.min_scalar_type(max(groups.size, 1 << 16))  # Narrow cursors stay in the cache.
+
     def move(share: int) -> None:
-        rows, cursors = shares[share], (ends[share] - sizes[share]).astype(np.uint64)
+        rows, cursors = shares[share], (ends - sizes[share:].sum(0)).astype(index)
         for start in range(rows.start, rows.stop, _BLOCK_ROWS):
             block = slice(start, min(start + _BLOCK_ROWS, rows.stop))
             places = _places(groups[block], cursors)
@@ -48,7 +49,7 @@ def _sorted(batch: Batch, groups: Array, count: int) -> tuple[Batch, Array]:
                 _move(array[block], places, out)
 
     parallel_map(move, range(len(shares)), work)
-    return moved, ends[-1]
+    return moved, ends
 
 
 @kernel
@@ -61,7 +62,7 @@ def _count(groups: Array, count: int) -> Array:
 
 @kernel
 def _places(groups: Array, cursors: Array) -> Array:
-    places = np.empty(groups.size, np.uint64)
+    places = np.empty(groups.size, cursors.dtype)
     for row in range(groups.size):
         group = np.uint64(groups[row])
         places[row] = at = cursors[group]

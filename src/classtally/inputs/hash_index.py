@@ -5,6 +5,7 @@ An entry of up to eight bytes is one 64-bit word. A longer one, such as text, is
 and its own words are kept as well, to tell apart two that have the same hash.
 """
 
+from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +13,12 @@ from numba.cpython.unsafe.numbers import leading_zeros
 from numpy.lib.stride_tricks import as_strided
 
 from classtally.inputs.arrays import for_kernel
-from classtally.kernels import Array, kernel
+from classtally.kernels import Array, kernel, parallel_map, thread_shares
 
 _GOLDEN = 0x9E3779B97F4A7C15
 _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 _BLOCK_ROWS = 512
+_SHARED_ROWS = 1 << 19  # looked up by all threads, before one adds those that are new
 # The rows of `HashIndex._entries`. For text they also say how long it is, and where its words are.
 _WORD, _FIRST_ROW, _LENGTH, _START = range(4)
 
@@ -35,6 +37,18 @@ def padded(units: Array) -> tuple[Array, bool]:
     return data, _narrow(for_kernel(units), data) < 256
 
 
+def as_entries(array: Array) -> tuple[Hashable, Array | Texts]:
+    """A flat array's entries. Those of one kind, which comes first, may share an index."""
+    whole = np.ascontiguousarray(array)
+    if array.dtype.kind == "U":  # NumPy gives a character four bytes, but most text needs one.
+        data, is_narrow = padded(whole.view(np.uint32))
+        if is_narrow:
+            return "narrow text", Texts(data, None, array.itemsize // 4)
+    elif array.itemsize in _UNSIGNED:
+        return array.dtype, whole.view(_UNSIGNED[array.itemsize])
+    return array.dtype.str[:2], Texts(padded(whole.view(np.uint8))[0], None, array.itemsize)
+
+
 class HashIndex:
     """Numbers entries of one kind: arrays of one dtype of 1, 2, 4 or 8 bytes, or else `Texts`."""
 
@@ -46,32 +60,51 @@ class HashIndex:
 
     def number(self, given: Array | Texts, out: Array) -> None:
         """Write each entry's number to `out`. New entries get the next numbers."""
+        if isinstance(given, Texts):
+            self._number_texts(given, out)
+            return
+        given = for_kernel(given).view(_UNSIGNED[given.itemsize])
         row = 0
-        if not isinstance(given, Texts):
-            given = for_kernel(given).view(_UNSIGNED[given.itemsize])
         while row < out.size:
-            if self.count == self._entries.shape[1]:
-                self._grow()
-            held = self._slots, self._entries, self.count
-            if isinstance(given, Texts):
-                row, self.count, self._words_used, wanted = _number_texts(
-                    *given, row, *held, self._words, self._words_used, out
+            stop = min(row + min(max(row, 16 * self.count, 1 << 14), _SHARED_ROWS), out.size)
+            missed = self._find(given[row:stop], out[row:stop])
+            while missed:
+                if self.count == self._entries.shape[1]:
+                    self._grow()
+                row, self.count = _add_words(
+                    given, row, self._slots, self._entries, self.count, out[:stop]
                 )
-                if wanted:
-                    self._words = np.concatenate((self._words, np.empty(wanted, np.uint64)))
-            else:
-                row, self.count = _number_words(given, row, *held, out)
+                missed = row < stop
+            row = stop
 
     def first_rows(self, since: int = 0) -> Array:
         """For the entries from number `since` on, the row of its array in which each first came."""
         return self._entries[_FIRST_ROW, since : self.count].astype(np.intp)
+
+    def _find(self, given: Array, out: Array) -> bool:
+        def find(share: slice) -> bool:
+            return _find_words(given[share], self._slots, self._entries, out[share])
+
+        if out.size < _SHARED_ROWS // 4:
+            return _find_words(given, self._slots, self._entries, out)
+        return any(parallel_map(find, thread_shares(out.size, 4 * out.size), 4 * out.size))
+
+    def _number_texts(self, given: Texts, out: Array) -> None:
+        row = 0
+        while row < out.size:
+            if self.count == self._entries.shape[1]:
+                self._grow()
+            held = self._slots, self._entries, self.count, self._words, self._words_used
+            row, self.count, self._words_used, wanted = _number_texts(*given, row, *held, out)
+            if wanted:
+                self._words = np.concatenate((self._words, np.empty(wanted, np.uint64)))
 
     def _grow(self) -> None:
         room = max(256, self.count * (4 if self.count < 1 << 20 else 2))
         entries = np.zeros((len(self._entries), room), np.uint64)
         entries[:, : self.count] = self._entries
         # While it fits the cache, it is so sparse that a search seldom takes a second step.
-        slots = np.full(max(2 * room, min(16 * room, 1 << 18)), -1, np.int32)
+        slots = np.full(max(4 * room, min(16 * room, 1 << 18)), -1, np.int32)
         _fill(slots, entries[_WORD, : self.count])
         self._slots, self._entries = slots, entries
 
@@ -112,33 +145,48 @@ def _narrow(units: Array, data: Array) -> int:
 
 
 @kernel
-def _number_words(
+def _find_words(given: Array, slots: Array, entries: Array, out: Array) -> bool:
+    """Write each entry's number, or -1 if it is new. Says whether any is."""
+    words, last, signs = entries[_WORD], np.uint64(slots.size - 1), np.int32(0)
+    rows, is_other = np.empty(_BLOCK_ROWS + 1, np.uint32), np.empty(_BLOCK_ROWS, np.uint8)
+    for start in range(0, out.size, _BLOCK_ROWS):
+        some, found = given[start : start + _BLOCK_ROWS], out[start : start + _BLOCK_ROWS]
+        # All rows take each step together and without a branch, so their waits for memory overlap.
+        for i in range(found.size):
+            rows[i], found[i] = i, slots[_home(np.uint64(some[i]), slots.size)]
+        count, step = found.size, np.uint64(0)
+        while count:
+            others = np.uint8(0)
+            for i in range(count):
+                at = found[rows[i]]
+                is_other[i] = (words[np.uint32(max(at, 0))] != some[rows[i]]) & (at >= 0)
+                others, signs = np.uint8(others | is_other[i]), np.int32(signs | at)
+            count, checked, step = 0, count if others else 0, step + np.uint64(1)
+            for i in range(checked):
+                rows[np.uint64(count)] = rows[i]
+                count += is_other[i]
+            for i in range(count):
+                found[rows[i]] = slots[(_home(np.uint64(some[rows[i]]), slots.size) + step) & last]
+    return signs < 0
+
+
+@kernel
+def _add_words(
     given: Array, first: int, slots: Array, entries: Array, count: int, out: Array
 ) -> tuple[int, int]:
-    """Goes from row `first` until the end, or until it is full. Gives that row, and the count."""
+    """Number the -1s from row `first` to the end, or until it is full. Gives that row, and the count."""
     words = entries[_WORD]
-    for start in range(first, out.size, _BLOCK_ROWS):
-        some, found = given[start : start + _BLOCK_ROWS], out[start : start + _BLOCK_ROWS]
-        # These loops do not branch, so a large index's waits for memory overlap.
-        for i in range(found.size):
-            found[i] = slots[_home(np.uint64(some[i]), slots.size)]
-        missed = False
-        for i in range(found.size):
-            is_other = (words[np.uint32(max(found[i], 0))] != some[i]) | (found[i] < 0)
-            found[i] |= -np.int32(is_other)
-            missed |= is_other
-        for i in range(found.size if missed else 0):
-            if found[i] >= 0:
-                continue
-            slot = _home(np.uint64(some[i]), slots.size)
-            while slots[slot] >= 0 and words[np.uint32(slots[slot])] != some[i]:
+    for row in range(first, out.size):
+        if out[row] < 0:
+            slot = _home(np.uint64(given[row]), slots.size)
+            while slots[slot] >= 0 and words[np.uint32(slots[slot])] != given[row]:
                 slot = _next(slot, slots.size)
             if slots[slot] < 0:
                 if count == words.size:
-                    return start + i, count
-                slots[slot], words[count], entries[_FIRST_ROW, count] = count, some[i], start + i
+                    return row, count
+                slots[slot], words[count], entries[_FIRST_ROW, count] = count, given[row], row
                 count += 1
-            found[i] = slots[slot]
+            out[row] = slots[slot]
     return out.size, count
 
 
@@ -155,7 +203,7 @@ def _number_texts(
     used: int,
     out: Array,
 ) -> tuple[int, int, int, int]:
-    """As `_number_words`. It also gives how many words are used, and how many more it wants."""
+    """As `_add_words`, for all rows. It also gives how many words are used, and how many more it wants."""
     word_at = as_strided(data, (8 * data.size - 7,), (1,))  # by the byte at which it begins
     one, eight = np.uint64(1), np.uint64(8)
     for row in range(np.uint64(first), np.uint64(out.size)):

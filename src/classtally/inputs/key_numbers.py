@@ -13,7 +13,7 @@ import numpy as np
 from classtally.errors import InputError
 from classtally.inputs import key_columns
 from classtally.inputs.arrays import describe
-from classtally.inputs.hash_index import HashIndex, Texts, padded
+from classtally.inputs.hash_index import HashIndex, Texts, as_entries, padded
 from classtally.inputs.key_columns import ArrowText, Coded, Column, Zoned
 from classtally.inputs.keys import PLAIN_TYPES, Key, is_plain_key, plain_key
 from classtally.inputs.rows import Rows
@@ -130,10 +130,7 @@ class KeyNumbers:
             by_column = zip(parts, codes[rows].T.tolist(), strict=True)
             return [*zip(*(map(p.keys.__getitem__, c) for p, c in by_column), strict=True)]
 
-        if len(parts) == 2:
-            entries: Array | Texts = codes.view(np.int64).ravel()
-        else:
-            entries = Texts(padded(codes.view(np.uint8).ravel())[0], None, 4 * len(parts))
+        entries = as_entries(codes.view(f"V{4 * len(parts)}").ravel())[1]
         self._whole.look_up(tuple(parts), entries, tuples, out, are_distinct=True)
 
 
@@ -238,17 +235,9 @@ class _Numbering:
         dtype = array.dtype
         if not array.ndim:
             out.fill(self.add_one(_plain(array.reshape(1), np.zeros(1, np.intp))[0]))
-        elif dtype.kind in "biufM" and dtype.itemsize <= 8:
-            self.look_up(dtype, array, lambda rows: _plain(array, rows), out, dtype.kind in "iu")
-        elif dtype.kind == "U" and dtype.itemsize and dtype.isnative:
-            # NumPy gives a character four bytes, but most text needs one.
-            whole = np.ascontiguousarray(array)
-            data, is_narrow = padded(whole.view(np.uint32))
-            if is_narrow:
-                texts = Texts(data, None, dtype.itemsize // 4)
-            else:
-                texts = Texts(padded(whole.view(np.uint8))[0], None, dtype.itemsize)
-            self.look_up(("U", is_narrow), texts, lambda rows: _plain(array, rows), out, True)
+        elif dtype.kind in "biufMU" and dtype.itemsize:
+            are_distinct = dtype.kind in "iuU"
+            self.look_up(*as_entries(array), lambda rows: _plain(array, rows), out, are_distinct)
         else:
             out[:] = self.add(_plain(array, np.arange(array.size)))
 

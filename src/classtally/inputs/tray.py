@@ -12,7 +12,7 @@ import numpy as np
 
 from classtally.inputs.arrays import as_array, as_scores, for_kernel
 from classtally.inputs.batch import Batch
-from classtally.inputs.scores import find_outside, find_without_softmax, valid_range
+from classtally.inputs.scores import find_without_softmax, valid_range
 from classtally.inputs.vocabulary import KERNEL_DTYPES, find_offsets
 from classtally.kernels import Array, kernel
 from classtally.settings import Settings
@@ -134,8 +134,10 @@ def _store(
     if find_offsets(labels.reshape(labels.size), 0, classes, 0, codes.reshape(codes.size)) < 0:
         return 0
     source, target = scores.reshape(scores.size), kept.reshape(kept.size)
+    low, high, inside = target.dtype.type(lowest), target.dtype.type(highest), True
     for i in range(source.size):
-        target[i] = source[i]
-    if find_outside(kept, lowest, highest) >= 0 or (softmax and find_without_softmax(kept) >= 0):
+        target[i] = score = target.dtype.type(source[i])
+        inside &= (score >= low) & (score <= high)
+    if not inside or (softmax and find_without_softmax(kept) >= 0):
         return 0
     return rows

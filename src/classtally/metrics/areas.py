@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from classtally.kernels import Array, kernel, parallel_map, thread_shares
+from classtally.kernels import Array, inner_kernel, kernel, parallel_map, thread_shares
 from classtally.metrics.measurement import BASELINE, HIGH, LOW, VALUE
 from classtally.state.curves import Curve, weight_of
 from classtally.state.histograms import Histograms
@@ -64,16 +64,19 @@ def areas_of_groups(histograms: Histograms, columns: Sequence[int], max_fpr: flo
     """Of these histograms of every group, with no Python call for an exact one, and no outlines."""
     groups, exact = histograms.binning.group_count, histograms.exact[0]
     wanted = (np.arange(groups)[:, None] * histograms.width + np.array(columns)).ravel()
-    sums, work = np.empty((wanted.size, _SUMS)), exact.scores.size // 2
+    sums, work = np.empty((wanted.size, _SUMS)), 4 * exact.scores.size
     parallel_map(
         lambda share: _scan_exact(*exact[:3], wanted[share], max_fpr, sums[share]),
         thread_shares(wanted.size, work),
         work,
     )
-    outline = np.empty(_OUTLINE_SHAPE)
-    for group in histograms.bins:
+
+    def scan_bins(group: int) -> None:
         for at, column in enumerate(columns, group * len(columns)):
-            sums[at] = _scan(*histograms.curve(column, group), 0, 1, max_fpr, outline)[0]
+            sums[at] = _scan(*histograms.curve(column, group), 0, 1, max_fpr, np.empty((1, 2)))[0]
+
+    work = 16 * len(histograms.bins) * len(columns) * histograms.binning.limit
+    parallel_map(scan_bins, [*histograms.bins], work)
     return _areas(sums, max_fpr, [])
 
 
@@ -86,7 +89,7 @@ def _areas(sums: Array, max_fpr: float, outlines: list[Array]) -> Areas:
 def _scan_exact(
     scores: Array, offsets: Array, weights: Array, histograms: Array, max_fpr: float, sums: Array
 ) -> None:
-    outline, no_highs = np.empty(_OUTLINE_SHAPE), np.empty(0)
+    outline, no_highs = np.empty((1, 2)), np.empty(0)
     for at in range(histograms.size):
         first = 2 * histograms[at]
         start, middle, stop = offsets[first], offsets[first + 1], offsets[first + 2]
@@ -129,7 +132,7 @@ def _within_unit(value: float) -> float:
     return 0.0 if value < 0 else 1.0 if value > 1 else value
 
 
-@kernel
+@inner_kernel
 def _first_above(scores: Array, stop: int, score: float) -> int:
     """Where the scores above `score` start within `scores[:stop]`."""
     stride = 32
@@ -142,7 +145,7 @@ def _first_above(scores: Array, stop: int, score: float) -> int:
     return stop - int(above)
 
 
-@kernel
+@inner_kernel
 def _first_reaching(scores: Array, score: float) -> int:
     low, high = 0, scores.size
     while low < high:
@@ -151,7 +154,7 @@ def _first_reaching(scores: Array, score: float) -> int:
     return low
 
 
-@kernel
+@inner_kernel
 def _piece_start(positives: Array, piece: int, pieces: int) -> int:
     """Pieces run downward, and never part a tie."""
     at = positives.size * (pieces - piece) // pieces
@@ -168,7 +171,7 @@ def _mixed_precision(p: float, n: float, tp: float, fp: float) -> tuple[float, f
     return min(max(even, least), greatest), least, greatest
 
 
-@kernel
+@inner_kernel
 def _scan(
     negatives: Array,
     negative_weights: Array,
@@ -184,7 +187,8 @@ def _scan(
     all_p = weight_of(positive_weights, 0, positives.size)
     all_n = weight_of(negative_weights, 0, negatives.size)
     # Scaling by a power of two is exact, and keeps products of extreme weights in range.
-    unit = math.ldexp(1.0, min(-math.frexp(all_p + all_n)[1], 1000))
+    is_weighted = positive_weights.size + negative_weights.size
+    unit = math.ldexp(1.0, min(-math.frexp(all_p + all_n)[1], 1000)) if is_weighted else 1.0
     all_p, all_n = all_p * unit, all_n * unit
     window = all_n * max_fpr
     i, last = _piece_start(positives, piece, pieces), _piece_start(positives, piece + 1, pieces)
@@ -229,7 +233,7 @@ def _scan(
         else:
             ap_part += p * ((tp + p) / (tp + p + fp + n))
 
-        if tp + p >= mark and groups < 2 * OUTLINE_POINTS + 2:
+        if tp + p >= mark and groups + 1 < len(outline):
             outline[groups, 0], outline[groups, 1] = (
                 (fp - marked_fp) / unit,
                 (tp - marked_tp) / unit,

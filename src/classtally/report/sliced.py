@@ -9,7 +9,7 @@ import numpy as np
 from classtally.caching import cached_property
 from classtally.errors import InputError, UnavailableError
 from classtally.inputs.keys import Key, key_order, key_texts, plain_key
-from classtally.kernels import Array
+from classtally.kernels import Array, parallel_map
 from classtally.metrics.definition import Metric
 from classtally.metrics.measurement import VALUE
 from classtally.metrics.statistics import Statistics
@@ -108,7 +108,10 @@ class SlicedReport(Mapping[Key, Report]):
         undefined = np.isnan(figures[VALUE])
         sizes = np.where(undefined, 0, self._state.counts if weights else 1)
         # Sorted, the terms add up to the same bits in whatever order the keys came.
-        totals = [np.sort(each[~undefined] * sizes[~undefined]).sum() for each in figures]
+        terms = figures.compress(~undefined, 1)
+        terms *= sizes[~undefined]
+        parallel_map(np.ndarray.sort, [*terms], terms.size)
+        totals = terms.sum(1)
         means = [float(total / sizes.sum()) if sizes.any() else math.nan for total in totals]
         skipped = self._keys.taken(np.flatnonzero(undefined)).values
         detail = f"mean of {np.count_nonzero(sizes):,} slices{' by rows' if weights else ''}"

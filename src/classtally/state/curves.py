@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from classtally.kernels import Array, kernel
+from classtally.kernels import Array, inner_kernel, kernel
 from classtally.state import grid
 from classtally.state.exact import ExactScores, offsets_of
 from classtally.state.grid import HIGH, LOW, NEGATIVES, POSITIVES
@@ -81,7 +81,7 @@ def pool(curves: Sequence[Curve]) -> Curve:
     return Curve.of_scores(ExactScores(scores, offsets, weights, np.arange(1)), 0)
 
 
-@kernel
+@inner_kernel
 def weight_of(weights: Array, start: int, stop: int) -> float:
     """Of these scores of one side, summed from the top."""
     if not weights.size:

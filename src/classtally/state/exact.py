@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from classtally.kernels import Array, kernel, parallel_map, thread_shares
+from classtally.kernels import Array, inner_kernel, kernel, parallel_map, thread_shares
 from classtally.state.part import in_groups
 from classtally.state.sorting import sort_segments
 
@@ -52,7 +52,10 @@ def split(labels: Array, scores: Array, weights: Array | None, ends: Array) -> E
     """One histogram for each column of `scores`. A lone column belongs to class 1."""
     size = np.count_nonzero(labels >= 0) if labels.ndim == 2 else scores.size
     out, out_weights = np.empty(size, scores.dtype), np.empty(0 if weights is None else size)
-    offsets = _scatter(labels, scores, weights, ends, out, out_weights)
+    if labels.ndim == 1 and weights is None and scores.shape[1] > 2:
+        offsets = _transpose(labels, scores, ends, out)
+    else:
+        offsets = _scatter(labels, scores, weights, ends, out, out_weights)
     return ExactScores(out, offsets, out_weights, np.arange(ends.size))
 
 
@@ -141,7 +144,7 @@ def _claim(offsets: Array, groups: Array, segments: int, cursors: Array) -> Arra
     return claims
 
 
-@kernel
+@inner_kernel
 def _count_sides(labels: Array, start: int, stop: int, sides: Array) -> None:
     """Write each column's negatives and positives among these rows."""
     negatives, positives, columns = sides[0], sides[1], sides.shape[1]
@@ -197,6 +200,30 @@ def _scatter(
                     negative_at += np.uint64(1) - positive
                 cursors[2 * column], cursors[2 * column + 1] = negative_at, positive_at
             start += block
+    return offsets
+
+
+@kernel
+def _transpose(labels: Array, scores: Array, ends: Array, out: Array) -> Array:
+    """As `_scatter`, for rows with one positive each: it is swapped to the end of its column."""
+    columns, zero, stop = scores.shape[1], scores.dtype.type(0), 0
+    offsets = np.zeros(2 * columns * ends.size + 1, np.int64)
+    for group in range(ends.size):
+        start, stop = stop, ends[group]
+        rows, own = stop - start, scores[start:stop]
+        target = out[start * columns : stop * columns].reshape(columns, rows)
+        for first in range(0, rows, _BLOCK_ROWS):
+            for column in range(columns):
+                for row in range(np.uint64(first), np.uint64(min(first + _BLOCK_ROWS, rows))):
+                    target[np.uint64(column), row] = own[row, np.uint64(column)] + zero
+        sides = offsets[2 * columns * group + 1 :]
+        for column in range(columns):
+            sides[2 * column] = sides[2 * column + 1] = start * columns + (column + 1) * rows
+        for row in range(rows - 1, -1, -1):
+            label = np.int64(labels[start + row])
+            sides[2 * label] -= 1
+            at, to = np.uint64(start * columns + label * rows + row), np.uint64(sides[2 * label])
+            out[at], out[to] = out[to], out[at]
     return offsets
 
 

@@ -29,6 +29,19 @@ class Keys(NamedTuple):
             moves.append(np.array([positions.setdefault(key, len(positions)) for key in theirs]))
         return Keys(columns, values if positions is None else [*positions]), moves
 
+    def with_some(self, other: "Keys", groups: Array) -> tuple["Keys", Array]:
+        """As `joined`, for some of the other's groups, which ascend."""
+        held, stop = len(self.values), int(groups[-1]) + 1
+        are_next = groups.size - groups.searchsorted(held) >= stop - held
+        if (
+            are_next
+            and self.columns in (None, other.columns)
+            and other.values[:held] == self.values
+        ):
+            return Keys(other.columns, other.values[: max(held, stop)]), groups
+        keys, (moves,) = self.joined([other.taken(groups)])
+        return keys, np.arange(groups.size) if moves is None else moves
+
     def taken(self, groups: Array) -> "Keys":
         """Those of some groups, which ascend."""
         if groups.size == len(self.values):

@@ -112,8 +112,7 @@ class State:
         if keys and self.keys and batch.slices is not None:
             bare = replace(batch, slices=None)
             batch, groups, ends = sorted_by(bare, batch.slices, len(keys.values))
-            keys, (moves,) = self.keys.joined([keys.taken(groups)])
-            groups = np.arange(groups.size) if moves is None else moves
+            keys, groups = self.keys.with_some(keys, groups)
             if check:
                 check(keys)
 
