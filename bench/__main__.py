@@ -1,11 +1,23 @@
 """Run the benchmarks, print a Markdown table, and exit with 1 if a target is missed."""
 
 import argparse
+import gc
 import importlib
 import sys
 import warnings
 
-GROUPS = ("core", "scaling", "wide", "questions", "windows", "distributed", "live", "command")
+GROUPS = (
+    "core",
+    "scaling",
+    "wide",
+    "questions",
+    "polling",
+    "windows",
+    "slices",
+    "distributed",
+    "live",
+    "command",
+)
 
 
 def main() -> int:
@@ -17,6 +29,7 @@ def main() -> int:
     missed = 0
     for group in arguments.groups or GROUPS:
         module = importlib.import_module(f"bench.{group}")
+        gc.freeze()  # The peers' modules would make each full collection take half a second.
         print(f"\n### {module.__doc__.splitlines()[0].rstrip('.')}\n")
         print("| Work | classtally | Against | Ratio | Target |\n|---|---|---|---|---|")
         for work, case in module.cases():

@@ -50,7 +50,7 @@ def cases() -> Cases:
         yield f"{kind}, binary, 10M rows", partial(score, kind, ("binary", 10**7), target)
     for kind in _WRITERS:
         yield f"{kind}, 12 classes, 1M rows", partial(score, kind, ("multiclass", 10**6, 12), 2)
-    yield "CSV, binary, 1,000 rows", partial(score, "CSV", ("binary", 1000), 2)
+    yield "CSV, binary, 1,000 rows", partial(score, "CSV", ("binary", 1000), 1)
     for kind in _WRITERS:
         yield f"{kind}, `--bins 4096`: peak memory at 100M rows", partial(memory, kind)
 

@@ -22,7 +22,7 @@ _DEFAULTS = [
     ("binary, 10M rows", ("binary", 10_000_000), 65_536, 30),
     ("10 classes, 200k rows", ("multiclass", 200_000, 10), 256, 15),
     ("1,000 classes, 20k rows", ("multiclass", 20_000, 1000), 256, 40),
-    ("100 labels, 100k rows", ("multilabel", 100_000, 100, 0.1), 1024, 20),
+    ("100 labels, 100k rows", ("multilabel", 100_000, 100, 0.1), 1024, 15),
 ]
 _BINNED = [
     ("binary, 10M rows", ("binary", 10_000_000), 65_536, 8),
@@ -57,9 +57,9 @@ def streamed(shape, batch, target) -> Row:
 
 
 def all_of_multilabel() -> Row:
-    _, shape, batch, target = _DEFAULTS[-1]
+    _, shape, batch, _ = _DEFAULTS[-1]
     data = probabilities(*shape)
-    return race(ours(data, batch), {"torchmetrics": contestants.torchmetrics(data, batch)}, target)
+    return race(ours(data, batch), {"torchmetrics": contestants.torchmetrics(data, batch)}, 20)
 
 
 def one_array(shape) -> Row:

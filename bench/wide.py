@@ -146,7 +146,7 @@ def strings(library: str) -> Row:
 def small(shape, batch) -> Row:
     data = probabilities(*shape, seed=9)
     peers = streaming_peers(data, batch) if batch else all_peers(data, batch)
-    return race(ours(data, batch), peers, 2)
+    return race(ours(data, batch), peers, 2 if batch else 1)
 
 
 def micro() -> Row:

@@ -1,4 +1,4 @@
-"""Windows and slices, against a plain binned tally on the same batches of 4,096."""
+"""Windows and slices, against a plain tally on the same batches of 4,096, all with `bins=4096`."""
 
 import time
 from functools import partial
@@ -47,9 +47,9 @@ def updates(shape, kind: str) -> Row:
 
     def run():
         if "slices" in kind:
-            tally, name = ct.Sliced(data.tally()), "by"
+            tally, name = ct.Sliced(data.tally(bins=4096)), "by"
         else:
-            tally, name = ct.Window(data.tally(), span=120, step=10), "at"
+            tally, name = ct.Window(data.tally(bins=4096), span=120, step=10), "at"
         for (labels, scores), part in zip(batches, parts, strict=True):
             tally.update(labels, scores, **{name: None if "now" in kind else part})
         assert tally.count == rows
