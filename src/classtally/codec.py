@@ -25,6 +25,9 @@ _LENGTH_BYTES = 8
 # safetensors orders arrays by item size, then by name, so this one closes the file.
 _CHECKSUM = "~checksum"
 _CHECKSUM_BYTES = 4
+# safetensors refuses a header of 100 MB, so long JSON goes in this array.
+_FIELDS = "fields"
+_MOST_HEADER_CHARACTERS = 1 << 20
 
 
 class Section:
@@ -96,6 +99,9 @@ def field(fields: Any, name: str, *kinds: type, default: Any = ...) -> Any:
 
 def encode(fields: dict[str, Any], arrays: dict[str, Array]) -> bytes:
     metadata = json.dumps({"version": FORMAT_VERSION} | fields, allow_nan=False)
+    if len(metadata) > _MOST_HEADER_CHARACTERS:
+        arrays = arrays | {_FIELDS: np.frombuffer(metadata.encode(), np.uint8)}
+        metadata = json.dumps({"version": FORMAT_VERSION})
     placeholder = {_CHECKSUM: np.zeros(_CHECKSUM_BYTES, np.uint8)}
     data = safetensors.numpy.save(arrays | placeholder, metadata={_KEY: metadata})
     body = memoryview(data)[:-_CHECKSUM_BYTES]
@@ -124,6 +130,7 @@ def decode(data: bytes) -> Iterator[tuple[dict[str, Any], Section]]:
     require(version >= 1, f"there is no format version {version}")
     section = Section(arrays)
     section.take(_CHECKSUM, np.uint8, size=_CHECKSUM_BYTES)
+    arrays.pop(_FIELDS, None)
     yield fields, section
     require(not arrays, f"array {next(iter(arrays), '')!r} belongs to nothing")
 
@@ -135,7 +142,7 @@ def read_file(path: str | os.PathLike[str]) -> bytes:
 
 
 def read_fields(path: str | os.PathLike[str]) -> Any:
-    """A file's JSON fields, without reading its arrays or its checksum."""
+    """A file's JSON fields, without reading its rows or its checksum."""
     with open(path, "rb") as file, _parsing():
         _check_opening(file.peek(_LENGTH_BYTES + len(_OPENING)))
         return _fields(file, os.fstat(file.fileno()).st_size)
@@ -162,7 +169,12 @@ def write_file(path: str | os.PathLike[str], data: bytes) -> None:
 
 def _fields(file: BinaryIO, size: int) -> Any:
     length = min(int.from_bytes(file.read(_LENGTH_BYTES), "little"), size)
-    return json.loads(json.loads(file.read(length))["__metadata__"][_KEY])
+    header = json.loads(file.read(length))
+    if _FIELDS not in header:
+        return json.loads(header["__metadata__"][_KEY])
+    start, stop = (min(max(offset, 0), size) for offset in header[_FIELDS]["data_offsets"])
+    file.seek(start, os.SEEK_CUR)
+    return json.loads(file.read(max(stop - start, 0)))
 
 
 @contextmanager
