@@ -4,6 +4,7 @@ import re
 import shutil
 import time
 from contextlib import ExitStack
+from datetime import date
 
 import numpy as np
 import pytest
@@ -38,8 +39,8 @@ def show(browser):
     faults = []
     with ExitStack() as stack:
 
-        def open_page(source, width=1400):
-            dashboard = stack.enter_context(ct.serve(source, port=0, every=0))
+        def open_page(source, width=1400, **options):
+            dashboard = stack.enter_context(ct.serve(source, port=0, every=0, **options))
             page = stack.enter_context(browser.new_page(viewport={"width": width, "height": 900}))
             page.on("pageerror", lambda error: faults.append(error))
             page.on("console", lambda m: "Content Security" in m.text and faults.append(m.text))
@@ -172,3 +173,17 @@ def test_only_what_the_tally_can_give_is_shown(show, tally, labels, given, panel
     page, _ = show(tally)
     expect(names_in(page, "classes")).to_have_count(2)
     assert [p for p in ("roc", "pr", "confusion") if page.locator(f"#{p}").is_visible()] == panels
+
+
+def test_a_late_window_says_where_it_ends_and_its_keys_can_be_picked(show):
+    window = ct.Window(ct.Sliced(ct.Multiclass(CLASSES)), span=600, step=60)
+    by = {"day": [date(2020, 6, 15)] * 30, "region": ["eu", None] * 15}
+    window.update(*rows(30), by=by, at=1_592_222_400)
+    page, _ = show(window)
+    expect(page.locator("#empty")).to_contain_text("No rows in the last 10 min")
+    page, _ = show(window, until="newest")
+    expect(page.locator("#count")).to_have_text(
+        re.compile(r"30 rows in the 10 min up to .*2020.* \(the newest rows\)")
+    )
+    page.locator("#slices").get_by_role("button", name="2020-06-15,None").click()
+    expect(page.locator("#slices .picked th")).to_have_text("2020-06-15,None")

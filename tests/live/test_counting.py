@@ -254,7 +254,8 @@ def test_version_1_snapshots_are_served_and_its_checkpoints_guarded(tmp_path, ca
         ct.Publisher(ct.load(checkpoint), folder, name="a")
     for late in (ct.load(checkpoint).copy(), ct.from_bytes(checkpoint.read_bytes())):
         caplog.clear()
-        with ct.Publisher(tally := fed(0), folder, name="a"):
+        with ct.Publisher(tally := fed(0), folder, name="a") as publisher:
+            assert publisher.publish()  # This empty snapshot stays its last, and so looks live.
             tally.merge(late)
         assert "replace=True" in caplog.text
         assert served(folder) == (105, "")
@@ -304,6 +305,7 @@ if __name__ == "__main__":
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+@pytest.mark.slow
 def test_forked_children_and_multiprocessing_workers(tmp_path):
     (tmp_path / "script.py").write_text(PROCESSES)
     command = [sys.executable, "-W", "ignore", tmp_path / "script.py", tmp_path]

@@ -241,6 +241,7 @@ def test_bad_arguments_are_named(tmp_path, change, message):
         ct.Publisher(**{"tally": ct.Binary(), "directory": tmp_path, "name": "a"} | change)
 
 
+@pytest.mark.slow
 def test_a_forked_child_does_not_overwrite_and_exit_writes_the_last_rows(tmp_path):
     script = """
 import os, sys, classtally as ct
@@ -258,6 +259,7 @@ tally.update([1], predictions=[1])
     assert sorted(ct.load(path).count for path in tmp_path.glob("*.tally")) == [1, 9]
 
 
+@pytest.mark.slow
 def test_totals_never_fall_or_double_when_workers_are_killed(tmp_path, dashboard):
     totals = [0]
 

@@ -4,6 +4,8 @@ import math
 import shutil
 import time
 import warnings
+from datetime import date
+from urllib.parse import quote
 
 import numpy as np
 import pytest
@@ -211,3 +213,27 @@ def test_a_folder_that_goes_away_is_named_and_its_totals_stay(tmp_path):
         answer = report(dashboard)
     assert answer["count"] == 10
     assert "cannot be read" in answer["problems"][0]["reason"]
+
+
+@pytest.mark.parametrize(
+    ("by", "names"),
+    [
+        ([None, "None", date(2026, 1, 2)], ["None (NoneType)", "None", "2026-01-02"]),
+        (
+            {"day": [date(2026, 1, 2)] * 3, "region": ["eu", None, 7]},
+            ["2026-01-02,eu", "2026-01-02,None", "2026-01-02,7"],
+        ),
+    ],
+)
+def test_keys_of_any_kind_are_served_as_text(tmp_path, dashboard, by, names):
+    for worker in "ab":
+        window = WRAPPERS["sliced window"](ct.Multiclass(CLASSES))
+        window.update(*rows(3), by=by)
+        publish(window, tmp_path, worker)
+    values, metrics = report(dashboard)["metrics"], fetch(f"{dashboard.url}/metrics")
+    for name in names:
+        assert f"slice/{name}/accuracy" in values
+        assert f'classtally_slice_rows{{slice="{name}"}} 2.0' in metrics
+        page = ask(f"{dashboard.url}/api/page?slice={quote(name)}")["figures"]
+        assert page["slice"] == name
+        assert {row["name"] for row in page["slices"]} == {*names}

@@ -36,6 +36,7 @@ def test_an_empty_folder_is_served(dashboard):
         "count": 0,
         "dropped": 0,
         "ahead": 0,
+        "window": None,
         "metrics": {},
         "workers": [],
         "problems": [],
@@ -100,10 +101,13 @@ def test_bad_arguments_are_named(tmp_path):
         serve_directory(__file__, port=0)
     with pytest.raises(ct.InputError, match="port must be"):
         ct.serve(ct.Binary(), port=70_000)
+    with pytest.raises(ct.InputError, match='"now" or "newest"'):
+        ct.serve(tmp_path, port=0, until="latest")
     with pytest.raises(ct.InputError, match="each Publisher"):
         ct.serve(tmp_path, port=0, bins=64)
 
 
+@pytest.mark.slow
 def test_serving_a_folder_prints_its_address_and_ends_on_ctrl_c(tmp_path):
     publish(filled(10), tmp_path, "a")
     code = "import sys, classtally.live.server as s; s.serve_directory(sys.argv[1], port=0)"
@@ -111,6 +115,17 @@ def test_serving_a_folder_prints_its_address_and_ends_on_ctrl_c(tmp_path):
         assert ask(f"{url}/api/report")["count"] == 10
 
 
+@pytest.mark.slow
+def test_the_command_can_end_a_window_at_the_newest_rows(tmp_path):
+    window = ct.Window(ct.Multiclass(CLASSES), span=600, step=60)
+    window.update(*rows(10), at=1000)
+    publish(window, tmp_path, "a")
+    command = "-m", "classtally", "serve", tmp_path, "--port", "0", "--until", "newest"
+    with until_ctrl_c(*command) as url:
+        assert ask(f"{url}/api/report")["count"] == 10
+
+
+@pytest.mark.slow
 def test_the_example_runs_several_workers():
     with until_ctrl_c(EXAMPLE, "--port", "0") as url:
         eventually(lambda: sum(w["count"] > 0 for w in ask(f"{url}/api/report")["workers"]) == 4)

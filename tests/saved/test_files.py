@@ -89,6 +89,7 @@ def start_saving(path, code):
     return subprocess.Popen([sys.executable, "-c", prelude + code, path], stderr=subprocess.PIPE)
 
 
+@pytest.mark.slow
 def test_a_failed_save_leaves_the_old_file_and_nothing_else(tmp_path):
     path = tmp_path / "a.tally"
     EXAMPLES["binary"].save(path)
@@ -99,6 +100,7 @@ def test_a_failed_save_leaves_the_old_file_and_nothing_else(tmp_path):
     assert os.listdir(tmp_path) == ["a.tally"]
 
 
+@pytest.mark.slow
 def test_a_killed_save_leaves_a_whole_file(tmp_path):
     path = tmp_path / "a.tally"
     EXAMPLES["binary"].save(path)

@@ -58,6 +58,11 @@ def parse(argv: Sequence[str] | None) -> Namespace:
     serve.add_argument("directory", metavar="DIRECTORY")
     serve.add_argument("--host", help="the address to listen on (default: 127.0.0.1)")
     serve.add_argument("--port", type=_port, help="the port to listen on; 0 picks a free one")
+    serve.add_argument(
+        "--until",
+        choices=("now", "newest"),
+        help="end a window at the clock (default), or at the newest rows if labels come late",
+    )
     options = parser.parse_args(argv)
     if options.command == "score":
         _part_keys_from_files(options)

@@ -70,7 +70,7 @@ def _serve(options: Namespace) -> int:
     with needs("dashboard"):
         from classtally.live.server import serve_directory
 
-    given = {"host": options.host, "port": options.port}
+    given = {"host": options.host, "port": options.port, "until": options.until}
     serve_directory(options.directory, **{k: v for k, v in given.items() if v is not None})
     return 0
 

@@ -53,6 +53,7 @@ def without_replaced(snapshots: list[Snapshot], now: float) -> tuple[list[Snapsh
         )
         for snapshot in snapshots
         if (successor := successors.get(snapshot.run.id))
+        and snapshot.contents.panes
         and snapshot.status(now) == "live"
         and snapshot.run.stream not in streams_in(successor.contents.record)
     ]
@@ -109,13 +110,13 @@ def dropped_rows(snapshots: list[Snapshot]) -> int:
 
 
 def _best_choice(shares: list[_Share]) -> list[tuple[int, bool, int]]:
-    """A merged snapshot can stand for its parts, or they for it once they have grown."""
+    """A merged snapshot can stand for those that it merged, or they for it once they have grown."""
     largest_first = sorted(shares, key=lambda share: sum(share.streams.values()))[::-1]
     choice = list(_choose(largest_first))
     if not any(error for *_, error in choice):
         return choice
-    parts_first = list(_choose(sorted(largest_first, key=lambda share: len(share.streams))))
-    return min(choice, parts_first, key=lambda each: sum(error for *_, error in each))
+    fewest_first = list(_choose(sorted(largest_first, key=lambda share: len(share.streams))))
+    return min(choice, fewest_first, key=lambda each: sum(error for *_, error in each))
 
 
 def _choose(shares: list[_Share]) -> Iterator[tuple[int, bool, int]]:

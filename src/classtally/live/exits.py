@@ -1,4 +1,4 @@
-"""Running a last step when the process ends, in `multiprocessing` workers too.
+"""Taking a last step when the process ends, in `multiprocessing` workers too.
 
 A forked worker skips `atexit`, and leaving a `with Pool()` block ends the workers by SIGTERM.
 """
@@ -16,12 +16,12 @@ _steps: dict[Callable[[], None], None] = {}
 
 
 def register(step: Callable[[], None]) -> None:
-    """Run `step` when this process ends, and when any that is forked from it does."""
+    """Call `step` when this process ends, and when any that is forked from it does."""
     from multiprocessing import util  # It is slow to import.
 
     if not _steps:
-        atexit.unregister(_run)
-        atexit.register(_run)
+        atexit.unregister(_take_steps)
+        atexit.register(_take_steps)
     _steps[step] = None
     _watch_worker(os.getpid())
     # A new worker forgets its parent's finalizers, and then calls this.
@@ -39,20 +39,20 @@ def _watch_worker(pid: int) -> None:
 
     if parent_process() is None:
         return
-    util.Finalize(None, _run, exitpriority=0)
+    util.Finalize(None, _take_steps, exitpriority=0)
     can_catch = hasattr(os, "fork") and threading.current_thread() is threading.main_thread()
     is_free = signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
     if "PoolWorker" in current_process().name and can_catch and is_free:
         _catch_terminate()
 
 
-def _run() -> None:
+def _take_steps() -> None:
     for step in list(_steps):
         step()
 
 
 def _catch_terminate() -> None:
-    """A thread waits for the signal, since a blocked main thread might never run a handler."""
+    """A thread waits for the signal, since a blocked main thread might never call a handler."""
     signals, wakeup = os.pipe()
     os.set_blocking(wakeup, False)
 
@@ -65,9 +65,9 @@ def _catch_terminate() -> None:
     def wait() -> None:
         while signal.SIGTERM not in os.read(signals, 64) or not is_ours():
             pass
-        running = threading.Thread(target=_run, daemon=True)
-        running.start()
-        running.join(_LONGEST_DELAY_SECONDS)
+        thread = threading.Thread(target=_take_steps, daemon=True)
+        thread.start()
+        thread.join(_LONGEST_DELAY_SECONDS)
         os._exit(128 + signal.SIGTERM)
 
     def undo() -> None:

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from classtally.live import counting
-from classtally.live.snapshots import Problem, Snapshot
+from classtally.live.snapshots import Problem, Snapshot, Until, span_of
 from classtally.live.sources import Source
-from classtally.live.view import Part, View
+from classtally.live.view import RunPane, View
 from classtally.report.flat import for_json
-from classtally.tallies.publishing import span_at
+from classtally.tallies.publishing import span_at, start_of
+from classtally.tallies.window import Window
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,14 @@ class Worker:
     runs: int
 
 
+class Period(NamedTuple):
+    """The time that a window's report covers, in epoch seconds."""
+
+    until: Until
+    start: float
+    end: float
+
+
 class Status(NamedTuple):
     """All that the server knows at one moment."""
 
@@ -34,6 +43,7 @@ class Status(NamedTuple):
     dropped: int  # rows that came too late, or too far ahead, for a window to keep
     ahead: int  # rows that windows hold in panes that the clock has not reached
     outside: int  # rows that windows hold from before or after their span
+    window: Period | None = None
 
     def facts(self) -> dict[str, Any]:
         """The keys that /api/report and /api/page share."""
@@ -41,6 +51,7 @@ class Status(NamedTuple):
             "count": sum(worker.count for worker in self.workers),
             "dropped": self.dropped,
             "ahead": self.ahead,
+            "window": self.window and self.window._asdict(),
             "workers": [dict(vars(worker)) for worker in self.workers],
             "problems": [problem._asdict() for problem in self.problems],
         }
@@ -72,28 +83,31 @@ class Monitor:
                 self._view = self._seen = None
                 return Status(None, [], problems, 0, 0, 0)
             now, shape = time.time(), snapshots[0].contents.shape
-            span = span_at(shape, now)
+            span = span_of(snapshots, self._source.until, now)
             snapshots, overlaps = counting.count_once(snapshots, span, now)
-            parts = [part for snapshot in snapshots for part in _parts(snapshot, span, now)]
-            seen = snapshots[0].run.id, {part.key for part in parts}
+            run_panes = [each for snapshot in snapshots for each in _run_panes(snapshot, span, now)]
+            seen = snapshots[0].run.id, {each.key for each in run_panes}
             if seen != self._seen:
-                self._view, self._seen = View(shape, parts, now, self._view), seen
+                self._view, self._seen = View(shape, run_panes, now, self._view), seen
             view = self._view
         panes = [each for snapshot in snapshots for each in snapshot.contents.panes.items()]
         outside = sum(pane.rows.count for number, pane in panes if number not in span)
-        ahead = sum(pane.rows.count for number, pane in panes if number >= span.stop)
+        future = max(span.stop, span_at(shape, now).stop)
+        ahead = sum(pane.rows.count for number, pane in panes if number >= future)
         dropped = counting.dropped_rows(snapshots)
-        return Status(
-            view, _workers(snapshots, span, now), problems + overlaps, dropped, ahead, outside
-        )
+        workers, window = _workers(snapshots, span, now), None
+        if isinstance(shape, Window):
+            ends = start_of(shape, span.start), start_of(shape, span.stop)
+            window = Period(self._source.until, *ends)
+        return Status(view, workers, problems + overlaps, dropped, ahead, outside, window)
 
 
-def _parts(snapshot: Snapshot, span: range, now: float) -> list[Part]:
+def _run_panes(snapshot: Snapshot, span: range, now: float) -> list[RunPane]:
     is_live = snapshot.status(now) == "live"
     return [
-        Part(number, (snapshot.run.id, number, pane.stamp), pane.rows, is_live)
+        RunPane(number, (snapshot.run.id, number, pane.stamp), pane.rows, is_live)
         for number, pane in snapshot.contents.panes.items()
-        if number in span
+        if number in span and not pane.is_outline
     ]
 
 
@@ -105,6 +119,6 @@ def _workers(snapshots: list[Snapshot], span: range, now: float) -> list[Worker]
     for name, runs in sorted(by_name.items()):
         last = max(runs, key=lambda snapshot: (snapshot.written, snapshot.run.started))
         status, age = last.status(now), round(max(now - last.written, 0.0), 3)
-        count = sum(part.rows.count for run in runs for part in _parts(run, span, now))
+        count = sum(each.rows.count for run in runs for each in _run_panes(run, span, now))
         workers.append(Worker(name, status, status in ("stale", "failed"), age, count, len(runs)))
     return workers

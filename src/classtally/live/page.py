@@ -57,11 +57,11 @@ def _figures(view: View, slice_name: str | None, class_name: str | None) -> Json
     metrics, results = shown_metrics(report), headline(report)
     names = [str(name) for name in report.classes]
     picked = names.index(class_name) if class_name in names else None
-    classes = _class_table(view, report, scope, names, picked)
+    classes = _class_ranking(view, report, scope, names, picked)
     drawn = sorted(row["position"] for row in classes if row["drawn"])
     return {
         "about": summary(report),
-        "window": f"last {duration(view.shape.span)}" if isinstance(view.shape, Window) else None,
+        "span": duration(view.shape.span) if isinstance(view.shape, Window) else None,
         "slice": scope,
         "lead": heading(metrics[0]) if metrics else None,
         "columns": [heading(metric) for metric in metrics],
@@ -88,13 +88,13 @@ def _figures(view: View, slice_name: str | None, class_name: str | None) -> Json
         "classCount": len(names),
         "classes": classes,
         "sliceCount": len(reports) - 1,
-        "slices": _slice_table(view, reports, scope),
+        "slices": _slice_ranking(view, reports, scope),
         "curves": _curves(report, drawn) if ROC_AUC in metrics else None,
         "confusion": _confusion(report, [row["position"] for row in classes], picked),
     }
 
 
-def _class_table(
+def _class_ranking(
     view: View, report: Report, scope: str | None, names: list[str], picked: int | None
 ) -> list[Json]:
     columns = [class_results(report, metric) for metric in shown_metrics(report)]
@@ -107,10 +107,10 @@ def _class_table(
         return _course(view, scope, partial(_of_class, at), with_trend)
 
     values = columns[0].figures[VALUE] if columns else -support
-    return _table(view, names, support, values, cells, course, picked)
+    return _ranking(view, names, support, values, cells, course, picked)
 
 
-def _slice_table(view: View, reports: dict[str | None, Report], scope: str | None) -> list[Json]:
+def _slice_ranking(view: View, reports: dict[str | None, Report], scope: str | None) -> list[Json]:
     names = [name for name in reports if name is not None]
     metrics = shown_metrics(reports[None])
     results = [[*map(reports[name].result, metrics)] for name in names]
@@ -121,12 +121,12 @@ def _slice_table(view: View, reports: dict[str | None, Report], scope: str | Non
 
     values = np.array([row[0].value for row in results]) if metrics else -counts
     picked = None if scope is None else names.index(scope)
-    return _table(
+    return _ranking(
         view, names, counts, values, lambda at: [*map(_cell, results[at])], course, picked
     )
 
 
-def _table(
+def _ranking(
     view: View,
     names: list[str],
     sizes: Array,

@@ -8,6 +8,7 @@ from functools import partial
 from classtally.errors import InputError
 from classtally.extras import needs
 from classtally.live.monitor import Monitor
+from classtally.live.snapshots import Until
 from classtally.live.sources import open_source
 from classtally.live.trend import scopes
 from classtally.live.view import View
@@ -26,7 +27,7 @@ class Collector:
     """A tally, or a folder of snapshots, for `prometheus_client.REGISTRY.register()`.
 
     Each name starts with `prefix`. Of more than `max_classes` classes, each metric has series for
-    that many of its worst and that many of the largest. `bins` is as in Publisher.
+    that many of its worst and that many of the largest. `bins` and `until` are as in `serve`.
     """
 
     def __init__(
@@ -36,6 +37,7 @@ class Collector:
         prefix: str = "classtally",
         max_classes: int = 1000,
         bins: int | None = None,
+        until: Until = "now",
     ) -> None:
         if not isinstance(prefix, str) or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", prefix):
             raise InputError(
@@ -44,9 +46,9 @@ class Collector:
             )
         self._prefix = prefix
         self._max_classes = whole_number("max_classes", max_classes, 0, MAX_CLASSES)
-        if not isinstance(source, Monitor):
-            source = Monitor(open_source(source, 0, bins))
-        self._monitor = source
+        self._monitor = (
+            source if isinstance(source, Monitor) else Monitor(open_source(source, 0, bins, until))
+        )
 
     def describe(self) -> Iterable[Metric]:
         """Lets a registry refuse a second collector with this prefix, without reading the tally."""
@@ -58,6 +60,9 @@ class Collector:
         gauges.add("dropped_rows", "Rows too late or too early for the window", status.dropped)
         gauges.add("ahead_rows", "Rows whose time is ahead of the clock", status.ahead)
         gauges.add("snapshot_problems", "Problems with snapshots", len(status.problems))
+        if window := status.window:
+            name, about = "window_end_timestamp_seconds", "When the window's last step ends"
+            gauges.add(name, about, window.end, until=window.until)
         for worker in status.workers:
             add = partial(gauges.add, worker=worker.name)
             add("worker_age_seconds", "Time since the worker's last snapshot", worker.age)

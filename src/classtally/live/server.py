@@ -1,4 +1,4 @@
-"""Running the dashboard's web server in a background thread."""
+"""The dashboard's web server, in a background thread."""
 
 import asyncio
 import atexit
@@ -14,6 +14,7 @@ from classtally.errors import InputError
 from classtally.extras import needs
 from classtally.live import app
 from classtally.live.monitor import Monitor
+from classtally.live.snapshots import Until
 from classtally.live.sources import DirectorySource, Source
 from classtally.settings import whole_number
 
@@ -28,7 +29,7 @@ _SHUTDOWN_SECONDS = 10
 
 
 class Dashboard:
-    """A running dashboard at `url`. It stops on `close()`, or when the process ends."""
+    """A dashboard, served at `url`. It stops on `close()`, or when the process ends."""
 
     def __init__(self, source: Source, host: str, port: int) -> None:
         self._monitor = Monitor(source)
@@ -97,12 +98,17 @@ class Dashboard:
 
 
 def serve_directory(
-    directory: str | os.PathLike[str], *, host: str = "127.0.0.1", port: int = 8000
+    directory: str | os.PathLike[str],
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    until: Until = "now",
 ) -> None:
     """Serve a folder of snapshots until Ctrl-C."""
-    with Dashboard(DirectorySource(directory), host, port) as running, suppress(KeyboardInterrupt):
-        print(f"Serving {os.fspath(directory)} at {running.url} (Ctrl-C stops it)", flush=True)
-        while not running._closing.wait(0.5):  # On Windows, Ctrl-C cannot end an endless wait.
+    source = DirectorySource(directory, until)
+    with Dashboard(source, host, port) as dashboard, suppress(KeyboardInterrupt):
+        print(f"Serving {os.fspath(directory)} at {dashboard.url} (Ctrl-C stops it)", flush=True)
+        while not dashboard._closing.wait(0.5):  # On Windows, Ctrl-C cannot end an endless wait.
             pass
 
 

@@ -3,13 +3,15 @@
 import hashlib
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from classtally import codec
 from classtally.errors import FormatError
 from classtally.tallies import publishing
 from classtally.tallies.origins import Record, load_record
 from classtally.tallies.publishing import Contents, Pane
+
+Until = Literal["now", "newest"]  # where a window ends
 
 SUFFIX = ".tally"
 EVERY_SNAPSHOT = 1 << 53  # a sequence number that no run reaches
@@ -47,12 +49,32 @@ class Snapshot(NamedTuple):
     def status(self, now: float) -> str:
         return self.run.status(now - self.written)
 
+    def holds_from(self, first: int) -> bool:
+        """Whether it has the rows of all its panes from this number on."""
+        return not any(pane.is_outline for n, pane in self.contents.panes.items() if n >= first)
+
+    def trimmed(self, first: int) -> "Snapshot":
+        """With only outlines of the panes before this number."""
+        panes = self.contents.panes
+        old = {n: pane.outline() for n, pane in panes.items() if n < first and not pane.is_outline}
+        return (
+            self._replace(contents=self.contents._replace(panes={**panes, **old})) if old else self
+        )
+
 
 class Problem(NamedTuple):
     """Why the totals may not be those of all published rows."""
 
     file: str
     reason: str
+
+
+def span_of(snapshots: list[Snapshot], until: Until, now: float) -> range:
+    """The numbers of the panes that their report covers."""
+    if not snapshots:
+        return range(0)
+    panes = {n for each in snapshots for n in each.contents.panes} if until == "newest" else ()
+    return publishing.span_at(snapshots[0].contents.shape, now, panes)
 
 
 def file_name(run: Run) -> str:

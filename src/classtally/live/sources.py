@@ -5,14 +5,14 @@ import os
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, get_args
 
 from classtally import codec
 from classtally.errors import FormatError, InputError
 from classtally.live import counting, snapshots
-from classtally.live.snapshots import Problem, Run, Snapshot
+from classtally.live.snapshots import Problem, Run, Snapshot, Until
 from classtally.settings import real_number
-from classtally.tallies.publishing import Contents, mismatch, rows_mismatch
+from classtally.tallies.publishing import Contents, mismatch, rows_mismatch, span_at
 from classtally.tallies.shrinking import Shrinker
 from classtally.tallies.window import AnyTally
 
@@ -23,31 +23,34 @@ class Source(Protocol):
     """What a Monitor reads. `title` names it on the page."""
 
     title: str
+    until: Until
 
     def gather(self) -> tuple[list[Snapshot], list[Problem]]:
         """The latest snapshot of each run, oldest run first; and why others were left out."""
 
 
 def open_source(
-    source: AnyTally | str | os.PathLike[str], every: float, bins: int | None
+    source: AnyTally | str | os.PathLike[str], every: float, bins: int | None, until: Until
 ) -> Source:
+    if not isinstance(until, str) or until not in get_args(Until):
+        raise InputError(f'until must be "now" or "newest", not {until!r}')
     if not isinstance(source, str | os.PathLike):
-        return TallySource(source, every, bins)
+        return TallySource(source, every, bins, until)
     if bins is not None:
         raise InputError("a folder's snapshots are binned already; give bins= to each Publisher")
-    return DirectorySource(source)
+    return DirectorySource(source, until)
 
 
 class TallySource:
     """A tally in this process, read at most once in `every` seconds."""
 
-    def __init__(self, tally: AnyTally, every: float, bins: int | None) -> None:
+    def __init__(self, tally: AnyTally, every: float, bins: int | None, until: Until) -> None:
         self._shrinker = Shrinker(tally, bins)
         self._every = real_number("every", every, 0, 1e6)
         self._run = Run("", "this process", time.time(), period=self._every)
         self._taken = -math.inf
         self._snapshots: list[Snapshot] = []
-        self.title = ""
+        self.title, self.until = "", until
 
     def gather(self) -> tuple[list[Snapshot], list[Problem]]:
         if time.monotonic() - self._taken >= self._every:
@@ -63,9 +66,13 @@ class _File(NamedTuple):
 
 
 class DirectorySource:
-    """A folder that publishers write to. It reads a file again only if it has changed."""
+    """A folder that publishers write to.
 
-    def __init__(self, directory: str | os.PathLike[str]) -> None:
+    Of the panes that have left the window it keeps only outlines. It reads a file again only if
+    that has changed, or if the window has moved back over such panes.
+    """
+
+    def __init__(self, directory: str | os.PathLike[str], until: Until = "now") -> None:
         self._directory = Path(os.path.abspath(os.path.expanduser(directory)))
         if not self._directory.is_dir():
             found = "is not a folder" if self._directory.exists() else "does not exist"
@@ -76,37 +83,48 @@ class DirectorySource:
         os.listdir(self._directory)  # Refuse at once a folder that cannot be read.
         self._files: dict[str, _File] = {}
         self._gathered: tuple[list[Snapshot], list[Problem]] = [], []
-        self.title = self._directory.name
+        self._span = range(0)  # empty until there is a snapshot
+        self.title, self.until = self._directory.name, until
 
     def gather(self) -> tuple[list[Snapshot], list[Problem]]:
-        before = self._files
+        now = time.time()
         try:
-            # A file that has gone may have been replaced by one that the listing came too soon for.
             for _ in range(_MOST_SCANS):
-                if self._scan():
+                if self._scan(now):
                     break
         except OSError as error:
             kept, problems = self._gathered
             reason = f"the folder cannot be read ({error.strerror}); showing what it last held"
             return kept, [Problem(self.title, reason), *problems]
-        files = self._files
-        is_same = files.keys() == before.keys() and all(files[n] is before[n] for n in files)
-        if not is_same or self._gathered[1]:  # A problem may pass with time.
-            self._gathered = _select(files)
         return self._gathered
 
-    def _scan(self) -> bool:
-        """Read the folder, and say whether every file was still there."""
+    def _scan(self, now: float) -> bool:
+        """Read the folder, and say whether that need not be done again."""
         listed = (n for n in os.listdir(self._directory) if n.endswith(snapshots.SUFFIX))
         # A listing can miss a file that is being renamed over.
         names = sorted(name for name in {*listed, *self._files} if not name.startswith("."))
-        files = {name: file for name in names if (file := self._read(name))}
-        self._files = files
-        return len(files) == len(names)
+        files = {name: file for name in names if (file := self._read_trimmed(name))}
+        before, span, self._files = self._files, self._span, files
+        is_same = files.keys() == before.keys() and all(files[n] is before[n] for n in files)
+        if not is_same or self._gathered[1]:  # A problem may pass with time.
+            self._gathered = _select(files)
+        self._span = snapshots.span_of(self._gathered[0], self.until, now)
+        # A file that has gone may have been replaced by one that the listing came too soon for.
+        return len(files) == len(names) and self._span == span
+
+    def _read_trimmed(self, name: str) -> _File | None:
+        """File by file, so that the rows of old runs are never in memory together."""
+        if (file := self._read(name)) and (snapshot := file.snapshot):
+            span = self._span or span_at(snapshot.contents.shape, time.time())
+            if (trimmed := snapshot.trimmed(span.start)) is not snapshot:
+                return file._replace(snapshot=trimmed)
+        return file
 
     def _read(self, name: str) -> _File | None:
         path, known = self._directory / name, self._files.get(name)
         earlier = known.snapshot if known else None
+        if earlier and not earlier.holds_from(self._span.start):
+            known = earlier = None
         try:
             stat = path.stat()
             version = stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns

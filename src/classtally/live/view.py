@@ -19,13 +19,14 @@ from classtally.tallies.publishing import empty_state, mismatch, start_of
 from classtally.tallies.window import AnyTally, Window
 
 _Value = TypeVar("_Value")
+_Key = tuple[str, frozenset[Hashable]]
 
 # The newest pane alone may have barely begun.
 _RECENT_PANES = 2
 _MOST_ANSWERS = 32
 
 
-class Part(NamedTuple):
+class RunPane(NamedTuple):
     """One pane of one run."""
 
     number: int
@@ -35,14 +36,19 @@ class Part(NamedTuple):
 
 
 class Memo:
-    """A cache keyed by sets of parts. It keeps only what the previous view or this one used."""
+    """A cache keyed by sets of runs' panes. It keeps only what the last view or this one used."""
 
     def __init__(self, earlier: "Memo | None" = None) -> None:
-        self._offered: dict[Hashable, Any] = earlier._used if earlier else {}
-        self._used: dict[Hashable, Any] = {}
+        self._offered: dict[_Key, Any] = earlier._used.copy() if earlier else {}
+        self._used: dict[_Key, Any] = {}
 
-    def get(self, purpose: str, parts: Sequence[Part], make: Callable[[], _Value]) -> _Value:
-        key = purpose, frozenset(part.key for part in parts)
+    def keep_only(self, run_panes: Sequence[RunPane]) -> None:
+        """Let go of whatever is offered that rests on other panes."""
+        keys = {each.key for each in run_panes}
+        self._offered = {key: value for key, value in self._offered.items() if key[1] <= keys}
+
+    def get(self, purpose: str, run_panes: Sequence[RunPane], make: Callable[[], _Value]) -> _Value:
+        key = purpose, frozenset(each.key for each in run_panes)
         if key not in self._used:
             self._used[key] = self._offered[key] if key in self._offered else make()
         value: _Value = self._used[key]
@@ -50,21 +56,22 @@ class Memo:
 
 
 class View:
-    """The sum of some parts. Each figure is computed when it is first asked for, and cached."""
+    """The sum of some runs' panes. Each figure is computed when first asked for, and cached."""
 
     def __init__(
-        self, shape: AnyTally, parts: list[Part], time: float, earlier: "View | None"
+        self, shape: AnyTally, run_panes: list[RunPane], time: float, earlier: "View | None"
     ) -> None:
         self.shape = shape
         self._time = time
-        self._panes: dict[int, list[Part]] = {}
-        for part in sorted(parts, key=lambda part: part.number):
-            self._panes.setdefault(part.number, []).append(part)
+        self._panes: dict[int, list[RunPane]] = {}
+        for each in sorted(run_panes, key=lambda each: each.number):
+            self._panes.setdefault(each.number, []).append(each)
         if earlier and mismatch(earlier.shape, shape):
             earlier = None
         self._lock: threading.RLock = earlier._lock if earlier else threading.RLock()
         self._history: History = earlier._history if earlier else History()
         self._sums: Memo = Memo(earlier._sums if earlier else None)
+        self._sums.keep_only(run_panes)
         self._moments: Memo = earlier._moments if earlier else Memo()
         self._answers: dict[Hashable, Any] = {}
 
@@ -108,23 +115,23 @@ class View:
         state = empty_state(self.shape).merged(states, pane_count=0)
         return state.settled() if state.is_binned() else state
 
-    def _parts(self, numbers: list[int]) -> list[Part]:
-        return [part for number in numbers for part in self._panes[number]]
+    def _run_panes(self, numbers: list[int]) -> list[RunPane]:
+        return [each for number in numbers for each in self._panes[number]]
 
     def _moment(self, time: float, numbers: list[int]) -> Moment:
         def make() -> Moment:
             return trend.moment_of(time, report_of(self._sum_of(numbers)))
 
-        return self._moments.get("moment", self._parts(numbers), make)
+        return self._moments.get("moment", self._run_panes(numbers), make)
 
     def _sum_of(self, numbers: list[int]) -> State:
         panes = [self._pane(self._panes[number]) for number in numbers]
-        return self._sums.get("sum", self._parts(numbers), partial(self._joined, panes))
+        return self._sums.get("sum", self._run_panes(numbers), partial(self._joined, panes))
 
-    def _pane(self, parts: list[Part]) -> State:
+    def _pane(self, run_panes: list[RunPane]) -> State:
         """Runs that have ended pile up with every restart, so their sum is kept apart."""
-        rows = [part.rows for part in parts if part.is_live]
-        if ended := [part for part in parts if not part.is_live]:
-            add = partial(self._joined, [part.rows for part in ended])
+        rows = [each.rows for each in run_panes if each.is_live]
+        if ended := [each for each in run_panes if not each.is_live]:
+            add = partial(self._joined, [each.rows for each in ended])
             rows.append(self._sums.get("sum", ended, add))
-        return self._sums.get("sum", parts, partial(self._joined, rows))
+        return self._sums.get("sum", run_panes, partial(self._joined, rows))

@@ -6,8 +6,11 @@ works again only on the panes that changed. None of this is for users.
 
 import os
 import weakref
-from collections.abc import Container, Mapping
+from collections.abc import Collection, Container, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from classtally.codec import Section
 from classtally.errors import MergeError
@@ -18,10 +21,21 @@ from classtally.tallies import base
 from classtally.tallies.origins import Origins, Record
 from classtally.tallies.window import AnyTally, Window
 
+_NO_COUNTS = np.zeros(0, np.int64)
+
 
 class Pane(NamedTuple):
     stamp: int  # in one run, a pane keeps its stamp for as long as its rows stay the same
     rows: State
+
+    @property
+    def is_outline(self) -> bool:
+        return not self.rows.parts
+
+    def outline(self) -> "Pane":
+        """Without its arrays and keys: it still says how many rows it had, and of what kind."""
+        keys = self.rows.keys and self.rows.keys._replace(values=[])
+        return Pane(self.stamp, replace(self.rows, counts=_NO_COUNTS, parts={}, keys=keys))
 
 
 class Contents(NamedTuple):
@@ -99,12 +113,13 @@ def rows_mismatch(ours: Contents, theirs: Contents) -> str:
     return ""
 
 
-def span_at(shape: AnyTally | None, now: float) -> range:
-    """The numbers of the panes that a report covers."""
+def span_at(shape: AnyTally | None, now: float, panes: Collection[int] = ()) -> range:
+    """The numbers of the panes that a report covers: up to the newest of `panes`, or else `now`."""
     if not isinstance(shape, Window):
         return range(1)
-    last = shape._retention.timeline.step_of(now)
-    return range(last - shape._retention.length + 1, last + 1)
+    retention = shape._retention
+    last = retention.newest(panes) if panes else retention.timeline.step_of(now)
+    return range(last - retention.length + 1, last + 1)
 
 
 def start_of(window: Window, number: int) -> float:

@@ -62,7 +62,7 @@ function draw(answer) {
   document.title = (isUrgent ? "⚠ " : "") + [answer.title, "classtally"].filter(Boolean).join(" · ");
   byId("title").textContent = answer.title || "classtally";
   byId("clock").textContent = `updated ${answeredAt}`;
-  byId("count").textContent = counted(count, "row") + (figures?.window ? ` in the ${figures.window}` : "");
+  byId("count").textContent = counted(count, "row") + periodOf(answer);
   byId("picks").replaceChildren(...[...picks].filter(([kind]) => ["class", "slice"].includes(kind)).map(
     ([kind, name]) => element("button", { className: "pill", onclick: () => pick(kind, name) }, `${kind} ${name} ✕`),
   ));
@@ -79,13 +79,21 @@ function draw(answer) {
   drawn = version;
 }
 
-function drawEmpty({ figures, outside }) {
+function periodOf({ figures, window }) {
+  if (!window) return "";
+  if (window.until === "now") return ` in the last ${figures.span}`;
+  const end = new Date(1000 * window.end).toLocaleString([], { hour12: false });
+  return ` in the ${figures.span} up to ${end} (the newest rows)`;
+}
+
+function drawEmpty(answer) {
+  const { figures, outside } = answer;
   let title = "Waiting for snapshots";
   let text = "Workers appear here once they run ct.Publisher(tally, folder, name=…) on this folder.";
   if (figures) {
-    title = figures.window ? `No rows in the ${figures.window}` : "No rows yet";
+    title = answer.window?.until === "now" ? `No rows${periodOf(answer)}` : "No rows yet";
     text = outside
-      ? `The workers hold ${counted(outside, "row")} from other times. If traffic is flowing, check their clocks and at=.`
+      ? `The workers hold ${counted(outside, "row")} from other times. If traffic is flowing, check their clocks and at=. If labels come late, serve with --until newest.`
       : "Figures appear with the first update.";
   }
   byId("empty-title").textContent = title;
@@ -118,7 +126,7 @@ function alertsOf({ figures, workers, problems, dropped, ahead }) {
   const others = problems.slice(MOST_LISTED).map((problem) => problem.file);
   if (others.length) alerts.push(alertOf("notice", "More files with problems:", listed(others)));
   if (dropped) alerts.push(alertOf("notice", counted(dropped, "row"), "came too late, or too far ahead of the clock, for the window to keep."));
-  if (ahead) alerts.push(alertOf("notice", `${counted(ahead, "row")} ahead of the clock,`, "so not in these figures. Check the source's clock and time zone."));
+  if (ahead) alerts.push(alertOf("notice", `${counted(ahead, "row")} ahead of the clock,`, "so not in these figures. Check the worker's clock and time zone."));
   if (figures && picks.has("slice") && figures.slice === null) {
     alerts.push(alertOf("notice", `Slice ${picks.get("slice")} has no rows.`, "Showing all slices."));
   }
