@@ -125,7 +125,7 @@ def test_top_columns_and_ranks_of_tied_scores(score_type, pool, top_k, classes, 
     scores = np.where(rare, rng.choice(pool, rare.shape), pool[0]).astype(dtype)
     scores[:, 3] = pool[1]
     tally = ct.Multiclass(classes, score_type=score_type, top_k=top_k, bins="off")
-    for _ in range(3):  # The later ones take the tray.
+    for _ in range(3):  # The later ones take the row buffer.
         tally.update(labels, scores)
     tally.update(labels.tolist(), scores)
     report, own = tally.compute(), scores[np.arange(200), labels, None]

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from support.streams import TASKS, assert_same_figures, figures, scrambled, streams
 
 import classtally as ct
-from classtally.inputs.tray import Tray
+from classtally.inputs.row_buffer import RowBuffer
 from classtally.state import binning, exact, histograms
 from classtally.state.histograms import Histograms
 from classtally.tallies.buffer import BufferedState
@@ -44,7 +44,7 @@ def reached(monkeypatch):
         }
 
     watch(Histograms, "merged", of_merge)
-    watch(Tray, "write", lambda rows, *_: {"tray": rows})
+    watch(RowBuffer, "write", lambda rows, *_: {"row buffer": rows})
     watch(BufferedState, "_record", lambda _, self, *__: {"flush": not self._held.batches()})
     watch(exact, "_merge_sorted", lambda *_: {"sorting only what is new": True})
     watch(binning, "_sift", lambda left, *_: {"dense table": True, "beyond the table": left[1]})
@@ -77,7 +77,7 @@ def test_any_route_gives_the_same_tally(task, bins, reached):
         assert_same_figures(pieced.compute(), whole.compute(), stream.has_whole_weights)
 
     check()
-    assert MUST_REACH[bins] | {"tray", "flush"} <= reached.keys()
+    assert MUST_REACH[bins] | {"row buffer", "flush"} <= reached.keys()
 
 
 @pytest.mark.parametrize("task", TASKS)

@@ -6,7 +6,7 @@ and its own words are kept as well, to tell apart two that have the same hash.
 """
 
 from collections.abc import Hashable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
@@ -95,7 +95,8 @@ class HashIndex:
             if self.count == self._entries.shape[1]:
                 self._grow()
             held = self._slots, self._entries, self.count, self._words, self._words_used
-            row, self.count, self._words_used, wanted = _number_texts(*given, row, *held, out)
+            arguments: tuple[Any, ...] = *given, row, *held, out
+            row, self.count, self._words_used, wanted = _number_texts(*arguments)
             if wanted:
                 self._words = np.concatenate((self._words, np.empty(wanted, np.uint64)))
 
@@ -167,14 +168,14 @@ def _find_words(given: Array, slots: Array, entries: Array, out: Array) -> bool:
                 count += is_other[i]
             for i in range(count):
                 found[rows[i]] = slots[(_home(np.uint64(some[rows[i]]), slots.size) + step) & last]
-    return signs < 0
+    return bool(signs < 0)
 
 
 @kernel
 def _add_words(
     given: Array, first: int, slots: Array, entries: Array, count: int, out: Array
 ) -> tuple[int, int]:
-    """Number the -1s from row `first` to the end, or until it is full. Gives that row, and the count."""
+    """Number the -1s from row `first` on, until it is full. Gives the next row, and the count."""
     words = entries[_WORD]
     for row in range(first, out.size):
         if out[row] < 0:
@@ -203,7 +204,7 @@ def _number_texts(
     used: int,
     out: Array,
 ) -> tuple[int, int, int, int]:
-    """As `_add_words`, for all rows. It also gives how many words are used, and how many more it wants."""
+    """As `_add_words`, for all rows. It also gives the words used, and how many more it wants."""
     word_at = as_strided(data, (8 * data.size - 7,), (1,))  # by the byte at which it begins
     one, eight = np.uint64(1), np.uint64(8)
     for row in range(np.uint64(first), np.uint64(out.size)):

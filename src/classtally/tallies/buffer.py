@@ -1,7 +1,7 @@
 """The one way in for the rows of every tally: check, route to slices and panes, buffer, add.
 
 Adding to a state has a fixed cost, so small batches wait and are added together. The commonest
-kind of batch is checked and buffered by one kernel call, in a `Tray`.
+kind of batch is checked and buffered by one kernel call, in a `RowBuffer`.
 """
 
 from collections.abc import Callable
@@ -13,8 +13,8 @@ from classtally.errors import InputError
 from classtally.inputs.batch import Batch, concatenate_by_form
 from classtally.inputs.distinct import spread
 from classtally.inputs.reader import BatchReader
+from classtally.inputs.row_buffer import RowBuffer, array_types
 from classtally.inputs.rows import Rows
-from classtally.inputs.tray import Tray, array_types
 from classtally.state.outputs import Outputs, check_alike
 from classtally.state.panes import Panes
 from classtally.state.state import PIECE_ROWS
@@ -37,13 +37,13 @@ class _Held(NamedTuple):
 
     panes: Panes
     route: Route | None = None  # None until it is needed
-    tray: Tray | None = None
+    row_buffer: RowBuffer | None = None
     waiting: tuple[Batch, ...] = ()
     waiting_rows: int = 0
 
     def batches(self) -> tuple[Batch, ...]:
-        has_rows = self.tray is not None and self.tray.filled
-        return (*self.waiting, self.tray.contents()) if has_rows else self.waiting  # type: ignore[union-attr]
+        has_rows = self.row_buffer is not None and self.row_buffer.filled
+        return (*self.waiting, self.row_buffer.contents()) if has_rows else self.waiting  # type: ignore[union-attr]
 
 
 class BufferedState(Guard):
@@ -68,7 +68,11 @@ class BufferedState(Guard):
         at: Any = None,
     ) -> None:
         is_usual = predictions is None and weights is None and mask is None and class_axis is None
-        if is_usual and self._held.tray and self._changing(self._offer, labels, scores, by, at):
+        if (
+            is_usual
+            and self._held.row_buffer
+            and self._changing(self._offer, labels, scores, by, at)
+        ):
             return
         batch, rows = self.reader.read(labels, scores, predictions, weights, mask, class_axis)
         given = (labels, scores) if is_usual and self.reader.numbers_are_positions else None
@@ -96,7 +100,11 @@ class BufferedState(Guard):
             return self.current().rows
         with self.lock:
             held = self._held
-            return held.panes.rows + held.waiting_rows + (held.tray.filled if held.tray else 0)
+            return (
+                held.panes.rows
+                + held.waiting_rows
+                + (held.row_buffer.filled if held.row_buffer else 0)
+            )
 
     def _changing(self, work: Callable[..., _Outcome], *arguments: Any) -> _Outcome:
         with self.lock:
@@ -113,22 +121,26 @@ class BufferedState(Guard):
 
     def _offer(self, labels: Any, scores: Any, by: Any, at: Any) -> bool:
         """The short way in. It declines whatever is unusual or wrong."""
-        _, route, tray, _, _ = self._held
-        if tray is None or not (rows := tray.write(labels, scores)):
+        _, route, row_buffer, _, _ = self._held
+        if row_buffer is None or not (rows := row_buffer.write(labels, scores)):
             return False
-        if not self._is_plain and not self._route_in_tray(route or Route(), tray, rows, by, at):
+        if not self._is_plain and not self._route_in_place(
+            route or Route(), row_buffer, rows, by, at
+        ):
             return False
-        tray.filled += rows
-        if tray.filled + rows > tray.room:  # Another such batch would not fit.
+        row_buffer.filled += rows
+        if row_buffer.filled + rows > row_buffer.room:  # Another such batch would not fit.
             self._flush()
         return True
 
-    def _route_in_tray(self, route: Route, tray: Tray, rows: int, by: Any, at: Any) -> bool:
-        has_keys = route.keys is None or route.keys.find(by, tray.next_slices(rows))
+    def _route_in_place(
+        self, route: Route, row_buffer: RowBuffer, rows: int, by: Any, at: Any
+    ) -> bool:
+        has_keys = route.keys is None or route.keys.find(by, row_buffer.next_slices(rows))
         if not has_keys or not route.has_room(self.grouping):
             return False
         if retention := self.grouping.retention:
-            places = tray.next_panes(rows)
+            places = row_buffer.next_panes(rows)
             if (span := retention.timeline.find_steps(at, route.panes.start, places)) is None:
                 return False
             # A batch that moves the window on takes the long way, which can do that atomically.
@@ -159,7 +171,7 @@ class BufferedState(Guard):
         self, held: _Held, batch: Batch, numbers: list[int], given: Any
     ) -> _Held | None:
         """With the batch in the buffer; None if it is too large or unusual to wait."""
-        (panes, route, tray, _, _), retention = held, self.grouping.retention
+        (panes, route, row_buffer, _, _), retention = held, self.grouping.retention
         rows, room = len(batch.labels), self._room(held)
         is_large = 2 * rows > room or rows * self._settings.columns > MOST_WAITING_SCORES // 4
         if route is None or is_large or not route.has_room(self.grouping):
@@ -179,8 +191,8 @@ class BufferedState(Guard):
             places = [0 if n in late else n - route.panes.start for n in numbers]
             batch.panes, route = spread(places, batch.panes), route._replace(newest=newest)
         held = held._replace(panes=panes, route=route)
-        if given and tray is None and (types := array_types(given[0], given[1], batch)):
-            return held._replace(tray=Tray(self._settings, batch, types, room))
+        if given and row_buffer is None and (types := array_types(given[0], given[1], batch)):
+            return held._replace(row_buffer=RowBuffer(self._settings, batch, types, room))
         if batch.scores is not None:
             batch.scores = batch.scores.copy()
         waiting = (*held.waiting, batch) if len(batch.labels) else held.waiting
@@ -229,7 +241,7 @@ class BufferedState(Guard):
     def _flushed(self, held: _Held) -> _Held:
         if not (batches := held.batches()):
             return held
-        panes, route, tray, _, _ = held
+        panes, route, row_buffer, _, _ = held
         assert route is not None
         keys = route.known_keys()
         for batch in concatenate_by_form(batches):
@@ -238,10 +250,10 @@ class BufferedState(Guard):
             panes = retention.applied(panes)
         if not self._is_plain:
             route = Route.of(self.grouping, panes, route)
-        # Fresh memory is slow, so the tray's is filled again until the tally has outgrown it.
+        # Fresh memory is slow, so the row buffer's is filled again until the tally has outgrown it.
         held = _Held(panes, route)
-        keeps_tray = tray and tray.filled and self._room(held) < 2 * tray.room
-        return _Held(panes, route, tray.emptied() if tray and keeps_tray else None)
+        keeps_memory = row_buffer and row_buffer.filled and self._room(held) < 2 * row_buffer.room
+        return _Held(panes, route, row_buffer.emptied() if row_buffer and keeps_memory else None)
 
     def _room(self, held: _Held) -> int:
         """The rows that may wait. An exact tally keeps them to a small part of what it holds."""

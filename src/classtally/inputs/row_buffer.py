@@ -21,7 +21,7 @@ _ndarray = np.ndarray
 
 
 class ArrayTypes(NamedTuple):
-    """What the labels and scores of all batches in one tray have in common."""
+    """What the labels and scores of all batches in one buffer have in common."""
 
     label_type: type
     score_type: type
@@ -31,7 +31,7 @@ class ArrayTypes(NamedTuple):
     score_axes: int
 
 
-class Tray:
+class RowBuffer:
     """A buffer with room for `rows` rows. It starts with `like`, which the reader has accepted."""
 
     def __init__(self, settings: Settings, like: Batch, types: ArrayTypes, rows: int) -> None:
@@ -51,7 +51,7 @@ class Tray:
         self.room, self.filled = rows, len(like.labels)
 
     def write(self, labels: Any, scores: Any) -> int:
-        """Copy a batch in, if it has the tray's types, fits, and is valid with nothing dropped.
+        """Copy a batch in, if it has the buffer's types, fits, and is valid with nothing dropped.
 
         Gives the number of rows written. They count only once the caller adds them to `filled`.
         """
@@ -88,15 +88,15 @@ class Tray:
         """The rows taken, as views."""
         return self._held.take(slice(self.filled))
 
-    def emptied(self) -> "Tray":
-        """A tray that takes over this one's memory."""
-        tray = object.__new__(Tray)
-        tray.__dict__.update(self.__dict__, filled=0)
-        return tray
+    def emptied(self) -> "RowBuffer":
+        """A buffer that takes over this one's memory."""
+        buffer = object.__new__(RowBuffer)
+        buffer.__dict__.update(self.__dict__, filled=0)
+        return buffer
 
 
 def array_types(labels: Any, scores: Any, batch: Batch) -> ArrayTypes | None:
-    """What later batches must share with these arguments; None if they do not suit a tray.
+    """What later batches must share with these arguments; None if they do not suit a buffer.
 
     The caller knows that labels are class positions.
     """
