@@ -5,6 +5,7 @@ import reprlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, fields
+from itertools import islice
 from numbers import Integral, Real
 from typing import Any, Literal, get_args
 
@@ -15,11 +16,14 @@ Name = str | int | bool
 Task = Literal["binary", "multiclass", "multilabel"]
 ScoreType = Literal["probability", "logit", "raw"]
 BinsSetting = Literal["auto", "exact", "off"] | int
+Classes = int | Iterable[Name] | Mapping[Any, str]
+Ignore = int | str | Iterable[int | str] | None
 
 MAX_CLASSES = 1 << 22
 MAX_MATRIX_CLASSES = 2048
 MAX_PAIRWISE_CLASSES = 1024
 MAX_SAMPLES_LABELS = 1 << 15
+MAX_IGNORED = 1024
 MIN_BINS = 16
 MAX_BINS = 1 << 30
 AUTO_EXACT_SCORES = 1 << 26
@@ -38,7 +42,7 @@ class Settings:
     classes: tuple[Name, ...] | range
     score_type: ScoreType
     bins: BinsSetting
-    ignore: int | str | None
+    ignore: int | str | tuple[int | str, ...] | None  # a tuple only if there are several
     calibration: bool
     threshold: tuple[float, ...] | None  # one for all classes, or one each
     pairwise: bool
@@ -49,6 +53,13 @@ class Settings:
     def columns(self) -> int:
         """Scores kept a row."""
         return 1 if self.task == "binary" else len(self.classes)
+
+    @property
+    def ignored(self) -> tuple[int | str, ...]:
+        """All the labels that are dropped: none, one or several."""
+        if self.ignore is None:
+            return ()
+        return self.ignore if isinstance(self.ignore, tuple) else (self.ignore,)
 
     @property
     def histogram_count(self) -> int:
@@ -119,6 +130,8 @@ class Settings:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         names = self.classes
         values["classes"] = len(names) if isinstance(names, range) else list(names)
+        if isinstance(self.ignore, tuple):
+            values["ignore"] = list(self.ignore)
         if self.threshold is not None:
             one = len(self.threshold) == 1
             values["threshold"] = self.threshold[0] if one else list(self.threshold)
@@ -206,15 +219,15 @@ def _plain(value: Any) -> Any:
 
 
 def _class_names(task: Task, classes: Any) -> tuple[Name, ...] | range:
-    classes = _plain(classes)
+    classes = _names_by_id(classes) if isinstance(classes, Mapping) else _plain(classes)
     fewest = 1 if task == "multilabel" else 2
     if isinstance(classes, int):
         classes = range(whole_number("classes", classes, fewest, MAX_CLASSES))
     unordered = isinstance(classes, Set) and not hasattr(classes, "mapping")  # dict keys have order
-    if unordered or isinstance(classes, str | bytes | Mapping) or not isinstance(classes, Iterable):
+    if unordered or isinstance(classes, str | bytes) or not isinstance(classes, Iterable):
         raise InputError(
-            "classes must be a count, or a list of names in the order of the score columns, "
-            f"not {reprlib.repr(classes)}"
+            "classes must be a count, or a list of names in the order of the score columns (or an "
+            f"id2label dict), not {reprlib.repr(classes)}"
         )
     names = classes if isinstance(classes, range) else tuple(map(_class_name, classes))
     if task == "binary" and len(names) != 2:
@@ -231,6 +244,23 @@ def _class_names(task: Task, classes: Any) -> tuple[Name, ...] | range:
         if uses > 1:
             raise InputError(f"classes has {name!r} more than once; give each class its own name")
     return tuple(names)
+
+
+def _names_by_id(id2label: Mapping[Any, Any]) -> list[Any]:
+    """The names in a dict such as {0: "cat", 1: "dog"}. Read from JSON, its ids are text."""
+    by_id = {str(_plain(key)): _plain(name) for key, name in id2label.items()}
+    names = [by_id.get(str(at)) for at in range(len(id2label))]
+    # A name that is another number would make a label mean two things.
+    if not all(isinstance(name, str) or name == at for at, name in enumerate(names)):
+        raise InputError(
+            f"classes as a dict must give a text name for each id from 0 to {len(names) - 1}, as "
+            f"id2label does, not {reprlib.repr(id2label)}; or pass a list of names in the order of "
+            "the score columns",
+            argument="classes",
+        )
+    # Published models repeat names: ImageNet has a bird and a machine called "crane".
+    uses = Counter(names)
+    return [f"{name} ({at})" if uses[name] > 1 else name for at, name in enumerate(names)]
 
 
 def _class_name(name: Any) -> Name:
@@ -259,9 +289,22 @@ def _switch(name: str, value: Any) -> bool:
     return value
 
 
-def _ignore(task: Task, names: tuple[Name, ...] | range, ignore: Any) -> int | str | None:
-    if ignore is None:
+def _ignore(
+    task: Task, names: tuple[Name, ...] | range, given: Any
+) -> int | str | tuple[int | str, ...] | None:
+    """Several labels are sorted, so that their order does not keep tallies from merging."""
+    if given is None:
         return None
+    several = isinstance(given, Iterable) and not isinstance(given, str | bytes)
+    listed = list(islice(given, MAX_IGNORED + 1)) if several else [given]
+    if len(listed) > MAX_IGNORED:
+        raise InputError(f"ignore takes at most {MAX_IGNORED:,} labels; drop more with mask=")
+    labels = {_ignored_label(task, names, _plain(each)) for each in listed}
+    ordered = sorted(labels, key=lambda label: (isinstance(label, str), label))
+    return tuple(ordered) if len(ordered) > 1 else next(iter(ordered), None)
+
+
+def _ignored_label(task: Task, names: tuple[Name, ...] | range, ignore: Any) -> int | str:
     if not isinstance(ignore, str):
         ignore = whole_number("ignore", ignore, -(1 << 63), (1 << 63) - 1)
     labels = range(2) if task == "multilabel" else names

@@ -82,6 +82,14 @@ def as_array(name: str, given: Any, width: int = 0) -> Array:
     try:
         array = _convert(given)
     except (ValueError, TypeError, RuntimeError) as error:
+        if type(error).__name__ == "TracerArrayConversionError":
+            raise InputError(
+                f"{name} has no values yet, since JAX is tracing this function (under jit, scan, "
+                "vmap or grad); return the arrays and update outside it, or call "
+                "jax.debug.callback(tally.update, labels, scores) in it and jax.effects_barrier() "
+                "before compute()",
+                argument=name,
+            ) from error
         raise InputError(
             f"{name} cannot be read as an array ({error}); pass one array with rows of equal "
             "length",

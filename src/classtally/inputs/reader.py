@@ -51,9 +51,9 @@ class BatchReader:
         self._lowest, self._highest = valid_range(settings)
         self._score_width = 0 if self._binary else len(self._classes)
         self._label_width = len(self._classes) if self._multilabel else 0
-        self._indicators = Vocabulary(range(2), settings.ignore)
+        self._indicators = Vocabulary(range(2), settings.ignored)
         self._vocabulary = (
-            self._indicators if self._multilabel else Vocabulary(settings.classes, settings.ignore)
+            self._indicators if self._multilabel else Vocabulary(settings.classes, settings.ignored)
         )
         self.numbers_are_positions = self._vocabulary.numbers_are_positions
 
@@ -162,7 +162,7 @@ class BatchReader:
                 weights = rows.by_class("weights", to_floats(given))
                 codes[weights == 0] = lowest = IGNORED
             else:
-                weights = layout.by_row("weights", to_floats(given))
+                weights = rows.spread("weights", to_floats(given))
                 keep &= weights != 0
         if lowest < 0:
             keep &= (codes != IGNORED).any(axis=1) if self._multilabel else codes != IGNORED

@@ -47,7 +47,7 @@ class Rows:
         """Each kept row's entry, of an array that has one in all, one a sample or one a row."""
         if not array.ndim or not self.count():
             return np.broadcast_to(array.ravel()[:1], self.kept_count())
-        if array.ndim == 1 and len(self.layout.rows) > 1:
+        if array.shape == self.layout.rows[:1] and len(self.layout.rows) > 1:
             array = array.reshape(-1, *[1] * (len(self.layout.rows) - 1))
         return self.select(self.layout.by_row(name, array))
 

@@ -21,11 +21,11 @@ KERNEL_DTYPES = frozenset(map(np.dtype, "?bhilqBHILQfd"))
 
 
 class Vocabulary:
-    """A tally's classes, and the label to ignore. Beside text names, a number is a position."""
+    """A tally's classes, and the labels to ignore. Beside text names, a number is a position."""
 
-    def __init__(self, names: Sequence[Name], ignore: int | str | None) -> None:
+    def __init__(self, names: Sequence[Name], ignored: Sequence[int | str]) -> None:
         self.names = names
-        self.ignore = ignore
+        self.ignored = ignored
         self.dtype = np.dtype(np.int8 if len(names) <= 127 else np.int32)
         self._all_text = all(isinstance(name, str) for name in names)
         self.numbers_are_positions = (
@@ -36,7 +36,7 @@ class Vocabulary:
         self._clash = next(
             (names[at] for at, n in enumerate(spelled) if n != at and 0 <= n < len(names)), None
         )
-        self._ignored_number = ignore if isinstance(ignore, int) else 0  # 0 is a class: no effect
+        self._ignored_numbers = [label for label in ignored if isinstance(label, int)]
 
     def encode(self, name: str, given: Any, width: int = 0) -> tuple[Array, int]:
         """A new array of class positions, IGNORED or UNKNOWN; and the lowest of these, or 0."""
@@ -50,8 +50,14 @@ class Vocabulary:
         if self._clash is not None and values.size:
             raise self._ambiguity(name)
         if self.numbers_are_positions:
-            return _locate(values, 0, len(self.names), self._ignored_number, self.dtype)
-        codes = self._encode_numbers(values)
+            first, *others = self._ignored_numbers or [0]  # 0 is a class, so it has no effect.
+            codes, lowest = _locate(values, 0, len(self.names), first, self.dtype)
+            if not others or lowest != UNKNOWN:
+                return codes, lowest
+        else:
+            codes, others = self._encode_numbers(values), self._ignored_numbers
+        if others:
+            np.putmask(codes, np.isin(values, others, kind="sort"), IGNORED)
         return codes, int(codes.min(initial=0))
 
     def remedy(self) -> str:
@@ -69,9 +75,7 @@ class Vocabulary:
         codes: dict[Any, int] = {name: position for position, name in enumerate(self.names)}
         if self._all_text and self._clash is None:
             codes.update((position, position) for position in range(len(self.names)))
-        if self.ignore is not None:
-            codes[self.ignore] = IGNORED
-        return codes
+        return codes | dict.fromkeys(self.ignored, IGNORED)
 
     @cached_property
     def _sorted_numbers(self) -> tuple[Array, Array]:
@@ -91,14 +95,10 @@ class Vocabulary:
     def _encode_numbers(self, values: Array) -> Array:
         keys, table = self._sorted_numbers[0], self._number_table
         if table is None:
-            codes = _search(*self._sorted_numbers, values.ravel()).reshape(values.shape)
-        else:
-            first = int(keys[0])
-            offsets, _ = _locate(values, first, len(table) - 2, first, np.dtype(np.int32))
-            codes = table.take(offsets.ravel()).reshape(values.shape)
-        if isinstance(self.ignore, int):
-            codes[values == self.ignore] = IGNORED
-        return codes
+            return _search(*self._sorted_numbers, values.ravel()).reshape(values.shape)
+        first = int(keys[0])
+        offsets, _ = _locate(values, first, len(table) - 2, first, np.dtype(np.int32))
+        return table.take(offsets.ravel()).reshape(values.shape)
 
     def _encode_objects(self, name: str, values: Array) -> tuple[Array, int]:
         try:

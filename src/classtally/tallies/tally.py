@@ -32,10 +32,11 @@ class Tally(Mergeable):
         Each argument may be a list, or a NumPy, pandas, Polars, Arrow, torch or JAX array.
 
         Args:
-            labels: the true classes. A row whose label is the setting `ignore` is dropped.
+            labels: the true classes. A row whose label is in the setting `ignore` is dropped.
             scores: the model's probabilities or logits, as the setting `score_type` says.
             predictions: hard predictions; by default they follow from the scores.
-            weights: one a row, or for Multilabel one an entry. A weight of 0 drops it.
+            weights: one number, one a row, one an image or sequence, or for Multilabel one an
+                entry. A weight of 0 drops it.
             mask: false for the rows, or Multilabel entries, to drop.
             class_axis: where the classes are, in scores with more than two axes.
         """

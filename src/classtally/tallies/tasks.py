@@ -1,10 +1,10 @@
 """The three tasks. They differ only in their settings."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from classtally.inputs.frames import in_class_order
-from classtally.settings import BinsSetting, Name, ScoreType, make_settings
+from classtally.settings import BinsSetting, Classes, Ignore, ScoreType, make_settings
 from classtally.tallies.tally import Tally
 
 
@@ -12,13 +12,13 @@ class Binary(Tally):
     """Two classes, `(negative, positive)`, and one score a row: the positive class's.
 
     Args:
-        classes: the names of the negative and the positive class.
+        classes: the names of the negative and the positive class, or an `id2label` dict.
         threshold: a score that reaches it predicts the positive class. The default is 0.5 for
             probabilities and 0 for logits; raw scores have none.
         score_type: "probability", "logit", or "raw" for scores that only rank. It is never guessed.
         bins: "exact" keeps every score; a number keeps at most that many bins a class; "auto" is
             exact up to 2**26 scores and binned beyond; "off" keeps counts only.
-        ignore: a label whose rows are dropped, such as -100.
+        ignore: a label whose rows are dropped, such as -100, or a list of them.
         calibration: also keep what log loss, the Brier score and calibration error need.
 
     >>> import classtally as ct
@@ -32,12 +32,12 @@ class Binary(Tally):
 
     def __init__(
         self,
-        classes: int | Iterable[Name] = (0, 1),
+        classes: Classes = (0, 1),
         *,
         threshold: float | None = None,
         score_type: ScoreType = "probability",
         bins: BinsSetting = "auto",
-        ignore: int | str | None = None,
+        ignore: Ignore = None,
         calibration: bool = False,
     ) -> None:
         super().__init__(
@@ -49,13 +49,13 @@ class Multiclass(Tally):
     """Each row has one class, and a score for every class.
 
     Args:
-        classes: a count, or names in the order of the score columns.
+        classes: a count, names in the order of the score columns, or an `id2label` dict.
         pairwise: also keep what one-vs-one ROC-AUC needs.
         top_k: also keep what top-k accuracy needs, for any k up to this.
         score_type: "probability", "logit", or "raw" for scores that only rank. It is never guessed.
         bins: "exact" keeps every score; a number keeps at most that many bins a class; "auto" is
             exact up to 2**26 scores and binned beyond; "off" keeps counts only.
-        ignore: a label whose rows are dropped, such as -100.
+        ignore: a label whose rows are dropped, such as -100, or a list of them.
         calibration: also keep what log loss, the Brier score and calibration error need.
 
     >>> import classtally as ct
@@ -69,13 +69,13 @@ class Multiclass(Tally):
 
     def __init__(
         self,
-        classes: int | Iterable[Name],
+        classes: Classes,
         *,
         pairwise: bool = False,
         top_k: int | None = None,
         score_type: ScoreType = "probability",
         bins: BinsSetting = "auto",
-        ignore: int | str | None = None,
+        ignore: Ignore = None,
         calibration: bool = False,
     ) -> None:
         super().__init__(
@@ -89,14 +89,14 @@ class Multilabel(Tally):
     """Each row has a 0 or 1, and a score, for every class.
 
     Args:
-        classes: a count, or names in the order of the columns.
+        classes: a count, names in the order of the columns, or an `id2label` dict.
         threshold: as in Binary. One for all classes, or one each: a list in the classes' order,
             or a dict or pandas Series by name.
         samples: also keep what `average="samples"` needs.
         score_type: "probability", "logit", or "raw" for scores that only rank. It is never guessed.
         bins: "exact" keeps every score; a number keeps at most that many bins a class; "auto" is
             exact up to 2**26 scores and binned beyond; "off" keeps counts only.
-        ignore: a label whose entries are dropped, such as -100.
+        ignore: a label whose entries are dropped, such as -100, or a list of them.
         calibration: also keep what log loss, the Brier score and calibration error need.
 
     >>> import classtally as ct
@@ -110,13 +110,13 @@ class Multilabel(Tally):
 
     def __init__(
         self,
-        classes: int | Iterable[Name],
+        classes: Classes,
         *,
         threshold: float | Sequence[float] | Mapping[Any, float] | None = None,
         samples: bool = False,
         score_type: ScoreType = "probability",
         bins: BinsSetting = "auto",
-        ignore: int | str | None = None,
+        ignore: Ignore = None,
         calibration: bool = False,
     ) -> None:
         common = classes, score_type, bins, ignore, calibration
