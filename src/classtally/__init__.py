@@ -8,6 +8,7 @@ from classtally.errors import (
     PrecisionWarning,
     UnavailableError,
 )
+from classtally.inputs.reduced import ReducedScores
 from classtally.live import Publisher, serve
 from classtally.loading import from_bytes, load
 from classtally.metrics.definition import Metric
@@ -38,6 +39,7 @@ __all__ = [
     "PrCurve",
     "PrecisionWarning",
     "Publisher",
+    "ReducedScores",
     "Reliability",
     "Report",
     "Result",

@@ -43,6 +43,7 @@ class Batch:
     ranks: Array | None = None  # ... and where its label's column ranks, if the tally keeps that
     slices: Array | None = None  # each row's position among the slices of a Sliced
     panes: Array | None = None  # ... and among the panes of a Window
+    row_sums: Array | None = None  # (n, 4): what calibration needs, if the scores came reduced
 
     def mapped(self, change: Callable[[Array], Array]) -> "Batch":
         """A batch with each of its arrays changed."""
@@ -63,7 +64,7 @@ class Batch:
 
     def arrays(self) -> tuple[Any, ...]:
         rows = self.labels, self.scores, self.predictions, self.weights
-        return *rows, self.top, self.ranks, self.slices, self.panes
+        return *rows, self.top, self.ranks, self.slices, self.panes, self.row_sums
 
     def _of(self, arrays: Sequence[Any]) -> "Batch":
         labels, scores, predictions, weights, *found = arrays

@@ -17,6 +17,7 @@ from classtally.inputs.arrays import (
 )
 from classtally.inputs.batch import IGNORED, UNKNOWN, Batch, Precision
 from classtally.inputs.frames import FrameNames, names_both_classes
+from classtally.inputs.reduced import ReducedScores, read_reduced, reduced_batch
 from classtally.inputs.rows import Rows
 from classtally.inputs.scores import (
     check_one_model,
@@ -62,6 +63,8 @@ class BatchReader:
     ) -> tuple[Batch, Rows]:
         """The kept rows, all checked, and where they came from. Dropped rows are not checked."""
         codes, lowest = self._vocabulary.encode("labels", labels, self._label_width)
+        if isinstance(scores, ReducedScores):
+            return self._read_reduced(labels, codes, lowest, scores, predictions, weights, mask)
         precision: Precision = "float64"
         floats = predicted = None
         if predictions is not None:
@@ -118,6 +121,25 @@ class BatchReader:
         if len(layout.rows) > 1 and layout.axis is None and class_axis is None:
             check_not_one_hot(self._settings, batch, layout.rows, rows.kept)
         return batch, rows
+
+    def _read_reduced(
+        self,
+        labels: Any,
+        codes: Array,
+        lowest: int,
+        scores: ReducedScores,
+        predictions: Any,
+        weights: Any,
+        mask: Any,
+    ) -> tuple[Batch, Rows]:
+        if predictions is not None:
+            raise InputError("reduced scores bring their own predictions; leave out predictions=")
+        values, layout = read_reduced(self._settings, scores)
+        rows = Rows(layout)
+        codes, lowest = self._flatten("labels", labels, codes, lowest, rows)
+        codes, weights = self._drop_rows(rows, codes, lowest, mask, weights)
+        self._check_known("labels", labels, codes == UNKNOWN, rows)
+        return reduced_batch(self._settings, values, codes, weights, rows), rows
 
     def _flatten(
         self, name: str, given: Any, codes: Array, lowest: int, rows: Rows

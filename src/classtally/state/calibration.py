@@ -53,14 +53,18 @@ class Calibration(Sums):
     @classmethod
     def of_batch(cls, settings: Settings, batch: Batch, ends: Array) -> Self:
         scores, size = batch.scores, cls.cell_count(settings)
-        assert scores is not None
-        weights = np.ones(len(scores)) if batch.weights is None else batch.weights
+        weights = np.ones(len(batch.labels)) if batch.weights is None else batch.weights
         logits, step = settings.score_type == "logit", max(_DENSE_CELLS // size, 1)
         edges, found = np.append(0, ends), []
+        if batch.row_sums is not None:
+            hits = batch.top == batch.labels
+            block = np.array((weights, hits, *row_losses(np, logits, hits, *batch.row_sums.T)))
         for first in range(0, ends.size, step):
             some = edges[first : first + step + 1]
             sums = np.zeros((some.size - 1, size // _STREAM, _STREAM))
-            if settings.task == "multiclass":
+            if scores is None:
+                _count_block(block, some, sums)
+            elif settings.task == "multiclass":
                 assert batch.top is not None
                 _count_rows(batch.labels, scores, batch.top, weights, logits, some, sums)
             else:
@@ -89,6 +93,29 @@ class Calibration(Sums):
         sums = [np.bincount(stream, np.where(kind == k, values, 0), seen.size) for k in range(3)]
         fits = (sums[0] >= seen * (1 - DRIFT)) & (np.max(sums, 0) <= seen * (1 + DRIFT))
         require(fits.all(), "calibration is wrong")
+
+
+def row_losses(
+    xp: Any, logits: bool, hits: Any, best: Any, own: Any, others: Any, squares: Any
+) -> tuple[Any, Any, Any]:
+    """Each reduced row's confidence, log loss and squared error. `xp` is NumPy or torch."""
+    if logits:
+        losses, confidences = best - own + xp.log1p(others), 1 / (1 + others)
+        own, squares = xp.exp(-losses), squares * confidences**2
+    else:
+        confidences = best.clip(0, 1)
+        total = confidences + others
+        likelihoods = own / xp.where(total > _LARGEST_SUM, total, 1.0)
+        losses, own = -xp.log(likelihoods.clip(_EPSILON, 1 - _EPSILON)), own.clip(0, 1)
+    rest = xp.where(hits, (1 - confidences) ** 2, confidences**2 + 1 - 2 * own)
+    return confidences, losses, (squares + rest).clip(0, None)
+
+
+@kernel
+def _count_block(block: Array, edges: Array, sums: Array) -> None:
+    for group in range(len(sums)):
+        start, stop = edges[group], edges[group + 1]
+        _add_block(sums[group, 0], block[:, start:stop].copy(), stop - start)
 
 
 @kernel

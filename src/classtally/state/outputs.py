@@ -17,7 +17,7 @@ class Outputs(NamedTuple):
     @classmethod
     def of(cls, settings: Settings, batch: Batch) -> "Outputs":
         return cls(
-            settings.keeps_scores and batch.scores is not None,
+            settings.keeps_scores and (batch.scores is not None or batch.top is not None),
             settings.predicts or batch.predictions is not None,
         )
 
