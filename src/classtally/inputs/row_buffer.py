@@ -100,7 +100,8 @@ def array_types(labels: Any, scores: Any, batch: Batch) -> ArrayTypes | None:
 
     The caller knows that labels are class positions.
     """
-    assert batch.scores is not None
+    if batch.scores is None:
+        return None
     for given in (labels, scores):
         if type(given) is not _ndarray and str(getattr(given, "layout", "")) != "torch.strided":
             return None
