@@ -11,6 +11,7 @@ GROUPS = (
     "scaling",
     "wide",
     "questions",
+    "one_call",
     "polling",
     "windows",
     "slices",

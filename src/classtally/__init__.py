@@ -8,6 +8,8 @@ from classtally.errors import (
     PrecisionWarning,
     UnavailableError,
 )
+from classtally.evaluation.evaluate import evaluate
+from classtally.evaluation.scorer import scorer
 from classtally.inputs.reduced import ReducedScores
 from classtally.live import Publisher, serve
 from classtally.loading import from_bytes, load
@@ -49,9 +51,11 @@ __all__ = [
     "Tally",
     "UnavailableError",
     "Window",
+    "evaluate",
     "from_bytes",
     "load",
     "log_odds",
     "merge",
+    "scorer",
     "serve",
 ]

@@ -51,9 +51,14 @@ def parse(text: str, data: Statistics, own: Iterable[Metric] = ()) -> Key:
         return Key(metric, rest or "auto")
     if rest.startswith("class/") and metric.averages:
         return Key(metric, cls=class_spelled(rest.removeprefix("class/"), data))
+    raise unknown_ending(text, metric)
+
+
+def unknown_ending(text: str, metric: Metric) -> InputError:
+    name = text.partition("/")[0]
     endings = (*metric.averages, "class/<name>") if metric.averages else ()
     choices = ", ".join((name, *(f"{name}/{ending}" for ending in endings)))
-    raise InputError(f"{text!r} is not the key of a result; choose from {choices}")
+    return InputError(f"{text!r} is not the key of a result; choose from {choices}")
 
 
 def class_spelled(text: str, data: Statistics) -> Name:

@@ -1,0 +1,1 @@
+"""For people who have all their rows: `evaluate`, and `scorer` for scikit-learn."""

@@ -1,0 +1,94 @@
+"""A report in one call."""
+
+import inspect
+from typing import Any, overload
+
+from classtally.errors import InputError
+from classtally.evaluation.inference import Inference
+from classtally.inputs.arrays import as_array
+from classtally.report.report import Report
+from classtally.report.sliced import SlicedReport
+from classtally.settings import Task
+from classtally.tallies.sliced import Sliced
+from classtally.tallies.tasks import Binary, Multiclass, Multilabel
+
+_TALLIES: dict[str, Any] = {"binary": Binary, "multiclass": Multiclass, "multilabel": Multilabel}
+_SETTINGS = {task: [*inspect.signature(kind).parameters] for task, kind in _TALLIES.items()}
+_OF_UPDATE = [*inspect.signature(Binary.update).parameters][3:]  # after self, labels and scores
+
+
+@overload
+def evaluate(labels: Any, scores: Any = None, *, by: None = None, **options: Any) -> Report: ...
+@overload
+def evaluate(labels: Any, scores: Any = None, *, by: Any, **options: Any) -> SlicedReport: ...
+
+
+def evaluate(
+    labels: Any,
+    scores: Any = None,
+    *,
+    by: Any = None,
+    task: Task | None = None,
+    classes: Any = None,
+    max_slices: int | None = None,
+    **options: Any,
+) -> Report | SlicedReport:
+    """The report of rows that you have all at once.
+
+    The shapes give the task, and the labels and column names give the classes. Columns with no
+    names are in the sorted order of the labels, as scikit-learn's are. Whatever has two readings is
+    refused, and `score_type` is never guessed.
+
+    Args:
+        labels: the true classes.
+        scores: the model's probabilities, unless `score_type` says otherwise.
+        by: the keys to slice by, as in `Sliced.update`. The result is then a SlicedReport.
+        task: "binary", "multiclass" or "multilabel", where the shapes leave it open.
+        classes: as for a tally. Two classes are (negative, positive).
+        max_slices: as for `Sliced`.
+        options: those of `update`, such as `predictions` and `weights`, and a tally's settings,
+            such as `score_type`, `threshold` and `calibration`.
+
+    >>> import classtally as ct
+    >>> ct.evaluate([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8]).roc_auc().value
+    0.75
+    >>> ct.evaluate(["cat", "dog", "fox"], predictions=["cat", "dog", "dog"]).classes
+    ('cat', 'dog', 'fox')
+    """
+    batch = {"labels": labels, "scores": scores}
+    batch |= {name: options.pop(name, None) for name in _OF_UPDATE}
+    if scores is None and batch["predictions"] is None:
+        raise InputError("evaluate needs scores, or hard predictions as predictions=")
+    if task is not None and (not isinstance(task, str) or task not in _TALLIES):
+        raise InputError(f'task must be "binary", "multiclass" or "multilabel", not {task!r}')
+    if max_slices is not None and by is None:
+        raise InputError("max_slices is for by=; pass the keys to slice by, or leave it out")
+    if task is None or classes is None:
+        batch = {name: _converted_once(name, given) for name, given in batch.items()}
+        inference = Inference(batch, options)
+        task = task or inference.task(classes)
+        classes = inference.classes(task) if classes is None else classes
+    _check_settings(task, options)
+    tally = _TALLIES[task](classes, **options)
+    if by is not None:
+        tally = Sliced(tally) if max_slices is None else Sliced(tally, max_slices=max_slices)
+        batch["by"] = by
+    tally.update(**batch)
+    report: Report | SlicedReport = tally.compute()
+    return report
+
+
+def _converted_once(name: str, given: Any) -> Any:
+    """A list is slow to convert, and both the inference and the tally read it."""
+    is_plain = type(given) is list and given and not hasattr(given[0], "dtype")
+    return as_array(name, given) if is_plain else given
+
+
+def _check_settings(task: Task, settings: dict[str, Any]) -> None:
+    for name in settings:
+        if name not in _SETTINGS[task]:
+            raise InputError(
+                f"the task is {task}, which has no option {name}=; it takes "
+                f"{', '.join(_SETTINGS[task] + _OF_UPDATE)}, by and task",
+                argument=name,
+            )
