@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -32,6 +33,17 @@ def parquet(*columns):
     names, values = zip(*columns, strict=True)
     file = io.BytesIO()
     pq.write_table(pa.table(list(values), names=names), file)
+    return file.getvalue()
+
+
+def zstd(text):
+    return pa.compress(text.encode(), "zstd", asbytes=True)
+
+
+def arrow(new_writer, frame=FRAME, **options):
+    file, table = io.BytesIO(), pa.Table.from_pandas(frame)
+    with new_writer(file, table.schema, options=pa.ipc.IpcWriteOptions(**options)) as writer:
+        writer.write_table(table, max_chunksize=3)
     return file.getvalue()
 
 
@@ -77,6 +89,16 @@ SAME = {
     "packed.jsonl.gz": gzip.compress(JSONL.encode()),
     "array.json": FRAME.to_json(orient="records"),
     "texts.jsonl": FRAME.astype(str).to_json(orient="records", lines=True),
+    "packed.csv.zst": zstd(CLEAN),
+    "two-frames-mixed.csv.zst": zstd(CLEAN[:20].replace("\n", "\r\n")) + zstd(CLEAN[20:]),
+    "packed-array.json.zst": zstd(FRAME.to_json(orient="records")),
+    "plain.feather": arrow(pa.ipc.new_file, compression="lz4"),
+    "stream.arrow": arrow(pa.ipc.new_stream, DECOYED),
+    "typed.arrow": arrow(pa.ipc.new_file, FRAME.astype({"label": "category", "score": "float16"})),
+    "polars.ipc": pl.from_pandas(FRAME.astype(str)).write_ipc(None).getvalue(),
+    "polars-categories.ipc": (
+        pl.from_pandas(FRAME.astype(str)).cast({"label": pl.Categorical}).write_ipc(None).getvalue()
+    ),
     "plain.parquet": FRAME.to_parquet(),
     "typed.parquet": FRAME.astype({"label": bool, "score": "float32"}).to_parquet(),
     "categories.parquet": FRAME.astype(str).astype({"label": "category"}).to_parquet(),
@@ -122,12 +144,17 @@ REFUSED = {
     "wide.csv": (CLEAN.encode("utf-16"), "is not text in this encoding; pass --encoding"),
     "parquet.csv": (FRAME.to_parquet(), "is not text in this encoding"),
     "cut.csv.gz": (gzip.compress(MANY_ROWS.encode())[:-20], ""),
-    "cut.csv.zst": (b"\x28\xb5\x2f\xfd", ".zst files cannot be read"),
+    "cut.csv.zst": (zstd(MANY_ROWS)[:-5], "is cut short"),
+    "cut.jsonl.zst": (zstd(JSONL)[:-5], "is cut short"),
+    "cut.feather": (arrow(pa.ipc.new_file)[:-20], ""),
+    "cut.arrow": (arrow(pa.ipc.new_stream)[:-20], ""),
+    "other.feather": (arrow(pa.ipc.new_file, FRAME[["label"]]), "there is no column 'score'"),
+    "packed.csv.xz": (b"xz", ".xz files cannot be read"),
     "sheet.xlsx": (b"PK", ".xlsx files cannot be read; save the sheet as CSV"),
     "cut.parquet": (FRAME.to_parquet()[:-20], ""),
     "null.parquet": (FRAME.replace(0.5, None).to_parquet(), "row 2, column 'score': has no value"),
-    "list.parquet": (FRAME.assign(score=[[0.5, 0.5]] * 4).to_parquet(), "column 'score' holds"),
-    "list.jsonl": ('{"label": 1, "score": [0.5]}', "row 1, column 'score': '[0.5]' is not a"),
+    "struct.parquet": (FRAME.assign(score=[{"a": 0.5}] * 4).to_parquet(), "column 'score' holds"),
+    "object.jsonl": ('{"label": 1, "score": {"a": 0.5}}', "row 1, column 'score': '{"),
     "no-key.jsonl": (JSONL + '{"label": 1}\n', "row 5, column 'score': has no value"),
     "cut.json": (FRAME.to_json(orient="records")[:-1] + ",", "is cut short"),
     "twice.parquet": (parquet(LABEL, SCORE, SCORE), "columns 2 and 3 are each 'score'"),
@@ -154,6 +181,7 @@ def test_refused_with_the_place_and_cause(name, small_chunks):
         (CLEAN.replace(",", ":"), "--delimiter :"),
         (CLEAN.replace(",", " "), "--delimiter ' '"),
         (FRAME.to_parquet(), "--format parquet"),
+        (arrow(pa.ipc.new_stream), "--format arrow"),
     ],
     ids=lambda value: value if value[:2] == "--" else "",
 )
@@ -330,7 +358,7 @@ def test_a_copy_of_a_file_is_counted_only_on_request():
 
 def test_duckdb_fetches_no_extensions():
     with Engine() as engine:
-        scan = Scan("rows.csv", "read_csv", {})
+        scan = Scan("rows.csv", "rows.csv", "read_csv", {})
         query = (
             "SELECT current_setting('autoinstall_known_extensions'), "
             "current_setting('autoload_known_extensions'), $path"

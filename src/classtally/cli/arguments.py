@@ -37,7 +37,7 @@ def parse(argv: Sequence[str] | None) -> Namespace:
 
     score = command(
         "score",
-        "Score files of predictions: CSV, Parquet or JSON Lines.",
+        "Score predictions in CSV, Parquet, Arrow or JSON Lines: files, folders, or - for a pipe.",
         "FILE... --labels COL... (--scores COL... | --predictions COL...) [options]",
     )
     _add_files(score, "FILE", are_required=False)  # They may be among the words of --by.
@@ -75,11 +75,16 @@ def _part_keys_from_files(options: Namespace) -> None:
     """If no file is named elsewhere, the words of a --by are files from the first that is one."""
     for words in options.by:
         if not options.files:
-            at = next((at for at in range(1, len(words)) if os.path.isfile(words[at])), len(words))
+            at = next((at for at in range(1, len(words)) if _is_input(words[at])), len(words))
             options.files, words[at:] = words[at:], []
     options.by = [column for words in options.by for column in words]
     if not options.files and len(options.by) > 1:
         options.files = [options.by.pop()]  # It is then reported as missing.
+
+
+def _is_input(word: str) -> bool:
+    """A folder may be called as a column is, such as `day`, so it counts only as `day/`."""
+    return word == "-" or (os.path.exists(word) and (os.sep in word or not os.path.isdir(word)))
 
 
 def _add_columns(parser: ArgumentParser) -> None:
@@ -90,7 +95,9 @@ def _add_columns(parser: ArgumentParser) -> None:
     )
     either = group.add_mutually_exclusive_group(required=True)
     either.add_argument(
-        "--scores", help="the positive class's score, or a column for each class", **several
+        "--scores",
+        help="the positive class's score, a column for each class, or a column of lists",
+        **several,
     )
     either.add_argument(
         "--predictions", help="hard predictions: a column for each of --labels", **several
@@ -139,12 +146,33 @@ def _add_settings(parser: ArgumentParser) -> None:
         metavar="N",
         help="the most bins a class, or exact, off or auto (default: exact up to 2^26 scores)",
     )
+    add("--calibration", action="store_true", help="add log loss, Brier and calibration error")
+    add("--top-k", type=_count, metavar="K", help="add top-K accuracy (multiclass)")
+    add("--pairwise", action="store_true", help="add one-vs-one ROC-AUC (multiclass)")
+    add("--samples", action="store_true", help="add averages over the rows (multilabel)")
+    add(
+        "--ignore",
+        action="append",
+        default=[],
+        metavar="LABEL",
+        help="leave out the rows with this label, such as -100; may be repeated",
+    )
+    add(
+        "--skip-unlabelled",
+        "--skip-unlabeled",
+        action="store_true",
+        help="leave out the rows that have no label yet, and say how many",
+    )
     add("--max-slices", type=int, default=1000, metavar="N", help="for --by (default: 1000)")
 
 
 def _add_reading(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("reading").add_argument
-    add("--format", choices=("csv", "parquet", "jsonl"), help="(default: by the file's name)")
+    add(
+        "--format",
+        choices=("csv", "parquet", "arrow", "jsonl"),
+        help="(default: by the name, or else csv)",
+    )
     add("--delimiter", type=_delimiter, metavar="CHAR", help="of CSV (default: , ; | or a tab)")
     add(
         "--decimal",
@@ -192,6 +220,12 @@ def _bins(text: str) -> int | str:
     raise ArgumentTypeError(
         f"{text!r} is not auto, exact, off or a number from {MIN_BINS} to {MAX_BINS}"
     )
+
+
+def _count(text: str) -> int:
+    if text.isdecimal() and int(text):
+        return int(text)
+    raise ArgumentTypeError(f"{text!r} is not a whole number from 1 up")
 
 
 def _delimiter(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from argparse import Namespace
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -14,6 +15,9 @@ from classtally.inputs.matching import match_columns
 from classtally.settings import Name
 
 UNKNOWN = -1
+
+# How R, pandas, spreadsheets and databases write a missing value, in loose spelling.
+MISSING = frozenset(("", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n"))
 
 _TRUTHS = {"false": "0", "true": "1"}
 # "01" is not among these: it may be a code, and another class than "1".
@@ -72,6 +76,26 @@ class Keys(dict[str | None, str | None]):
         key = None if cell.isspace() else self._firsts.setdefault(slice_value(cell), trimmed(cell))
         self[cell] = key
         return key
+
+
+class Dropping:
+    """Which labels --ignore and --skip-unlabelled leave out."""
+
+    def __init__(self, options: Namespace) -> None:
+        self.skips_unlabelled: bool = options.skip_unlabelled
+        self.is_on = self.skips_unlabelled or bool(options.ignore)
+        self._ignored = {*map(loose, options.ignore)}
+        named = [*(options.classes or options.scores or ()), options.positive]
+        self._missing = MISSING - {loose(name) for name in named if name}  # NA may be a class.
+
+    def is_ignored(self, spelling: str) -> bool:
+        return loose(spelling) in self._ignored
+
+    def is_unlabelled(self, spelling: str) -> bool:
+        return self.skips_unlabelled and loose(spelling) in self._missing
+
+    def is_dropped(self, spelling: str) -> bool:
+        return self.is_ignored(spelling) or self.is_unlabelled(spelling)
 
 
 class Classes:

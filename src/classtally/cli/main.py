@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from classtally import codec
-from classtally.cli import output, paths, states, terminal
+from classtally.cli import output, paths, sources, states, terminal
 from classtally.cli.arguments import parse
 from classtally.cli.errors import CommandError, message_for
 from classtally.errors import ClasstallyError, PrecisionWarning
@@ -49,9 +49,11 @@ def _score(options: Namespace) -> int:
     with needs("cli"):
         from classtally.cli.scoring import score_files
 
-    paths.check(options.files, {"--save": options.save, "--plot": options.plot})
     output.check_plot(options.plot)
-    return _present(score_files(options), options, options.save)
+    with sources.opened(options.files) as files:
+        paths.check([file.path for file in files], {"--save": options.save, "--plot": options.plot})
+        (tally,) = score_files(files, options, [options])
+    return _present(tally, options, options.save)
 
 
 def _merge(options: Namespace) -> int:

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import stat
-from argparse import Namespace
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -36,9 +35,9 @@ def check(inputs: Sequence[str], outputs: Mapping[str, str | None]) -> None:
             raise CommandError(f"{output}: the directory for {option} is missing or read-only")
 
 
-def copies(options: Namespace) -> dict[str, str]:
+def copies(files: Sequence[str]) -> dict[str, str]:
     """Each input that has the same bytes as an earlier one, with that one."""
-    sizes = {} if options.allow_copies else {path: os.path.getsize(path) for path in options.files}
+    sizes = {path: os.path.getsize(path) for path in files}
     uses = Counter(sizes.values())
     firsts: dict[bytes, str] = {}
     originals = {}

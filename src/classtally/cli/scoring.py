@@ -1,133 +1,130 @@
-"""`classtally score`: feeds the rows of prediction files to a tally."""
+"""Feeds the rows of prediction files to a tally for each model."""
 
-import re
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from classtally.cli import paths, task, terminal
-from classtally.cli.classes import UNKNOWN, Classes, Keys
+from classtally.cli import task, terminal
+from classtally.cli.classes import UNKNOWN, Keys
 from classtally.cli.errors import CommandError, concerning
 from classtally.cli.files.engine import Engine
-from classtally.cli.files.formats import Dialect
-from classtally.cli.files.prediction_file import Chunk, PredictionFile
+from classtally.cli.files.prediction_file import Chunk
+from classtally.cli.rows import Rows, is_huge
+from classtally.cli.sources import Source
 from classtally.errors import InputError
 from classtally.kernels import Array
 from classtally.tallies.sliced import Sliced
-from classtally.tallies.tally import Tally
-
-_INTEGER = re.compile(r"\s*[-+]?\d+\s*")
-_LARGEST_EXACT_INTEGER = 2**53
 
 
-def score_files(options: Namespace) -> Tally | Sliced:
+def score_files(
+    sources: Sequence[Source], options: Namespace, models: Sequence[Namespace]
+) -> list[Any]:
+    """A tally for each of `models`, which are `options` with some of its files or columns."""
     if len({*options.by}) < len(options.by):
         raise CommandError(f"--by {' '.join(options.by)}: name each column once")
+    seen = unlabelled = 0
     with Engine() as engine, terminal.progress() as show:
-        rows = _Rows(engine, options, show)
-        tally: Any
-        tally, classes = task.choose(options, options.bins, rows.labels)
-        if options.scores and tally.settings.task == "binary":
-            task.check_positive_column(options, classes, rows.header)
-        if options.by:
-            tally = Sliced(tally, max_slices=options.max_slices)
-        keys, has_huge_scores = {column: Keys() for column in options.by}, False
-        for chunk in rows.chunks(rows.texts, rows.numbers):
-            batch = _batch(chunk, options, classes, keys)
-            is_first = not tally.count
-            _update(tally, batch, chunk, options)
-            if is_first and tally.settings.task == "multiclass" and options.scores:
-                task.check_one_model(options, batch["scores"][rows.kept(chunk)], rows.labels)
-            if options.scores and options.score_type != "probability":
-                has_huge_scores |= bool(_is_huge(batch["scores"]).any())
-        if has_huge_scores:
+        rows = Rows(engine, sources, options, show)
+        keys = {column: Keys() for column in options.by}
+        scorings = [_Scoring(model, rows, keys) for model in models]
+        for chunk in rows.chunks():
+            seen, unlabelled = seen + len(chunk), unlabelled + rows.unlabelled(chunk)
+            for scoring in scorings:
+                scoring.add(chunk)
+        if any(scoring.has_huge_scores for scoring in scorings):
             rows.check_no_integers_tie()
-    scored: Tally | Sliced = tally
-    return scored
+    if options.skip_unlabelled:
+        columns = len(options.labels)
+        what = "rows have no label" if columns == 1 else "labels are missing"
+        terminal.say(f"{unlabelled:,} of {seen * columns:,} {what}, and are left out")
+    return [scoring.tally for scoring in scorings]
 
 
-class _Rows:
-    """The rows of all the files, which can be read more than once."""
+class _Scoring:
+    """One model's tally, and how a chunk becomes the arguments of its `update`."""
 
-    def __init__(self, engine: Engine, options: Namespace, show: Callable[[str], None]) -> None:
-        self._options, self._show = options, show
-        self._label_columns = options.labels + (options.predictions or [])
-        self._weights = [] if options.weights is None else [options.weights]
-        self.texts = self._label_columns + options.by
-        self.numbers = (options.scores or []) + self._weights
-        dialect = Dialect(options.format, options.delimiter, options.decimal, options.encoding)
-        # A missing column in the last file is found before the first is read.
-        self._files = {
-            path: PredictionFile(engine, path, dialect, self.texts, self.numbers)
-            for path in options.files
-        }
-        self.header = self._files[options.files[0]].query.header
-        for file in self._files.values():
-            file.check_distinct(self._label_columns + (options.scores or []))
-            file.check_distinct(options.by)
-        for copy, original in paths.copies(options).items():
-            if self._files[copy].query.rows("1", 0, 1):
-                raise paths.copy_error(copy, original)
+    def __init__(self, options: Namespace, rows: Rows, keys: dict[str, Keys]) -> None:
+        self._options, self._rows, self._keys = options, rows, keys
+        tally, self._classes = task.choose(options, rows.lengths, rows.labels)
+        self._task = tally.settings.task
+        self._is_list = bool(options.scores) and options.scores[0] in rows.lengths
+        if options.scores and self._task == "binary" and not self._is_list:
+            task.check_positive_column(options, self._classes, rows.header)
+        self.tally: Any = Sliced(tally, max_slices=options.max_slices) if options.by else tally
+        self.has_huge_scores = False
 
-    def chunks(self, texts: list[str], numbers: list[str], aim: str = "") -> Iterator[Chunk]:
-        rows = 0
-        for number, (path, file) in enumerate(self._files.items(), 1):
-            for chunk in file.chunks(texts, numbers):
-                rows += len(chunk)
-                self._show(f"{aim}{rows:,} rows; file {number:,} of {len(self._files):,}, {path}")
-                yield chunk
+    def add(self, chunk: Chunk) -> None:
+        options = self._options
+        if chunk.source.given not in options.files:
+            return
+        batch, is_first = self._batch(chunk), not self.tally.count
+        with concerning(f"{chunk.path}, --by {' '.join(options.by)}" if options.by else chunk.path):
+            try:
+                self.tally.update(**batch)
+            except InputError as error:
+                if error.argument in ("scores", "weights") and error.row is not None:
+                    raise self._number_error(chunk, error, error.row) from error
+                raise
+        if is_first and self._task == "multiclass" and options.scores and not self._is_list:
+            task.check_one_model(
+                options, batch["scores"][self._rows.kept(chunk)], self._rows.labels
+            )
+        if options.scores and options.score_type != "probability":
+            self.has_huge_scores |= bool(is_huge(batch["scores"]).any())
 
-    def labels(self) -> Iterator[task.Sighting]:
-        """The distinct labels and hard predictions of each chunk."""
-        for chunk in self.chunks(self._label_columns, self._weights, "finding the classes: "):
-            for column in self._label_columns:
-                indices, spellings = chunk.texts(column)
-                for at in np.flatnonzero(np.bincount(indices[self.kept(chunk)])).tolist():
-                    if spellings[at].strip():
-                        yield task.Sighting(spellings[at], chunk.path, column)
+    def _batch(self, chunk: Chunk) -> dict[str, Any]:
+        options, labelled = self._options, self._rows.labelled(chunk)
+        weights = None if options.weights is None else chunk.numbers(options.weights)
 
-    def kept(self, chunk: Chunk) -> Array:
-        """Which rows count: all but those of weight 0."""
-        return chunk.numbers(*self._weights) != 0 if self._weights else np.ones(len(chunk), bool)
+        def labels_in(columns: Sequence[str]) -> Array:
+            masks = [None] * len(columns) if labelled is None else labelled.T
+            pairs = zip(columns, masks, strict=True)
+            return _side_by_side([self._labels(chunk, name, weights, mask) for name, mask in pairs])
 
-    def check_no_integers_tie(self) -> None:
-        """Refuse whole-number scores that differ in the files, yet are equal as floats."""
-        integers: dict[float, int] = {}
-        for chunk in self.chunks(self._options.scores, self.numbers, "checking large scores: "):
-            for column in self._options.scores:
-                (indices, spellings), scores = chunk.texts(column), chunk.numbers(column)
-                for row in np.flatnonzero(_is_huge(scores) & self.kept(chunk)).tolist():
-                    if not _INTEGER.fullmatch(spelling := spellings[indices[row]]):
-                        continue
-                    if (first := integers.setdefault(scores[row], int(spelling))) != int(spelling):
-                        cause = f"would tie with {first} as a float; subtract an offset from all"
-                        raise chunk.error(row, column, cause)
+        batch: dict[str, Any] = {"labels": labels_in(options.labels), "weights": weights}
+        if labelled is not None:
+            batch["mask"] = _side_by_side([*labelled.T])
+        if options.scores:
+            columns = _in_one_precision([*map(chunk.numbers, options.scores)])
+            batch["scores"] = _side_by_side(columns)
+        else:
+            batch["predictions"] = labels_in(options.predictions)
+        if by := {column: _keys(chunk, column, known) for column, known in self._keys.items()}:
+            batch["by"] = by if len(by) > 1 else by[options.by[0]]
+        return batch
 
+    def _labels(
+        self, chunk: Chunk, column: str, weights: Array | None, labelled: Array | None
+    ) -> Array:
+        (indices, spellings), classes = chunk.texts(column), self._classes
+        positions = np.array([classes.position(spelling) for spelling in spellings])
+        if UNKNOWN in positions:
+            unknown = (positions == UNKNOWN).take(indices)
+            for counted in weights, labelled:
+                if counted is not None:
+                    unknown &= counted != 0
+            if unknown.any():
+                is_label = column in self._options.labels
+                raise chunk.error(int(unknown.argmax()), column, classes.remedy, is_label)
+        return classes.for_tally.take(positions).take(indices)
 
-def _is_huge(scores: Array) -> Array:
-    huge: Array = (np.abs(scores) >= np.float64(_LARGEST_EXACT_INTEGER)) & np.isfinite(scores)
-    return huge
-
-
-def _batch(
-    chunk: Chunk, options: Namespace, classes: Classes, keys: dict[str, Keys]
-) -> dict[str, Any]:
-    """The arguments of `update` for these rows."""
-    weights = None if options.weights is None else chunk.numbers(options.weights)
-
-    def labels_in(columns: Sequence[str]) -> Array:
-        return _side_by_side([_labels(chunk, column, classes, weights) for column in columns])
-
-    batch: dict[str, Any] = {"labels": labels_in(options.labels), "weights": weights}
-    if options.scores:
-        batch["scores"] = _side_by_side(_in_one_precision([*map(chunk.numbers, options.scores)]))
-    else:
-        batch["predictions"] = labels_in(options.predictions)
-    if by := {column: _keys(chunk, column, known) for column, known in keys.items()}:
-        batch["by"] = by if len(by) > 1 else by[options.by[0]]
-    return batch
+    def _number_error(self, chunk: Chunk, error: InputError, row: int) -> CommandError:
+        """What to say of the score or weight that the tally refused."""
+        options, column = self._options, self._options.weights
+        if error.argument == "scores":
+            column = options.scores[0 if self._is_list else error.column or 0]
+        if np.isnan(chunk.numbers(column)[row]).any():
+            return chunk.error(row, column)
+        if error.argument == "weights":
+            cause = "is not a weight: those are finite and not negative"
+        elif options.score_type == "probability":
+            what = "a list of probabilities" if self._is_list else "a probability"
+            cause = f"is not {what}; pass --score-type logit or --score-type raw"
+        else:
+            cause = "leaves the row with no softmax, which needs a finite logit and no +inf"
+        return chunk.error(row, column, cause)
 
 
 def _keys(chunk: Chunk, column: str, known: Keys) -> Array:
@@ -146,39 +143,3 @@ def _in_one_precision(columns: list[Array]) -> list[Array]:
     """Narrower floats widen by way of their digits: a float32 0.7 must not fall below 0.7."""
     widest = np.result_type(*{column.dtype for column in columns})
     return [each if each.dtype == widest else each.astype(str).astype(widest) for each in columns]
-
-
-def _labels(chunk: Chunk, column: str, classes: Classes, weights: Array | None) -> Array:
-    indices, spellings = chunk.texts(column)
-    positions = np.array([classes.position(spelling) for spelling in spellings])
-    if UNKNOWN in positions:
-        unknown = (positions == UNKNOWN).take(indices)
-        if weights is not None:
-            unknown &= weights != 0
-        if unknown.any():
-            raise chunk.error(int(unknown.argmax()), column, classes.remedy)
-    return classes.for_tally.take(positions).take(indices)
-
-
-def _update(tally: Any, batch: dict[str, Any], chunk: Chunk, options: Namespace) -> None:
-    with concerning(f"{chunk.path}, --by {' '.join(options.by)}" if options.by else chunk.path):
-        try:
-            tally.update(**batch)
-        except InputError as error:
-            if error.argument in ("scores", "weights") and error.row is not None:
-                raise _number_error(chunk, options, error, error.row) from error
-            raise
-
-
-def _number_error(chunk: Chunk, options: Namespace, error: InputError, row: int) -> CommandError:
-    """What to say of the score or weight that the tally refused."""
-    column = options.scores[error.column or 0] if error.argument == "scores" else options.weights
-    if np.isnan(chunk.numbers(column)[row]):
-        return chunk.error(row, column)
-    if error.argument == "weights":
-        cause = "is not a weight: those are finite and not negative"
-    elif options.score_type == "probability":
-        cause = "is not a probability; pass --score-type logit or --score-type raw"
-    else:
-        cause = "leaves the row with no softmax, which needs a finite logit and no +inf"
-    return chunk.error(row, column, cause)

@@ -24,7 +24,8 @@ _EPOCH = datetime.fromtimestamp(0, UTC)
 
 def merged(options: Namespace) -> Any:
     """One tally with the rows of all the files."""
-    files, copies = options.files, paths.copies(options)
+    files = options.files
+    copies = {} if options.allow_copies else paths.copies(files)
     total: Any = None
     rows, notes = 0, []
     with terminal.progress() as show:

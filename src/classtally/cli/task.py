@@ -4,24 +4,30 @@ import re
 import reprlib
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from classtally.cli.classes import UNKNOWN, Classes, as_names, loose, plain
+from classtally.cli.classes import MISSING, UNKNOWN, Classes, as_names, loose, plain
 from classtally.cli.errors import CommandError, concerning
 from classtally.inputs import matching
 from classtally.kernels import Array
-from classtally.settings import BinsSetting
 from classtally.tallies.tally import Tally
 from classtally.tallies.tasks import Binary, Multiclass, Multilabel
 from classtally.wording import some_names
 
 _MOST_CLASSES_FOUND = 100_000
 _FRACTION = re.compile(r"-?(0[.,]\d+|\d+[.,]\d{4,})([eE][-+]?\d+)?")
-_MISSING = {"na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n"}
+_MISSING = MISSING | {"none"}
 _UNLISTED = "is not one of --classes ({}); list it there"
+_ORDERED = "is not one of the classes ({}); pass --classes with the label of each {}, in order"
+_SETTINGS_OF: dict[str, type[Tally]] = {
+    "top_k": Multiclass,
+    "pairwise": Multiclass,
+    "samples": Multilabel,
+}
+_OF_SCORES = "calibration", "top_k", "pairwise"
 
 
 class Sighting(NamedTuple):
@@ -33,38 +39,108 @@ class Sighting(NamedTuple):
 
 
 def choose(
-    options: Namespace, bins: BinsSetting, read_labels: Callable[[], Iterable[Sighting]]
+    options: Namespace, lengths: Mapping[str, int], read_labels: Callable[[], Iterable[Sighting]]
 ) -> tuple[Tally, Classes]:
-    """`read_labels` reads the files, so it is used only where the options leave classes open."""
-    _check_columns(options)
-    _put_columns_in_class_order(options)
-    settings: dict[str, Any] = {"score_type": options.score_type, "bins": bins}
+    """The tally, and how to find each label among its classes.
+
+    Args:
+        lengths: of the lists in each column that holds a list a row.
+        read_labels: reads the files, so it is used only where the options leave classes open.
+    """
     if options.threshold and not options.scores:
         raise CommandError("--threshold is for --scores; hard predictions have had theirs")
-    if options.threshold:
-        one = len(options.threshold) == 1
-        settings["threshold"] = options.threshold[0] if one else options.threshold
-
+    if lists := [name for name in options.scores or () if name in lengths]:
+        if len(options.scores) > 1:
+            raise CommandError(
+                f"--scores {lists[0]} holds a list a row, which has every class's score; name no "
+                "other column"
+            )
+        return _of_lists(options, lengths[lists[0]], read_labels)
+    _check_columns(options)
+    _put_columns_in_class_order(options)
     if len(options.labels) > 1:
-        indicator = Classes((0, 1), "is not 0, 1, true or false, as multilabel columns must be")
-        return Multilabel(_column_classes(options, options.labels), **settings), indicator
+        return _multilabel(options)
     if options.scores and len(options.scores) > 1:
-        if options.threshold:
-            raise CommandError("--threshold is not for multiclass: the highest score is predicted")
         names = _column_classes(options, options.scores)
-        remedy = (
-            f"is not one of the classes ({some_names(names)}); pass --classes with the label of "
-            "each column of --scores, in order"
-        )
-        classes = Classes(names, remedy, numbered=True)
-        return Multiclass(names, **settings), classes
+        remedy = _ORDERED.format(some_names(names), "column of --scores")
+        return _built(Multiclass, Classes(names, remedy, numbered=True), options)
     if options.scores or options.positive is not None:
-        classes = _two_classes(options, read_labels())
-        return Binary(classes.names, **settings), classes
+        return _built(Binary, _two_classes(options, read_labels()), options)
     names = as_names(options.classes or _all_classes(options, read_labels()))
     if [loose(str(name)) for name in names] == ["0", "1"]:
-        return Binary(**settings), Classes((0, 1), _UNLISTED.format(some_names(names)))
-    return Multiclass(names, **settings), Classes(names, _UNLISTED.format(some_names(names)))
+        return _built(Binary, Classes((0, 1), _UNLISTED.format(some_names(names))), options)
+    return _built(Multiclass, Classes(names, _UNLISTED.format(some_names(names))), options)
+
+
+def _of_lists(
+    options: Namespace, length: int, read_labels: Callable[[], Iterable[Sighting]]
+) -> tuple[Tally, Classes]:
+    """A list has no names, so it is in the order of --labels or --classes, or of 0, 1, 2..."""
+    holds = f"--scores {options.scores[0]} holds lists of {length:,}"
+    if len(options.labels) > 1:
+        if len(options.labels) != length:
+            raise CommandError(f"{holds}; name as many --labels, in the same order")
+        _check_named_once("--labels", options.labels)
+        with concerning("--labels"):
+            order = matching.match_columns(options.labels, options.classes or (), listed=True)
+        if order and [*order] != sorted(order):
+            raise CommandError(f"{holds}; put --labels and --classes both in the lists' order")
+        return _multilabel(options)
+    if length == 1:
+        return _built(Binary, _two_classes(options, read_labels()), options)
+    if options.classes and len(options.classes) != length:
+        raise CommandError(f"{holds}; give --classes as many names, in the same order")
+    names = as_names(options.classes or map(str, range(length)))
+    remedy = _ORDERED.format(some_names(names), "score in the lists")
+    classes = Classes(names, remedy, numbered=True)
+    is_binary = length == 2 and options.score_type != "raw"
+    is_binary &= options.top_k is None and not options.pairwise
+    if options.positive is not None and not (is_binary and classes.position(options.positive) == 1):
+        raise CommandError(
+            f"{holds}, so --positive can only be the second of two classes; leave it out, and name "
+            "the classes in the lists' order with --classes"
+        )
+    return _built(Binary if is_binary else Multiclass, classes, options)
+
+
+def _multilabel(options: Namespace) -> tuple[Tally, Classes]:
+    indicator = Classes((0, 1), "is not 0, 1, true or false, as multilabel columns must be")
+    return _built(Multilabel, indicator, options, _column_classes(options, options.labels))
+
+
+def _built(
+    kind: type[Tally], classes: Classes, options: Namespace, names: Sequence[Any] = ()
+) -> tuple[Tally, Classes]:
+    """A tally with the options' settings. `names` are a Multilabel's."""
+    settings = {name: getattr(options, name) for name in ("score_type", "bins", "calibration")}
+    for name, owner in _SETTINGS_OF.items():
+        if getattr(options, name) not in (None, False):
+            if kind is not owner:
+                raise CommandError(
+                    f"--{name.replace('_', '-')} is for {owner.kind}, and these columns make the "
+                    f"task {kind.kind}; leave it out"
+                )
+            settings[name] = getattr(options, name)
+    if not options.scores and (asked := [name for name in _OF_SCORES if settings.get(name)]):
+        raise CommandError(f"--{asked[0].replace('_', '-')} needs --scores, not --predictions")
+    if options.calibration and options.score_type == "raw":
+        raise CommandError("--calibration needs probabilities or logits, not --score-type raw")
+    if options.top_k is not None and options.top_k > len(classes.names):
+        raise CommandError(f"--top-k is at most the number of classes, {len(classes.names):,}")
+    if options.pairwise and options.bins == "off":
+        raise CommandError("--pairwise needs the scores, which --bins off does not keep")
+    if options.threshold:
+        if kind is Multiclass:
+            raise CommandError("--threshold is not for multiclass: the highest score is predicted")
+        one = len(options.threshold) == 1
+        settings["threshold"] = options.threshold[0] if one else options.threshold
+    for label in options.ignore:
+        if classes.position(label) != UNKNOWN:
+            raise CommandError(f"--ignore {label}: this is one of the classes; name another label")
+    if options.ignore:
+        settings["ignore"] = [as_names([plain(label)])[0] for label in options.ignore]
+    build: Any = kind
+    return build(names or classes.names, **settings), classes
 
 
 def check_positive_column(options: Namespace, classes: Classes, header: Sequence[str]) -> None:
@@ -131,12 +207,16 @@ def _check_columns(options: Namespace) -> None:
             f"--labels has {len(labels)} and {option} has {len(others)} columns; name one of "
             f"{option} for each of --labels, in the same order"
         )
-    for given, columns in ("--labels", labels), (option, others):
-        ((column, uses),) = Counter(columns).most_common(1)
-        if uses > 1:
-            raise CommandError(f"{given} names {column!r} twice; each class has its own column")
+    _check_named_once("--labels", labels)
+    _check_named_once(option, others)
     if len(others) > 1 and options.positive is not None:
         raise CommandError(f"--positive is for one column of {option}: the positive class's")
+
+
+def _check_named_once(option: str, columns: list[str]) -> None:
+    ((column, uses),) = Counter(columns).most_common(1)
+    if uses > 1:
+        raise CommandError(f"{option} names {column!r} twice; each class has its own column")
 
 
 def _column_classes(options: Namespace, columns: list[str]) -> list[Any]:
@@ -219,8 +299,8 @@ def _check_are_classes(files: str, found: dict[str, str]) -> None:
     missing, others = found.keys() & _MISSING, found.keys() - _MISSING
     if missing and others and isinstance(as_names(others)[0], int):
         raise CommandError(
-            f"{files}: {found[min(missing)]!r} among numbers looks like a missing value; remove "
-            "those rows, or if it is a class, list them all with --classes"
+            f"{files}: {found[min(missing)]!r} among numbers looks like a missing value; pass "
+            "--skip-unlabelled, or if it is a class, list them all with --classes"
         )
     lists = [name for name in found.values() if name[:1] + name[-1:] in ("[]", "{}")]
     if len(lists) == len(found) and (several := [name for name in lists if "," in name]):

@@ -4,7 +4,7 @@ A tally never does this, since a batch may lack a class. `evaluate` has all the 
 """
 
 import reprlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -126,9 +126,8 @@ class Inference:
 
     @property
     def _are_indicators(self) -> bool:
-        ignore = self._settings.get("ignore")
         found = {*self._distinct("labels", masked=False), *self._distinct("predictions", False)}
-        return found <= {0, 1, ignore}
+        return found <= {0, 1, *ignored_labels(self._settings)}
 
     def _two_classes(self) -> Sequence[Name]:
         found = self._found
@@ -187,7 +186,7 @@ class Inference:
         found = self._distinct("labels")
         if self._batch["predictions"] is not None:
             found |= self._distinct("predictions")
-        found -= {None, self._settings.get("ignore")}  # The tally refuses nulls, with their row.
+        found -= {None, *ignored_labels(self._settings)}  # The tally refuses nulls.
         if fractions := [each for each in found if isinstance(each, float)]:
             raise InputError(
                 f"labels or predictions has {fractions[0]}, which looks like a score; pass the "
@@ -252,6 +251,12 @@ class Inference:
             argument="classes",
             remedy=remedy,
         )
+
+
+def ignored_labels(settings: dict[str, Any]) -> list[Any]:
+    ignore: Any = settings.get("ignore")
+    ignore = ignore.tolist() if hasattr(ignore, "tolist") else ignore
+    return [*ignore] if isinstance(ignore, Iterable) and not isinstance(ignore, str) else [ignore]
 
 
 def distinct_values(array: Array) -> list[Any]:

@@ -8,7 +8,11 @@ import numpy as np
 
 from classtally.errors import InputError
 from classtally.evaluation.evaluate import evaluate
-from classtally.evaluation.inference import distinct_values, is_negative_then_positive
+from classtally.evaluation.inference import (
+    distinct_values,
+    ignored_labels,
+    is_negative_then_positive,
+)
 from classtally.inputs.arrays import as_array
 from classtally.kernels import Array
 from classtally.metrics.built_in import METRICS
@@ -102,7 +106,7 @@ class Scorer:
     def _with_classes(self, estimator: Any, labels: Array, options: dict[str, Any]) -> Any:
         known = np.asarray(estimator.classes_).tolist()
         # A rare class may be missing from the rows that the estimator was fitted to.
-        unseen = sorted({*distinct_values(labels)} - {*known, options.get("ignore")})
+        unseen = sorted({*distinct_values(labels)} - {*known, *ignored_labels(options)})
         classes, scores = known + unseen, options.get("scores")
         if len(known) == 1 and is_negative_then_positive(sorted(classes)):
             classes.sort()

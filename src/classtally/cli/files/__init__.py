@@ -1,1 +1,1 @@
-"""Reads columns of CSV, Parquet and JSON files with duckdb. This needs the `cli` extra."""
+"""Reads columns of CSV, Parquet, Arrow and JSON files with duckdb. This needs the `cli` extra."""

@@ -6,6 +6,7 @@ known: the header is the line that has them.
 """
 
 import csv
+import io
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple, TextIO
@@ -16,7 +17,7 @@ from classtally.cli.classes import loose
 from classtally.cli.errors import CommandError
 from classtally.cli.files.duckdb_errors import WRONG_ENCODING, UntidyLinesError
 from classtally.cli.files.engine import Engine, Scan, explained
-from classtally.cli.files.header import Header
+from classtally.cli.files.header import Header, Wanted
 from classtally.cli.files.query import TEXT, FileQuery
 
 _DELIMITERS = ",;\t|"
@@ -31,34 +32,27 @@ class _HeaderLine(NamedTuple):
 
 
 class CsvQuery(FileQuery):
-    """Selects from a CSV file. The first of `names` is the column of labels."""
+    """Selects from a CSV file. The first wanted name is the column of labels."""
 
     def __init__(
-        self, engine: Engine, scan: Scan, names: Sequence[str], delimiter: str | None, encoding: str
+        self, engine: Engine, scan: Scan, wanted: Wanted, delimiter: str | None, encoding: str
     ) -> None:
-        self._encoding = encoding
+        self._encoding, self._is_tidied = encoding, False
         with explained(scan.path), self._open(scan, errors="replace", newline="") as file:
             top = list(islice(file, _TOP_LINES))
-        header = _find_header(scan.path, top, delimiter or _DELIMITERS, names)
+        header = _find_header(scan.path, top, delimiter or _DELIMITERS, wanted.needed)
         skip, delimiter, cells = header
-        positions = Header(cells).locate(scan.path, names)
-        _check_titles(scan.path, top, header, positions[names[0]])
+        located = wanted.locate(cells)
+        if (labels_at := located.positions.get(wanted.names[0])) is not None:
+            _check_titles(scan.path, top, header, labels_at)
         columns = {f"c{at}": TEXT for at in range(len(cells))}
+        self._cells = ", ".join(columns)
         scan = scan.having(**_STRICT, columns=columns, delim=delimiter, header=True, skip=skip)
-        super().__init__(engine, scan, list(columns.values()), positions, cells)
+        super().__init__(engine, scan, list(columns.values()), located)
         # duckdb checks nothing while it skips, and can then skip the whole file.
         line_ends = {line[len(line.rstrip("\r\n")) :] for line in top} - {""}
         if encoding != "utf-8" or len(line_ends) > 1 or '"' in "".join(top[:skip]):
             self._tidy()
-
-    def rows(self, expressions: str, start: int, count: int) -> list[tuple[Any, ...]]:
-        try:
-            return super().rows(expressions, start, count)
-        except UntidyLinesError:
-            if self._scan.copy:
-                raise
-            self._tidy()
-            return self.rows(expressions, start, count)
 
     def batches(self, expressions: str, size: int, start: int = 0) -> Iterator[pa.RecordBatch]:
         try:
@@ -66,19 +60,27 @@ class CsvQuery(FileQuery):
                 start += len(batch)
                 yield batch
         except UntidyLinesError:
-            if self._scan.copy:
+            if self._is_tidied:
                 raise
             self._tidy()
             yield from self.batches(expressions, size, start)
 
+    def _fetch(self, query: str) -> list[tuple[Any, ...]]:
+        try:
+            return super()._fetch(query)
+        except UntidyLinesError:
+            if self._is_tidied:
+                raise
+            self._tidy()
+            return self._fetch(query)
+
     def _from(self) -> str:
         # A spreadsheet saves a blank line as a row of empty cells.
-        return f"{super()._from()} WHERE coalesce({self._columns}) IS NOT NULL"
+        return f"{super()._from()} WHERE coalesce({self._cells}) IS NOT NULL"
 
-    def _open(self, scan: Scan, **how: str) -> TextIO:
+    def _open(self, scan: Scan, **how: Any) -> TextIO:
         encoding = "utf-8-sig" if self._encoding == "utf-8" else self._encoding
-        file: TextIO = scan.open("rt", encoding=encoding, **how)
-        return file
+        return io.TextIOWrapper(scan.open(), encoding, **how)
 
     def _tidy(self) -> None:
         """Go on with a UTF-8 copy with one kind of line end. Titles and blank lines become empty.
@@ -93,7 +95,7 @@ class CsvQuery(FileQuery):
         ):
             tidy.writelines("\n" for _ in islice(lines, scan.options["skip"]))
             tidy.writelines("\n" if line.isspace() else line for line in lines)
-        self._scan = scan._replace(copy=copy).having(compression="none")
+        self._scan, self._is_tidied = scan._replace(file=copy).having(compression="none"), True
 
 
 def _find_header(path: str, top: list[str], delimiters: str, names: Sequence[str]) -> _HeaderLine:

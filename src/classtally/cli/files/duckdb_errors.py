@@ -14,6 +14,7 @@ _CAUSES = {
     "unterminated quote": _STRAY_QUOTE,
     "reached an invalid state": _STRAY_QUOTE,
     "has duplicate key|Map keys must be unique": "an object has one key twice; rename one",
+    "Truncated compressed stream": "is cut short; write it again",
     "Maximum line size": f"is longer than 2 MB, or {_STRAY_QUOTE}",
 }
 _UNTIDY = re.compile(r"invalid state|unterminated quote|Original Line: \s*\nExpected Number")

@@ -2,6 +2,7 @@
 
 import glob
 import gzip
+import io
 import os
 import tempfile
 import zlib
@@ -26,16 +27,18 @@ _CONFIG: dict[str, Any] = {
 class Scan(NamedTuple):
     """A call of one of duckdb's readers. The user's text is all in its parameters."""
 
-    path: str
+    path: str  # for messages
+    file: str  # what is read: that path, or a copy
     function: str
     options: Mapping[str, Any]
-    copy: str | None = None  # a file to read in place of `path`
     keys: Sequence[str] = ()  # if given, each row is a map, and these keys are its columns
+    constants: Sequence[str | None] = ()  # the values of further columns
 
-    def open(self, mode: str, **how: str) -> Any:
-        """The file itself, unpacked if it is gzipped."""
-        opener: Any = gzip.open if self.options["compression"] == "gzip" else open
-        return opener(self.path, mode, **how)
+    def open(self) -> Any:
+        """The file's bytes, unpacked."""
+        if self.options["compression"] == "zstd":
+            return io.BufferedReader(pa.CompressedInputStream(pa.OSFile(self.file), "zstd"))
+        return (gzip.open if self.options["compression"] == "gzip" else open)(self.file, "rb")
 
     def having(self, **options: Any) -> "Scan":
         return self._replace(options={**self.options, **options})
@@ -45,13 +48,15 @@ class Scan(NamedTuple):
         options = "".join(f", {name} = ${name}" for name in self.options)
         # Otherwise a directory called "label=1" would replace the file's own column.
         call = f"{self.function}($path, hive_partitioning = false{options})"
-        values = ", ".join(f"entries[$keys[{at + 1}]]" for at in range(len(self.keys)))
-        return f"(SELECT {values} FROM {call})" if values else call
+        values = [f"entries[$keys[{at + 1}]]" for at in range(len(self.keys))] or ["*"]
+        values += [f"$constant_{at}::VARCHAR" for at in range(len(self.constants))]
+        return call if values == ["*"] else f"(SELECT {', '.join(values)} FROM {call})"
 
     @property
     def parameters(self) -> dict[str, Any]:
         keys = {"keys": self.keys} if self.keys else {}
-        return {"path": _literal(self.copy or self.path), **self.options, **keys}
+        constants = {f"constant_{at}": value for at, value in enumerate(self.constants)}
+        return {"path": _literal(self.file), **self.options, **keys, **constants}
 
 
 class Engine(ExitStack):

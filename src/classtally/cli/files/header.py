@@ -1,7 +1,8 @@
 """Finds the column of a file that each name on the command line means."""
 
 import difflib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from classtally.cli.classes import trimmed
 from classtally.cli.errors import CommandError
@@ -43,6 +44,37 @@ class Header:
         guess = f" (did you mean {close[0]!r}?)" if close else ""
         delimiter = "; if that is several, pass --delimiter" if len(self.titles) == 1 else ""
         return f"it has {some_names(self.titles) or 'none'}{guess}{delimiter}"
+
+
+class Columns(NamedTuple):
+    """Where the wanted columns of one file are."""
+
+    header: Sequence[str]  # all the names in the file
+    positions: Mapping[str, int]
+    constants: Mapping[str, str | None]  # the values of those that only its folders give
+
+
+class Wanted(NamedTuple):
+    """The columns that the options name, and the partition columns of one file's folders."""
+
+    path: str
+    names: Sequence[str]
+    partitions: Mapping[str, str | None]
+
+    @property
+    def needed(self) -> list[str]:
+        """Those that the file itself must have."""
+        folders = Header([*self.partitions])
+        return [name for name in self.names if not folders.matches(name)]
+
+    def locate(self, titles: Sequence[str]) -> Columns:
+        """A file's own column goes before a folder's."""
+        header, needed = Header(titles), {*self.needed}
+        own = [name for name in self.names if name in needed or header.matches(name)]
+        others = [name for name in self.names if not (name in needed or header.matches(name))]
+        places = Header([*self.partitions]).locate(self.path, others)
+        constants = {name: [*self.partitions.values()][at] for name, at in places.items()}
+        return Columns(titles, header.locate(self.path, own), constants)
 
 
 def _loose(title: str) -> str:

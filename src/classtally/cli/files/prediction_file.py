@@ -2,15 +2,18 @@
 
 import re
 import reprlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 
+from classtally.cli.classes import MISSING, loose
 from classtally.cli.errors import CommandError
 from classtally.cli.files.engine import Engine
 from classtally.cli.files.formats import Dialect, open_query
+from classtally.cli.files.lists import ListColumn
 from classtally.cli.files.query import FLOAT16, SAMPLE_ROWS, TEXT
+from classtally.cli.sources import Source
 from classtally.kernels import Array
 
 CHUNK_CELLS = 1 << 19
@@ -24,23 +27,43 @@ _SPREAD_OUT = "give each class a column of its own, with one value a row"
 
 
 class PredictionFile:
-    """A file whose columns `texts` hold labels or keys, and `numbers` scores or weights."""
+    """A file whose columns `texts` hold labels or keys, and the others numbers.
+
+    Attributes:
+        lists: the columns of `scores` that hold a list a row.
+        lengths: how long those lists must be.
+    """
 
     def __init__(
         self,
         engine: Engine,
-        path: str,
+        source: Source,
         dialect: Dialect,
         texts: Sequence[str],
-        numbers: Sequence[str],
+        scores: Sequence[str],
+        weights: Sequence[str],
     ) -> None:
-        self.path = path
-        self.query = open_query(engine, path, dialect, [*texts, *numbers])
-        for name in *texts, *numbers:
+        self.source, self.path = source, source.name
+        self.query = open_query(engine, source, dialect, [*texts, *scores, *weights])
+        samples = self._samples([*scores, *weights])
+        firsts = {name: cells[0] for name, cells in samples.items() if cells}
+        found = {name: ListColumn.find(self.query, name, firsts.get(name, "")) for name in scores}
+        self.lists = {name: column for name, column in found.items() if column}
+        self.lengths: Mapping[str, int] = {}
+        for name in *texts, *weights, *(name for name in scores if name not in self.lists):
             kind = self.query.type(name)
             if kind.endswith("]") or kind.startswith(("STRUCT", "MAP")):
-                raise CommandError(f"{path}: column {name!r} holds {kind}; {_SPREAD_OUT}")
-        self.decimal = dialect.decimal or self._decimal_mark(numbers)
+                raise CommandError(f"{self.path}: column {name!r} holds {kind}; {_SPREAD_OUT}")
+        cells = (cell for cells in samples.values() for cell in cells)
+        self.decimal = dialect.decimal or (
+            "," if any(map(_SURE_DECIMAL_COMMA.fullmatch, cells)) else "."
+        )
+
+    def expect_lists(self, lengths: Mapping[str, int]) -> None:
+        """Read these columns as lists of these lengths, as the other files have them."""
+        self.lengths = lengths
+        for name in lengths.keys() - self.lists.keys():
+            self.lists[name] = ListColumn(self.query, name, "")
 
     def check_distinct(self, names: Sequence[str]) -> None:
         """Names match loosely, so `Label` and `label` may both find the file's one such column."""
@@ -55,7 +78,8 @@ class PredictionFile:
         """Read `texts` as they are spelled, and `numbers` with NaN for whatever is no number."""
         columns = [*map(self._as_text, texts), *map(self._as_number, numbers)]
         named = ", ".join(f"{column} AS v{at}" for at, column in enumerate(columns))
-        size, first_row = max(CHUNK_CELLS // len(columns), _FEWEST_CHUNK_ROWS), 0
+        cells = len(texts) + sum(self.lengths.get(name, 1) for name in numbers)
+        size, first_row = max(CHUNK_CELLS // cells, _FEWEST_CHUNK_ROWS), 0
         for batch in self.query.batches(named, size):
             if len(batch):
                 yield Chunk(self, batch, first_row, texts, numbers)
@@ -74,6 +98,8 @@ class PredictionFile:
         return f"{column}::{TEXT}"
 
     def _as_number(self, name: str) -> str:
+        if name in self.lists:
+            return self.lists[name].sql(self.lengths[name])
         column, stored = self.query.column(name), self.query.type(name)
         if stored == TEXT and self.decimal == ",":
             # Beside decimal commas, a point may group thousands: make it no number.
@@ -81,14 +107,15 @@ class PredictionFile:
         kind = "FLOAT" if stored in (FLOAT16, "FLOAT") else "DOUBLE"
         return f"coalesce(try_cast({column} AS {kind}), 'nan'::{kind})"
 
-    def _decimal_mark(self, numbers: Sequence[str]) -> str:
-        columns = [self._as_text(name) for name in numbers if self.query.type(name) == TEXT]
-        if not columns:
-            return "."
-        count = min(SAMPLE_ROWS, _SAMPLE_CELLS // len(columns) + 1)
-        rows = self.query.rows(", ".join(columns), 0, count)
-        cells = (cell.strip() for row in rows for cell in row if cell)
-        return "," if any(map(_SURE_DECIMAL_COMMA.fullmatch, cells)) else "."
+    def _samples(self, numbers: Sequence[str]) -> dict[str, list[str]]:
+        """The first cells that are filled, of each of these columns that is text."""
+        names = [name for name in numbers if self.query.type(name) == TEXT]
+        if not names:
+            return {}
+        count = min(SAMPLE_ROWS, _SAMPLE_CELLS // len(names) + 1)
+        rows = self.query.rows(", ".join(map(self._as_text, names)), 0, count)
+        columns = zip(names, zip(*rows, strict=True), strict=False)
+        return {name: [cell.strip() for cell in cells if cell] for name, cells in columns}
 
 
 class Chunk:
@@ -102,9 +129,10 @@ class Chunk:
         texts: Sequence[str],
         numbers: Sequence[str],
     ) -> None:
-        self.path = file.path
+        self.path, self.source = file.path, file.source
         self._file, self._first_row, self._length = file, first_row, len(batch)
         self._texts = dict(zip(texts, batch.columns[: len(texts)], strict=True))
+        self._coded: dict[str, tuple[Array, list[str | None]]] = {}
         self._numbers = dict(zip(numbers, batch.columns[len(texts) :], strict=True))
 
     def __len__(self) -> int:
@@ -112,8 +140,10 @@ class Chunk:
 
     def cells(self, name: str) -> tuple[Array, list[str | None]]:
         """Each row's index into the column's distinct spellings, and those. A null is None."""
-        coded = self._texts[name].dictionary_encode(null_encoding="encode")
-        return _as_array(coded.indices), coded.dictionary.to_pylist()
+        if name not in self._coded:
+            coded = self._texts[name].dictionary_encode(null_encoding="encode")
+            self._coded[name] = _as_array(coded.indices), coded.dictionary.to_pylist()
+        return self._coded[name]
 
     def texts(self, name: str) -> tuple[Array, list[str]]:
         """As `cells`, with a null as empty text."""
@@ -122,17 +152,25 @@ class Chunk:
 
     def numbers(self, name: str) -> Array:
         """The column in its stored precision, to which a tally rounds its threshold."""
-        values = _as_array(self._numbers[name])
-        return values.astype(np.float16) if self._file.query.type(name) == FLOAT16 else values
+        column, length = self._numbers[name], self._file.lengths.get(name)
+        values = _as_array(column.flatten()).reshape(-1, length) if length else _as_array(column)
+        is_narrow = self._file.query.type(name).startswith(FLOAT16)
+        return values.astype(np.float16) if is_narrow else values
 
-    def error(self, row: int, name: str, cause: str | None = None) -> CommandError:
+    def error(
+        self, row: int, name: str, cause: str | None = None, is_label: bool = False
+    ) -> CommandError:
         """The error for one cell. Without a `cause`, the cell is not a number."""
         row += self._first_row
         cell = self._file.cell(row, name).strip()
+        if not cause and (length := self._file.lengths.get(name)):
+            cause = f"is not a list of {length:,} numbers; mend it, or remove the row"
         if cell:
             what = f"{reprlib.repr(cell)} {cause or _why_no_number(cell, self._file.decimal)}"
         else:
             what = "has no value; fill it in, or remove the row"
+        if is_label and loose(cell) in MISSING:
+            what += "; --skip-unlabelled leaves out rows with no label"
         return CommandError(f"{self.path}: row {row + 1:,}, column {name!r}: {what}")
 
 

@@ -1,11 +1,12 @@
 """SQL queries on the columns of one file."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
 
 from classtally.cli.files.engine import Engine, Scan
+from classtally.cli.files.header import Columns
 
 # Types of columns. The last two are ours: duckdb reads them as FLOAT and DOUBLE.
 TEXT = "VARCHAR"
@@ -18,21 +19,18 @@ SAMPLE_ROWS = 2048
 class FileQuery:
     """Selects from one file. In SQL its columns are c0, c1..., so no user's name is in a query.
 
-    `types` has the type of every column, and `positions` the place of each wanted one.
-    `header` has all the names in the file.
+    `types` has the type of every column that the scan gives. Partition columns come after those.
     """
 
-    def __init__(
-        self,
-        engine: Engine,
-        scan: Scan,
-        types: Sequence[str],
-        positions: Mapping[str, int],
-        header: Sequence[str],
-    ) -> None:
-        self._engine, self._scan = engine, scan
-        self._types, self.positions, self.header = types, positions, header
-        self._columns = ", ".join(f"c{at}" for at in range(len(types)))
+    def __init__(self, engine: Engine, scan: Scan, types: Sequence[str], columns: Columns) -> None:
+        self.header, positions, constants = columns
+        self._engine, self._scan = engine, scan._replace(constants=[*constants.values()])
+        self._types = [*types, *[TEXT] * len(constants)]
+        self.positions = {
+            **positions,
+            **{name: at for at, name in enumerate(constants, len(types))},
+        }
+        self._columns = ", ".join(f"c{at}" for at in range(len(self._types)))
 
     def column(self, name: str) -> str:
         column = f"c{self.positions[name]}"
@@ -43,12 +41,20 @@ class FileQuery:
         return self._types[self.positions[name]]
 
     def rows(self, expressions: str, start: int, count: int) -> list[tuple[Any, ...]]:
-        query = f"SELECT {expressions} FROM {self._from()} LIMIT {count} OFFSET {start}"
-        return self._engine.rows(self._scan, query)
+        return self._fetch(f"SELECT {expressions} FROM {self._from()} LIMIT {count} OFFSET {start}")
+
+    def first(self, expression: str) -> Any:
+        """Its first value that is not null, or None."""
+        rows = f"SELECT {expression} AS found FROM {self._from()}"
+        found = self._fetch(f"FROM ({rows}) WHERE found IS NOT NULL LIMIT 1")
+        return found[0][0] if found else None
 
     def batches(self, expressions: str, size: int, start: int = 0) -> Iterator[pa.RecordBatch]:
         query = f"SELECT {expressions} FROM {self._from()}{f' OFFSET {start}' if start else ''}"
         return self._engine.batches(self._scan, query, size)
+
+    def _fetch(self, query: str) -> list[tuple[Any, ...]]:
+        return self._engine.rows(self._scan, query)
 
     def _from(self) -> str:
         return f"{self._scan.sql} AS file({self._columns})"
