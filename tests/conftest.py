@@ -6,9 +6,9 @@ from hypothesis import HealthCheck, settings
 from classtally import kernels
 from classtally import settings as tally_settings
 from classtally.inputs import grouping
-from classtally.metrics import areas
-from classtally.report import averaging
-from classtally.state import budget, calibration, grid, histograms, state
+from classtally.metrics import areas, jackknife
+from classtally.report import groups
+from classtally.state import budget, calibration, grid, histograms, replicates, state
 from classtally.tallies import buffer
 
 settings.register_profile(
@@ -31,7 +31,17 @@ SMALL_LIMITS = {
     state: {"PIECE_SCORES": 200, "PIECE_ROWS": 4, "_PIECE_COUNTED": 50, "_PIECES_AT_ONCE": 2},
     histograms: {"_MIN_WAITING": 64, "_WAITING_PER_BIN": 2, "_MOST_PIECES": 4},
     budget: {"SCORES_PER_BIN": 2},
-    averaging: {"_CELLS_AT_ONCE": 8},
+    groups: {"_CELLS_AT_ONCE": 8},
+    replicates: {
+        "MOST_REPLICATES": 16,
+        "FEWEST_REPLICATES": 4,
+        "_SCORES_BY_REPLICATES": 2000,
+        "_MOST_BINS": 4,
+        "_FEWEST_BINS": 3,
+        "_MOST_PIECES": 3,
+        "_FIRST_ROWS": 8,
+    },
+    jackknife: {"_VALUES_AT_ONCE": 100},
     calibration: {"_DENSE_CELLS": 8000},
     grouping: {"_BLOCK_ROWS": 30},
     grid: {"_STRETCH": 24},

@@ -107,7 +107,7 @@ def test_asah(published, report_of, bins):
     report = report_of(tally, labels=frame.outcome, scores=frame.wfns)
     assert report.roc_auc().value == pytest.approx(0.823678861788618, abs=1e-12)
     assert report.roc_auc(max_fpr=0.1).value == pytest.approx(0.649693339038653, abs=1e-12)
-    low, high = report.roc_auc().interval()
+    low, high = report.roc_auc().interval(method="delong")
     deviation = (high - low) / 2 / NormalDist().inv_cdf(0.975)
     assert deviation**2 == pytest.approx(0.00146991470882363, abs=1e-12)
 

@@ -10,6 +10,7 @@ from classtally.errors import (
 )
 from classtally.evaluation.evaluate import evaluate
 from classtally.evaluation.scorer import scorer
+from classtally.inputs.keys import Interval
 from classtally.inputs.reduced import ReducedScores
 from classtally.live import Publisher, serve
 from classtally.loading import from_bytes, load
@@ -33,6 +34,7 @@ __all__ = [
     "ClasstallyError",
     "FormatError",
     "InputError",
+    "Interval",
     "MergeError",
     "Metric",
     "Multiclass",

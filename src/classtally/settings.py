@@ -48,6 +48,7 @@ class Settings:
     pairwise: bool
     top_k: int | None
     samples: bool
+    intervals: bool
 
     @cached_property
     def columns(self) -> int:
@@ -153,6 +154,7 @@ def make_settings(
     pairwise: Any = False,
     top_k: Any = None,
     samples: Any = False,
+    intervals: Any = False,
 ) -> Settings:
     names = _class_names(task, classes)
     if not isinstance(score_type, str) or score_type not in get_args(ScoreType):
@@ -168,6 +170,7 @@ def make_settings(
         pairwise=_switch("pairwise", pairwise),
         top_k=None if top_k is None else whole_number("top_k", top_k, 1, len(names)),
         samples=_switch("samples", samples),
+        intervals=_switch("intervals", intervals),
     )
     if settings.samples and (task != "multilabel" or len(names) > MAX_SAMPLES_LABELS):
         raise InputError(

@@ -57,7 +57,7 @@ def test_delong_equals_its_definition(rows, small_limits):
     wins = (np.sign(scores[labels, None] - scores[~labels]) + 1) / 2
     variance = sum(wins.mean(axis).var(ddof=1) / wins.shape[1 - axis] for axis in (0, 1))
     reach = 1.959963984540054 * variance**0.5
-    assert tally.compute().roc_auc().interval() == pytest.approx(
+    assert tally.compute().roc_auc().interval(method="delong") == pytest.approx(
         (wins.mean() - reach, wins.mean() + reach)
     )
 

@@ -54,6 +54,11 @@ def examples():
             many,
             {"by": {"day": [date(2026, 1, 1)] * 40, "region": ["eu"] * 30 + [None] * 10}},
         ),
+        "intervals": (
+            ct.Sliced(ct.Multiclass(3, top_k=2, calibration=True, intervals=True)),
+            many,
+            {"by": keys, "ids": [f"user {row % 9}" for row in range(40)]},
+        ),
     }
     for tally, arguments, options in recipes.values():
         tally.update(*arguments, **options)

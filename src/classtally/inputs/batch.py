@@ -44,6 +44,8 @@ class Batch:
     slices: Array | None = None  # each row's position among the slices of a Sliced
     panes: Array | None = None  # ... and among the panes of a Window
     row_sums: Array | None = None  # (n, 4): what calibration needs, if the scores came reduced
+    ids: Array | None = None  # int64, with intervals=True: what each row was sampled with
+    extra_axes: bool = False  # whether rows came several to a sample, as an image's pixels do
 
     def mapped(self, change: Callable[[Array], Array]) -> "Batch":
         """A batch with each of its arrays changed."""
@@ -60,15 +62,18 @@ class Batch:
 
     def form(self) -> tuple[object, ...]:
         """Batches of one form can be concatenated."""
-        return self.precision, *[None if array is None else array.ndim for array in self.arrays()]
+        axes = [None if array is None else array.ndim for array in self.arrays()]
+        return self.precision, self.extra_axes, *axes
 
     def arrays(self) -> tuple[Any, ...]:
         rows = self.labels, self.scores, self.predictions, self.weights
-        return *rows, self.top, self.ranks, self.slices, self.panes, self.row_sums
+        return *rows, self.top, self.ranks, self.slices, self.panes, self.row_sums, self.ids
 
     def _of(self, arrays: Sequence[Any]) -> "Batch":
         labels, scores, predictions, weights, *found = arrays
-        return Batch(labels, scores, predictions, weights, self.precision, *found)
+        batch = Batch(labels, scores, predictions, weights, self.precision, *found)
+        batch.extra_axes = self.extra_axes
+        return batch
 
 
 def concatenate(batches: Sequence[Batch]) -> Batch:

@@ -84,6 +84,9 @@ class RowBuffer:
     def next_panes(self, rows: int) -> Array:
         return self._held.panes[self.filled : self.filled + rows]  # type: ignore[index]
 
+    def next_ids(self, rows: int) -> Array:
+        return self._held.ids[self.filled : self.filled + rows]  # type: ignore[index]
+
     def contents(self) -> Batch:
         """The rows taken, as views."""
         return self._held.take(slice(self.filled))

@@ -25,6 +25,11 @@ class Rows:
         """The number of rows given, dropped ones included."""
         return math.prod(self.layout.rows)
 
+    def has_extra_axes(self) -> bool:
+        """Whether each entry of the first axis, such as an image, has several rows."""
+        shape = self.layout.rows
+        return len(shape) > 1 and math.prod(shape[1:]) > 1
+
     def kept_count(self) -> int:
         return self.count() if self.kept is None else self.kept.size
 

@@ -27,6 +27,7 @@ class Areas(NamedTuple):
     ap: Array  # figures
     roc_variance: Array  # DeLong's; it means nothing for weighted rows or with max_fpr
     smaller_side: Array  # the weight of the positives or of the negatives
+    larger_side: Array
     outlines: list[Array]  # each (groups, 2): negatives and positives, from the top score down
 
     def reshaped(self, groups: tuple[int, ...]) -> "Areas":
@@ -82,7 +83,7 @@ def areas_of_groups(histograms: Histograms, columns: Sequence[int], max_fpr: flo
 
 def _areas(sums: Array, max_fpr: float, outlines: list[Array]) -> Areas:
     found = _finish(sums, max_fpr)
-    return Areas(found[:4], found[4:8], found[8], found[9], outlines)
+    return Areas(found[:4], found[4:8], found[8], found[9], found[10], outlines)
 
 
 @kernel
@@ -103,7 +104,7 @@ def _scan_exact(
 @kernel
 def _finish(sums: Array, max_fpr: float) -> Array:
     """The arrays of `Areas`, stacked, from each curve's sums. 0 / 0 makes an undefined one NaN."""
-    found = np.empty((10, len(sums)))
+    found = np.empty((11, len(sums)))
     roc, ap = found[:4], found[4:8]
     for at in range(len(sums)):
         all_p, all_n, unit, tp, lost, lost_below, lost_above = sums[at, :7]
@@ -123,7 +124,7 @@ def _finish(sums: Array, max_fpr: float) -> Array:
         variance = (positive_squares / (all_p * all_n**2) - missed) / (all_p / unit - 1)
         variance += (negative_squares / (all_n * all_p**2) - missed) / (all_n / unit - 1)
         found[8, at] = variance if min(all_p, all_n) > unit else np.nan
-        found[9, at] = min(all_p, all_n) / unit
+        found[9, at], found[10, at] = min(all_p, all_n) / unit, max(all_p, all_n) / unit
     return found
 
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from classtally.errors import InputError
 from classtally.metrics.from_counts import CountFormula, check_formula, measure_counts
-from classtally.metrics.measurement import Interval, Measurement
+from classtally.metrics.measurement import Measurement, Span
 from classtally.metrics.statistics import Statistics
 from classtally.settings import real_number
 from classtally.state.confusion import Confusion
@@ -36,7 +36,7 @@ class Metric:
     formula: Callable[..., Measurement]
     _: KW_ONLY
     higher_is_better: bool | None = True
-    range: Interval | None = (0.0, 1.0)
+    range: Span | None = (0.0, 1.0)
     averages: tuple[str, ...] = ()
     needs: type[Part] = Confusion
     reads_report: bool = False
@@ -55,7 +55,7 @@ class Metric:
         *,
         higher_is_better: bool | None,
         title: str | None = None,
-        range: Interval | None = None,
+        range: Span | None = None,
     ) -> "Metric":
         """A metric of each class's confusion counts. It gets averages, a baseline and intervals.
 
@@ -89,7 +89,7 @@ class Metric:
         *,
         higher_is_better: bool | None,
         title: str | None = None,
-        range: Interval | None = None,
+        range: Span | None = None,
     ) -> "Metric":
         """One number worked out from a report's other results.
 

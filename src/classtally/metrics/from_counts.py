@@ -15,13 +15,14 @@ from classtally.metrics.intervals import resampled, wilson
 from classtally.metrics.measurement import (
     SHARED_ROWS,
     VALUE,
-    Interval,
     IntervalMethod,
     Measurement,
     Query,
+    Span,
     exact,
 )
 from classtally.metrics.statistics import Statistics
+from classtally.metrics.trials import UNBOUNDED, variance_of_one
 from classtally.state.confusion import (
     ALL,
     FN,
@@ -38,9 +39,8 @@ from classtally.state.samples import RowCounts
 
 SHUFFLED = "the same predictions, shuffled over the rows"
 _ACCURACY_FIGURES = np.array((RIGHT, TRIVIAL, RIGHT, RIGHT))
-_NO_MATRIX = (
-    "it needs the class-by-class matrix, which this many classes do not have; see per_class"
-)
+_NO_MATRIX = "it needs the class-by-class matrix, which this many classes do not have"
+_STEP = 1e-6  # for derivatives
 
 
 class Counts(NamedTuple):
@@ -73,7 +73,7 @@ class Share:
 
 def measure_counts(
     formula: CountFormula,
-    span: Interval | None,
+    span: Span | None,
     data: Statistics,
     query: Query,
     zero_division: Any = None,
@@ -82,7 +82,7 @@ def measure_counts(
     asked = _checked_rule(zero_division)
     rule, counts = asked if data.count else None, query.chosen(data.confusion.counts)
     both = _with_shuffled(counts.reshape(4, -1)).reshape(4, 2, *counts.shape[1:])
-    overall, baseline_rule = None, SHUFFLED
+    overall, pooled_trials, baseline_rule = None, None, SHUFFLED
     if query.average == "samples":
         overall, interval = _over_rows(formula, span, rule, data, query)
         baseline_rule = "as many labels for each row, picked at random"
@@ -90,11 +90,11 @@ def measure_counts(
         interval = matrix_interval(data, partial(_average, formula, query, rule), span)
     if query.average == "micro":
         overall = exact(*evaluate(formula, both.sum(-1), rule))
+        pooled_trials = partial(_pooled_trials, formula, span, data, counts)
     per_class = exact(*evaluate(formula, both, rule))
     class_interval = partial(_class_interval, formula, span, counts)
-    return Measurement(
-        baseline_rule, decision_rule(data), per_class, overall, interval, class_interval, asked
-    )
+    found = baseline_rule, decision_rule(data), per_class, overall, interval, class_interval, asked
+    return Measurement(*found, None, pooled_trials, partial(_trials, formula, span, data, counts))
 
 
 def measure_accuracy(data: Statistics, query: Query) -> Measurement:
@@ -134,9 +134,7 @@ def evaluate(formula: CountFormula, counts: Array, zero_division: float | None =
     return np.where(undefined & ~np.isnan(flawless), wrong, values)
 
 
-def matrix_interval(
-    data: Statistics, statistic: Statistic, span: Interval | None
-) -> IntervalMethod:
+def matrix_interval(data: Statistics, statistic: Statistic, span: Span | None) -> IntervalMethod:
     """For a value of all classes together, by resampling the confusion matrix."""
     if not keeps_matrix(data.settings):
         return SHARED_ROWS if data.is_multilabel else _NO_MATRIX
@@ -187,6 +185,27 @@ def _with_shuffled(counts: Array) -> Array:
     return both
 
 
+def _trials(formula: CountFormula, span: Span | None, data: Statistics, counts: Array) -> Array:
+    """Of each class. Unless the formula is a share, they follow by the delta method."""
+    if isinstance(formula, Share):
+        return formula.trials(Counts(*counts))
+    counts = counts + data.row_weight[..., None] / 2  # An empty cell must not seem certain.
+    values, variance = evaluate(formula, counts), np.zeros(counts.shape[1:])
+    for cell in range(4):
+        moved = counts.copy()
+        moved[cell] *= 1 + _STEP
+        variance += ((evaluate(formula, moved) - values) / _STEP) ** 2 / counts[cell]
+    return np.fmax(divide(variance_of_one(values, span or UNBOUNDED), variance, counts.sum(0)), 0)
+
+
+def _pooled_trials(
+    formula: CountFormula, span: Span | None, data: Statistics, counts: Array
+) -> Array:
+    """One row is in the counts of several classes, but it is no more than one trial."""
+    pooled = _trials(formula, span, data, counts.sum(-1, keepdims=True))[..., 0]
+    return np.minimum(pooled / min(counts.shape[-1], 2), data.weight if span else np.inf)
+
+
 def _sum(counts: Counts, names: tuple[str, ...]) -> Array:
     first, *rest = [getattr(counts, name) for name in names]
     return sum(rest, first)  # type: ignore[no-any-return]
@@ -219,7 +238,7 @@ def _average(formula: CountFormula, query: Query, rule: float | None, counts: Ar
 
 
 def _over_rows(
-    formula: CountFormula, span: Interval | None, rule: float | None, data: Statistics, query: Query
+    formula: CountFormula, span: Span | None, rule: float | None, data: Statistics, query: Query
 ) -> tuple[Array, IntervalMethod]:
     """The mean over multilabel rows of the formula of each row's own counts."""
     rows = data.part(RowCounts)
@@ -243,15 +262,15 @@ def _over_rows(
     ), interval
 
 
-def _span_of(statistic: Statistic, counts: Array) -> Interval:
+def _span_of(statistic: Statistic, counts: Array) -> Span:
     """A range that was not stated is taken to run from always wrong to flawless."""
     ends = statistic(_extremes(counts))
     return float(np.nanmin(ends, initial=np.inf)), float(np.nanmax(ends, initial=-np.inf))
 
 
 def _matrix_interval(
-    matrix: Confusion, counts: Array, statistic: Statistic, span: Interval | None, level: float
-) -> Interval:
+    matrix: Confusion, counts: Array, statistic: Statistic, span: Span | None, level: float
+) -> Span:
     (cells, values), support = matrix.settled().totals, counts[TP] + counts[FN]
 
     def of_draws(draws: Array) -> Array:
@@ -262,8 +281,8 @@ def _matrix_interval(
 
 
 def _class_interval(
-    formula: CountFormula, span: Interval | None, counts: Array, at: int, level: float
-) -> Interval:
+    formula: CountFormula, span: Span | None, counts: Array, at: int, level: float
+) -> Span:
     cells, statistic = counts[:, at], partial(evaluate, formula)
     if isinstance(formula, Share):
         value, trials = float(statistic(cells)), float(formula.trials(Counts(*cells)))

@@ -3,32 +3,49 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
 from classtally.kernels import Array
+from classtally.metrics import student
 from classtally.metrics.arithmetic import divide
-from classtally.metrics.measurement import Interval
+from classtally.metrics.measurement import Span
 
 _SEED = 0
+_MODEL_MISTAKES = 5  # what the model counts for, beside the mistakes seen
 _MOST_DRAWS, _FEWEST_DRAWS = 2000, 200
 _CELLS_TO_DRAW = 1 << 22
 
 
-def wilson(share: Any, trials: Any, level: float) -> Interval:
+def wilson(share: Any, trials: Any, level: float) -> Span:
     if not trials:
         return math.nan, math.nan
     share = float(share)
-    pull = _z(level) ** 2 / trials
+    pull = student.reach(level) ** 2 / trials
     reach = math.sqrt(pull * share * (1 - share) + pull**2 / 4)
     low, high = (share + pull / 2 - reach) / (1 + pull), (share + pull / 2 + reach) / (1 + pull)
     return min(max(low, 0.0), share), max(min(high, 1.0), share)
 
 
-def delong(value: float, variance: float, fewest_rows: float, level: float) -> Interval:
-    """`fewest_rows` is the size of the smaller of the two sides."""
+def roc_interval(value: float, variance: float, fewest: float, most: float, level: float) -> Span:
+    """Wilson's, for as many trials as DeLong's `variance` suggests. The sides have these rows.
+
+    A sample that ranks nearly all rows right has seen few of the mistakes that make up the
+    variance. So it is drawn towards that of Hanley and McNeil's model, the more the fewer it saw.
+    """
+    if math.isnan(variance):
+        return 0.0, 1.0
+    pair, mean = value * (1 - value), (fewest + most) / 2
+    spread = (1 - value) / (2 - value) + value / (1 + value)
+    modelled, mistakes = (1 + (mean - 1) * spread) / (fewest * most), fewest * min(value, 1 - value)
+    seen = max(variance, 0) / pair if pair else 0.0
+    per_trial = (mistakes * seen + _MODEL_MISTAKES * modelled) / (mistakes + _MODEL_MISTAKES)
+    return wilson(value, 1 / max(per_trial, seen), level)
+
+
+def delong(value: float, variance: float, fewest_rows: float, _: float, level: float) -> Span:
+    """The symmetric interval that pROC gives. Arguments are as in `roc_interval`."""
     if not variance > 1e-12 * min(value, 1 - value) ** 2 / fewest_rows:
         # Every pair came out alike, or a side has one row, so there is no spread to go by.
         # Disjoint pairs are still independent trials, and those bound the share of other outcomes.
@@ -36,7 +53,7 @@ def delong(value: float, variance: float, fewest_rows: float, level: float) -> I
             return 0.0, 1.0
         alike = ((1 - level) / 2) ** (1 / fewest_rows)
         return value * alike, 1 - (1 - value) * alike
-    reach = _z(level) * math.sqrt(variance)
+    reach = student.reach(level) * math.sqrt(variance)
     return max(value - reach, 0.0), min(value + reach, 1.0)
 
 
@@ -44,10 +61,10 @@ def resampled(
     cells: Array,
     statistic: Callable[[Array], Array],
     fewest_rows: float,
-    span: Interval,
+    span: Span,
     level: float,
     value: float | None = None,
-) -> Interval:
+) -> Span:
     """Redraw the counts in `cells`, and take `statistic`, whose range is `span`, of each draw.
 
     The draws give the statistic's bias and spread. The interval is Wilson's for a share with that
@@ -87,7 +104,3 @@ def outline_precision(outline: Array) -> Array:
     found = positives.cumsum(-1) - np.maximum(positives - 1, 0) / 2
     called = rows.cumsum(-1) - np.maximum(rows - 1, 0) / 2
     return divide((positives * divide(found, called, 0.0)).sum(-1), positives.sum(-1))
-
-
-def _z(level: float) -> float:
-    return NormalDist().inv_cdf((1 + level) / 2)

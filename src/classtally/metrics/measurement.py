@@ -7,17 +7,15 @@ import numpy as np
 
 from classtally.kernels import Array
 
-Interval = tuple[float, float]
+Span = tuple[float, float]  # the lowest and the highest
 
 # Gives the confidence interval at a level; or says why there is none. Results keep it, so it must
-# pickle and hold no histogram.
-IntervalMethod = Callable[[float], Interval] | str
-ClassIntervalMethod = Callable[[int, float], Interval] | str  # of a column of `per_class`
+# pickle and be small.
+IntervalMethod = Callable[[float], Span] | str
+ClassIntervalMethod = Callable[[int, float], Span] | str  # of a column of `per_class`
 
-NO_METHOD = "there is no method for it that works from a tally's state; resample the rows instead"
-SHARED_ROWS = (
-    "its classes share rows, and the tally does not keep how they go together; see per_class"
-)
+NO_METHOD = "there is no method for it that works from the counts and curves alone"
+SHARED_ROWS = "its classes share rows, and the tally does not keep how they go together"
 
 # The first axis of an array of figures. The bounds hold the unbinned value.
 VALUE, BASELINE, LOW, HIGH = range(4)
@@ -43,6 +41,11 @@ class Measurement(NamedTuple):
     class_interval: ClassIntervalMethod = NO_METHOD
     zero_division: float | None = None  # the rule that was applied
     class_metric: Any = None  # the Metric that `per_class` is of, if it is another
+    # For `trials.py`, which has the defaults. They are of `overall`, `per_class` and either.
+    trials: Callable[[], Array] | None = None
+    class_trials: Callable[[], Array] | None = None
+    bias: Callable[[], Array | float] | None = None
+    delong: Callable[[int, float], Span] | None = None  # the classic interval of a class's ROC-AUC
 
 
 def exact(values: Any, baselines: Any) -> Array:

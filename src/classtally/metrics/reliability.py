@@ -4,6 +4,8 @@ Even bins come from the calibration sums, and equal-weight bins from the score h
 way a bin is three sums: of weight, of weight that came true, and of weight times probability.
 """
 
+import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +14,7 @@ from classtally.errors import InputError, UnavailableError
 from classtally.kernels import Array
 from classtally.metrics.arithmetic import divide
 from classtally.metrics.statistics import Statistics
+from classtally.metrics.trials import Sureness
 from classtally.settings import whole_number
 from classtally.state.calibration import GRID, Calibration, CalibrationTotals
 from classtally.state.curves import Curve
@@ -72,11 +75,24 @@ def error(sums: Array) -> Array:
     return divide(np.abs(hits - confidence).sum(-1), weight.sum(-1))
 
 
-def quantile_error(data: Statistics, position: int, bins: Any) -> list[float]:
-    """The figures of one class's calibration error in equal-weight bins."""
-    sums, _, slack = _quantile_bins(data, data.curve(position), bins)
-    value = float(error(sums))
-    return [value, 0.0, max(value - slack, 0.0), min(value + slack, 1.0)]
+def error_sureness(sums: Array) -> Sureness:
+    """Of `error`. Chance opens a gap in every bin, and those add up however good the model is."""
+    weight, _, confidence = np.moveaxis(sums, -1, 0)
+    variances = np.maximum(confidence * (1 - divide(confidence, weight, 0.0)), 0)
+    total, variance = weight.sum(-1), variances.sum(-1)
+    bias = math.sqrt(2 / math.pi) * divide(np.sqrt(variances).sum(-1), np.sqrt(variance), 0.0)
+    value = np.maximum(error(sums), divide(bias * np.sqrt(variance), total)).clip(0, 0.5)
+    return Sureness(np.fmin(value * (1 - value) * total * divide(total, variance), total), bias)
+
+
+def quantile_errors(data: Statistics, positions: Sequence[int], bins: Any) -> tuple[Array, Array]:
+    """The figures of these classes' calibration errors in equal-weight bins; and the bins' sums."""
+    curves = (data.curve(at, group) for group in range(data.group_count) for at in positions)
+    each, _, slacks = zip(*(_quantile_bins(data, curve, bins) for curve in curves), strict=True)
+    sums = np.reshape(each, (*data.shape, len(positions), -1, 3))
+    values, slack = error(sums), np.reshape(slacks, sums.shape[:-2])
+    bounds = np.maximum(values - slack, 0), np.minimum(values + slack, 1)
+    return np.array((values, np.zeros_like(values), *bounds)), sums
 
 
 def _quantile_bins(data: Statistics, curve: Curve, bins: Any) -> tuple[Array, Array, float]:

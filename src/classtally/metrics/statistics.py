@@ -1,13 +1,26 @@
 """The sufficient statistics that formulas read, each worked out from the state on first use."""
 
 from collections.abc import Callable, Hashable, Sequence
+from copy import copy
 from typing import Any, TypeVar
+
+import numpy as np
 
 from classtally.caching import cached_property
 from classtally.errors import InputError, UnavailableError
 from classtally.kernels import Array
 from classtally.metrics.arithmetic import divide
-from classtally.state.confusion import FN, FP, TN, TP, Confusion, ConfusionTotals, keeps_matrix
+from classtally.state.confusion import (
+    ALL,
+    FN,
+    FP,
+    TN,
+    TP,
+    Confusion,
+    ConfusionTotals,
+    check_keeps_matrix,
+    keeps_matrix,
+)
 from classtally.state.curves import Curve, pool
 from classtally.state.histograms import Histograms
 from classtally.state.part import Part
@@ -39,6 +52,12 @@ class Statistics:
     def is_binned(self) -> bool:
         """Whether the curves of its first group are."""
         return self.state.is_binned(self._groups.start if self._groups else 0)
+
+    def afresh(self) -> "Statistics":
+        """Of the same rows. What this one keeps may hold it, and the two still form no cycle."""
+        other = copy(self)
+        other._kept = {}
+        return other
 
     def has(self, kind: type[Part]) -> bool:
         return kind in self.state.parts
@@ -90,6 +109,16 @@ class Statistics:
         _ = self.confusion
         return self.part(Confusion).matrix(self.settings)
 
+    def matrices(self) -> tuple[Array, Array]:
+        """The cells of the matrix that any group has, and their values as (groups, cells)."""
+        _, part = self.confusion, self.part(Confusion)
+        check_keeps_matrix(self.settings)
+        groups, cells = np.divmod(part.totals.cells, part.size)
+        cells, places = np.unique(cells, return_inverse=True)
+        matrices = np.zeros((self.group_count, cells.size))
+        matrices[groups, places] = part.totals.values
+        return cells, matrices
+
     @cached_property
     def support(self) -> Array:
         """The weight of each class's rows."""
@@ -99,6 +128,19 @@ class Statistics:
     def negatives(self) -> Array:
         """The weight of the rows that each class is set against."""
         return self._confusion.counts[FP] + self._confusion.counts[TN]  # type: ignore[no-any-return]
+
+    @property
+    def weight(self) -> Array:
+        """That of all rows."""
+        return self._confusion.rows[ALL]  # type: ignore[no-any-return]
+
+    @property
+    def row_weight(self) -> Array:
+        """The mean weight of a row."""
+        if not self.state.weighted:
+            return np.ones(self.shape)
+        groups = self._groups or range(1)
+        return self.weight / self.state.counts[groups.start : groups.stop].reshape(self.shape)
 
     @cached_property
     def prevalence(self) -> Array:

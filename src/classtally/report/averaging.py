@@ -9,34 +9,36 @@ from typing import Any, Literal
 import numpy as np
 
 from classtally.errors import InputError
-from classtally.kernels import Array, parallel_map
+from classtally.kernels import Array
 from classtally.metrics.arithmetic import mean_of_defined
 from classtally.metrics.definition import Metric
 from classtally.metrics.measurement import VALUE, Measurement, Query
 from classtally.metrics.statistics import Statistics
+from classtally.report.groups import figures_of, measured
 from classtally.report.result import PerClass, Result, described, warned_if_wide
-from classtally.state.calibration import Calibration
-from classtally.state.histograms import PairHistograms
+from classtally.report.sampling import with_jackknife
+from classtally.state.replicates import Replicates
 from classtally.state.state import State
 
 Average = Literal["auto", "macro", "micro", "weighted", "samples"]
 
-# Groups are measured a few at a time, so that their arrays stay in the processor's cache.
-_CELLS_AT_ONCE = 1 << 15
-_WEIGHTED = "the rows have weights, and a tally does not know how they were sampled"
+_WEIGHTED = "the rows have weights, so their counts do not say how sure it is"
+_EXTRA_AXES = "rows that came along extra axes, such as an image's pixels, are not independent"
 
 
 def result_of(
     metric: Metric, data: Statistics, average: Any, classes: Any, options: Mapping[str, Any]
 ) -> Result:
-    query = _query(metric, data, average, classes)
+    query = query_of(metric, data, average, classes)
     try:
         found = metric.formula(data, query, **options)
     except TypeError:
         _check_options(metric, options)
         raise
-    if data.state.weighted:
-        found = found._replace(interval=_WEIGHTED, class_interval=_WEIGHTED)
+    if reason := why_counts_mislead(data.state):
+        found = found._replace(interval=reason, class_interval=reason, delong=None)
+    if data.has(Replicates):
+        found = with_jackknife(metric, data, query, options, found)
     description = describe(metric, data, found)
     if found.per_class is None:
         if classes is not None:
@@ -63,32 +65,21 @@ def result_of(
     return warned_if_wide(described(figures, description, **more))
 
 
+def why_counts_mislead(state: State) -> str | None:
+    """Why its rows cannot be taken for so many independent trials, if they cannot."""
+    return _EXTRA_AXES if state.extra_axes else _WEIGHTED if state.weighted else None
+
+
 def figures_by_group(
     metric: Metric, state: State, average: Any = "auto", classes: Any = None
 ) -> Array:
     """A metric's figures in each group of a state, as (4, groups)."""
-    settings, groups = state.settings, state.counts.size
-    query = _query(metric, Statistics(state), average, classes)
-    cells = settings.columns ** (2 if metric.needs is PairHistograms else 1)
-    cells = Calibration.cell_count(settings) // 16 if metric.needs is Calibration else cells
-
-    def measure(start: int) -> Array:
-        data = Statistics(state, range(start, min(start + step, groups)))
-        found = metric.formula(data, query)
-        if found.per_class is None or found.overall is not None:
-            return np.asarray(found.overall)
-        if query.average == "binary":
-            return found.per_class[..., 0]
-        defined = np.where(np.isnan(found.per_class[VALUE]), np.nan, found.per_class)
-        weights = query.chosen(data.support) if query.average == "weighted" else None
-        return mean_of_defined(defined, weights)
-
-    if not groups:
+    query = query_of(metric, Statistics(state), average, classes)
+    if not state.counts.size:
         return np.empty((4, 0))
-    step = max(_CELLS_AT_ONCE // cells, 1)
-    first = measure(0)  # It settles the parts that the rest then share.
-    rest = parallel_map(measure, range(step, groups, step), 4 * state.count * settings.columns)
-    return np.concatenate((first, *rest), axis=1)
+    return measured(
+        metric, state, lambda data: figures_of(data, query, metric.formula(data, query))
+    )
 
 
 def describe(metric: Metric, data: Statistics, found: Measurement) -> dict[str, Any]:
@@ -104,10 +95,11 @@ def describe(metric: Metric, data: Statistics, found: Measurement) -> dict[str, 
         "_metric_title": metric.title,
         "_range": metric.range,
         "_interval": found.interval,
+        "_delong": found.delong,
     }
 
 
-def _query(metric: Metric, data: Statistics, average: Any, classes: Any) -> Query:
+def query_of(metric: Metric, data: Statistics, average: Any, classes: Any) -> Query:
     if average is None:
         raise InputError("average=None is not taken; every result has its classes in .per_class")
     if not isinstance(average, str) or (average != "auto" and average not in metric.averages):

@@ -1,6 +1,8 @@
 """The result of a metric that a user works out from other results, by `Metric.from_report`."""
 
 import math
+from copy import copy
+from functools import partial
 from typing import Any
 
 from classtally.errors import InputError
@@ -9,6 +11,8 @@ from classtally.metrics.measurement import Measurement
 from classtally.metrics.statistics import Statistics
 from classtally.report.averaging import describe
 from classtally.report.result import Result, described, quietly
+from classtally.report.sampling import of_function
+from classtally.state.replicates import Replicates
 
 
 def derived_result(metric: Metric, report: Any, data: Statistics) -> Result:
@@ -31,7 +35,20 @@ def derived_result(metric: Metric, report: Any, data: Statistics) -> Result:
         no_skill.is_exact = not data.is_binned
     bound = value if no_skill.is_exact else math.nan
     found = Measurement("the same formula of each result's baseline")
+    if data.has(Replicates):
+        left_out = partial(_value_of, metric, report)
+        found = found._replace(interval=of_function(left_out, data, value, metric.range))
     return described((value, baseline, bound, bound), describe(metric, data, found))
+
+
+def _value_of(metric: Metric, report: Any, data: Statistics) -> float:
+    """On a report like this one, of other rows."""
+    other = copy(report)
+    other._data = data
+    try:
+        return float(metric.formula(other))  # type: ignore[arg-type]
+    except ArithmeticError:  # Python's floats raise where NumPy's give NaN.
+        return math.nan
 
 
 class _NoSkill:

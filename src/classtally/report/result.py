@@ -3,13 +3,13 @@
 import math
 import sys
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import FrozenInstanceError
 from functools import partial
 from types import MappingProxyType
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -21,8 +21,8 @@ from classtally.metrics.measurement import (
     BASELINE,
     VALUE,
     ClassIntervalMethod,
-    Interval,
     IntervalMethod,
+    Span,
 )
 from classtally.settings import Name, real_number
 from classtally.wording import number, printable, some_names
@@ -67,31 +67,55 @@ class Result(float):
     per_class: Mapping[Name, "Result"] = MappingProxyType({})
     skipped: tuple[Name, ...] = ()
     _metric_title: str
-    _range: Interval | None
+    _range: Span | None
     _interval: IntervalMethod
+    _delong: Callable[[int, float], Span] | None = None
+    _column = 0  # its place among the classes that were measured with it
 
     @property
     def value(self) -> float:
         """The value as a plain float."""
         return float(self)
 
-    def interval(self, level: float = 0.95) -> tuple[float, float]:
-        """A confidence interval for the sampling error, taking rows to be independent.
+    def interval(
+        self, level: float = 0.95, *, method: Literal["delong"] | None = None
+    ) -> tuple[float, float]:
+        """A confidence interval for the sampling error.
+
+        A tally with `intervals=True` gives one for every result, and takes its ids to be
+        independent. Any other gives some, and takes its rows to be independent.
 
         Args:
             level: how often such intervals should hold the population's value.
+            method: "delong" gives the symmetric interval of pROC, for one class's ROC-AUC. It
+                takes no notice of ids, and is too narrow with few positives.
         """
-        if real_number("level", level, 0, 1) in (0, 1):
-            raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level}")
-        if isinstance(self._interval, str):
-            raise UnavailableError(f"{self.title} has no valid interval: {self._interval}")
+        level, interval = checked_level(level), self._method(method)
+        if isinstance(interval, str):
+            raise UnavailableError(
+                f"{self.title} has no valid interval: {interval}",
+                argument="intervals",
+                remedy="build the tally with intervals=True",
+            )
         if math.isnan(self):
             return math.nan, math.nan
-        low, high = map(float, self._interval(float(level)))
+        low, high = map(float, interval(level))
         if self.bounds[0] < self.bounds[1]:
             low, high = low - self + self.bounds[0], high - self + self.bounds[1]
         lowest, highest = self._range or (-math.inf, math.inf)
         return max(low, lowest), min(high, highest)
+
+    def _method(self, name: Any) -> IntervalMethod:
+        if name is None:
+            return self._interval
+        if not isinstance(name, str) or name != "delong":
+            raise InputError(f'method must be "delong" or None, not {name!r}')
+        if self._delong is None or self.cls is None:
+            raise UnavailableError(
+                f"{self.title} has no DeLong interval, which is for one class's whole ROC-AUC of "
+                "unweighted, independent rows; leave method= out"
+            )
+        return partial(self._delong, self._column)
 
     @property
     def is_loss(self) -> bool:
@@ -136,6 +160,12 @@ class Result(float):
         raise FrozenInstanceError(f"a Result never changes, so {name} cannot be set")
 
 
+def checked_level(level: Any) -> float:
+    if real_number("level", level, 0, 1) in (0, 1):
+        raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level}")
+    return float(level)
+
+
 def described(figures: Sequence[float], description: Mapping[str, Any], **more: Any) -> Result:
     """A Result of these figures, with the other attributes given by name."""
     value, baseline, low, high = figures
@@ -165,6 +195,7 @@ class PerClass(Mapping[Name, Result]):
             self._description,
             average=average,
             cls=self.names[index],
+            _column=index,
             _interval=interval if isinstance(interval, str) else partial(interval, index),
             **more,
         )

@@ -28,6 +28,7 @@ TP, FP, FN, TN = range(4)
 ALL, RIGHT, TRIVIAL = range(3)
 
 _SMALL_MATRIX = 1 << 12
+_MAX_WEIGHT = 1e280
 _ONE, _NEVER = np.array([1], np.int8), np.array([2], np.int8)
 _rounded = lru_cache(maxsize=16)(round_to)
 
@@ -119,15 +120,14 @@ class Confusion(Sums):
         classes = len(settings.classes)
         if settings.task == "multilabel":
             return self.dense()[:-3].reshape(classes, 5)[:, :4].reshape(classes, 2, 2)
-        if not keeps_matrix(settings):
-            raise UnavailableError(
-                f"this needs the class-by-class matrix, which is kept for Binary, and for "
-                f"Multiclass up to {MAX_MATRIX_CLASSES:,} classes; use per-class results instead"
-            )
+        check_keeps_matrix(settings)
         return self.dense().reshape(classes, classes)
 
     def check(self, totals: Totals) -> None:
         super().check(totals)
+        weight, rows = totals.weight, totals.counts
+        is_counted = (weight == rows) | (np.minimum(weight, rows) >= 2**53)
+        require(totals.weighted or is_counted.all(), "counts miss the row count")
         most = (totals.positives + totals.negatives).max(-1, initial=0)
         require((most <= totals.weight * (1 + DRIFT)).all(), "a count exceeds the total")
         if keeps_matrix(totals.settings):  # Any matrix is possible.
@@ -138,8 +138,25 @@ class Confusion(Sums):
         require(balanced or totals.settings.task == "multilabel", "misses and false alarms differ")
 
 
+def totals_of(
+    loaded: Confusion, settings: Settings, weighted: bool, counts: Array, by_class: bool
+) -> Totals:
+    """What the other saved parts must agree with. Unless `by_class`, unseen classes may be cut."""
+    (tp, fp, fn, tn), rows = loaded.read(settings, counts.size, not by_class)
+    require(((rows[ALL] > 0) & (rows[ALL] < _MAX_WEIGHT)).all(), "a weight is out of range")
+    return Totals(settings, weighted, counts, rows[ALL], tp + fn, fp + tn)
+
+
 def keeps_matrix(settings: Settings) -> bool:
     return settings.task != "multilabel" and len(settings.classes) <= MAX_MATRIX_CLASSES
+
+
+def check_keeps_matrix(settings: Settings) -> None:
+    if not keeps_matrix(settings):
+        raise UnavailableError(
+            f"this needs the class-by-class matrix, which is kept for Binary, and for "
+            f"Multiclass up to {MAX_MATRIX_CLASSES:,} classes; use per-class results instead"
+        )
 
 
 def outcomes(settings: Settings, batch: Batch) -> Array:

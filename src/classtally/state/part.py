@@ -29,6 +29,7 @@ class Totals(NamedTuple):
 
     settings: Settings
     weighted: bool
+    counts: Array  # the rows of each group
     weight: Array  # of each group's rows
     positives: Array  # (groups, classes): the weight of each class's rows
     negatives: Array  # ... and of the other rows

@@ -14,12 +14,12 @@ from classtally.codec import Section, field, require
 from classtally.inputs.key_json import decode_keys, encode_keys
 from classtally.kernels import Array
 from classtally.state.budget import binning_of
-from classtally.state.confusion import ALL, Confusion
+from classtally.state.confusion import Confusion, totals_of
 from classtally.state.histograms import Histograms
 from classtally.state.keys import Keys
 from classtally.state.outputs import Outputs
 from classtally.state.panes import Panes
-from classtally.state.part import Totals
+from classtally.state.replicates import Replicates
 from classtally.state.state import State, kept_parts
 
 # A file holds a position in this list, so it may only grow at its end.
@@ -29,7 +29,6 @@ PRECISIONS: tuple[Any, ...] = (
 )  # fmt: skip
 
 _MAX_COUNT = 1 << 62
-_MAX_WEIGHT = 1e280
 
 
 def dump(panes: Panes, section: Section) -> dict[str, Any] | None:
@@ -84,7 +83,7 @@ def load(
 def _arrays_of(state: State) -> dict[str, Array]:
     section = Section(arrays := dict[str, Array]())
     facts = state.weighted, state.own_predictions, PRECISIONS.index(state.precision)
-    section.put_counts("facts", np.array((*facts, state.pane_count)))
+    section.put_counts("facts", np.array((*facts, state.pane_count, state.extra_axes)))
     section.put_counts("counts", state.counts)
     if state.keys:
         section.put("keys", np.frombuffer(encode_keys(state.keys.values), np.uint8))
@@ -101,8 +100,8 @@ def load_state(empty: State, outputs: Outputs, arrays: dict[str, Array]) -> Stat
     kinds, keys = kept_parts(settings, outputs), empty.keys and _load_keys(empty.keys, section)
     counts = section.take_counts("counts", len(keys.values) if keys else 1)
     require(counts.all() and 0 < counts.sum(dtype=float) <= _MAX_COUNT, "a row count is wrong")
-    weighted, own_predictions, at, pane_count = section.take_counts("facts", 4).tolist()
-    require(max(weighted, own_predictions) < 2, "a flag is wrong")
+    weighted, own_predictions, at, pane_count, extra_axes = section.take_counts("facts", 5).tolist()
+    require(max(weighted, own_predictions, extra_axes) < 2, "a flag is wrong")
     require(at < len(PRECISIONS) and bool(at) == (Histograms in kinds), "precision is wrong")
     count, precision = int(counts.sum()), PRECISIONS[at]
     binning, parts = binning_of(settings, counts, count, pane_count), dict[Any, Any]()
@@ -112,18 +111,14 @@ def load_state(empty: State, outputs: Outputs, arrays: dict[str, Array]) -> Stat
                 wide, arrays[name] = arrays[name], arrays[name].astype(np.float32, copy=False)
                 is_same = wide is arrays[name] or (wide == arrays[name]).all()
                 require(is_same, "scores have another precision")
-            parts[kind] = kind.empty(settings).load(settings, binning, section / kind.name)
-        (tp, fp, fn, tn), rows = parts[Confusion].read(
-            settings, counts.size, Histograms not in parts
-        )
-        require(((rows[ALL] > 0) & (rows[ALL] < _MAX_WEIGHT)).all(), "a weight is out of range")
-        totals = Totals(settings, bool(weighted), rows[ALL], tp + fn, fp + tn)
+            like = kind.empty(settings)
+            like = like.keeping(kinds) if isinstance(like, Replicates) else like
+            parts[kind] = like.load(settings, binning, section / kind.name)
+        totals = totals_of(parts[Confusion], settings, bool(weighted), counts, Histograms in parts)
         for part in parts.values():
             part.check(totals)
-    is_counted = (rows[ALL] == counts) | (np.minimum(rows[ALL], counts) >= 2**53)
-    require(weighted or is_counted.all(), "counts miss the row count")
     require(not arrays, f"array {next(iter(arrays), '')!r} belongs to nothing")
-    facts = bool(weighted), bool(own_predictions), precision, keys, pane_count
+    facts = bool(weighted), bool(own_predictions), precision, keys, pane_count, bool(extra_axes)
     return State(settings, counts, count, outputs, parts, *facts)
 
 

@@ -19,9 +19,12 @@ from classtally.state.keys import Keys
 from classtally.state.outputs import Outputs, check_alike
 from classtally.state.part import Part
 from classtally.state.ranks import Ranks
+from classtally.state.replicates import Replicates
 from classtally.state.samples import RowCounts
 
-PARTS: tuple[type[Part], ...] = Confusion, RowCounts, Ranks, Calibration, Histograms, PairHistograms
+PARTS: tuple[type[Part], ...] = (
+    Confusion, RowCounts, Ranks, Calibration, Histograms, PairHistograms, Replicates,
+)  # fmt: skip
 
 # A large batch is taken in pieces: each fits the processor's cache, and threads share them.
 # Their size is fixed, so that sums do not depend on the number of cores.
@@ -49,6 +52,9 @@ class State:
     precision: Precision | None = None  # the narrowest that holds every ranked score
     keys: Keys | None = None  # None if it has no slices, and so just one group
     pane_count: int = 0  # of its window, if it is an older pane that shares that window's bins
+    extra_axes: bool = (
+        False  # whether any rows came several to a sample, and so are not independent
+    )
 
     @classmethod
     def empty(cls, settings: Settings, keys: Keys | None = None) -> "State":
@@ -64,12 +70,16 @@ class State:
         if settings.task == "multiclass" and batch.scores is not None and batch.top is None:
             batch = with_top(settings, batch)
         outputs, precision = Outputs.of(settings, batch), None
-        parts = {k: k.of_batch(settings, batch, ends) for k in kept_parts(settings, outputs)}
+        kinds = [kind for kind in kept_parts(settings, outputs) if kind is not Replicates]
+        parts = {kind: kind.of_batch(settings, batch, ends) for kind in kinds}
+        if settings.intervals:
+            parts[Replicates] = Replicates.of_batch(settings, batch, ends, kinds)
         if Histograms in parts:
             precision = "float32" if settings.has_softmax else batch.precision
         counts = ends if ends.size == 1 else np.diff(ends, prepend=0)
-        flags = batch.weights is not None, batch.predictions is not None
-        return cls(settings, counts, len(batch.labels), outputs, parts, *flags, precision)
+        facts = batch.weights is not None, batch.predictions is not None, precision
+        rows = len(batch.labels)
+        return cls(settings, counts, rows, outputs, parts, *facts, extra_axes=batch.extra_axes)
 
     @property
     def nbytes(self) -> int:
@@ -164,10 +174,11 @@ class State:
             return State.empty(settings, self.keys)
         outputs = self.outputs._replace(scores=self.outputs.scores and settings.keeps_scores)
         binning = binning or binning_of(settings, self.counts, self.count, self.pane_count)
-        parts = {}
+        parts: dict[type[Part], Any] = {}
         for kind in kept_parts(settings, outputs):
             known = before and kind in before[0].parts and tuple(s.parts[kind] for s in before)
-            parts[kind] = self.parts[kind].rebinned(binning, known or None)
+            part = self.parts[kind].keeping(parts) if kind is Replicates else self.parts[kind]
+            parts[kind] = part.rebinned(binning, known or None)
         precision = self.precision if Histograms in parts else None
         return replace(self, settings=settings, outputs=outputs, precision=precision, parts=parts)
 
@@ -195,7 +206,7 @@ class State:
             return self
         check_alike(state.outputs for state, _ in placed)
         counts = np.zeros(len(keys.values) if keys else 1, np.int64)
-        count, weighted, own, precision = 0, False, False, None
+        count, weighted, own, precision, extra_axes = 0, False, False, None, False
         for state, to in placed:
             if to is None:
                 counts[: state.counts.size] += state.counts
@@ -203,6 +214,7 @@ class State:
                 np.add.at(counts, to, state.counts)
             count, precision = count + state.count, _wider(precision, state.precision)
             weighted, own = weighted or state.weighted, own or state.own_predictions
+            extra_axes = extra_axes or state.extra_axes
         pane_count = self.pane_count if pane_count is None else pane_count
         binning, parts = binning_of(self.settings, counts, count, pane_count), {}
         for kind in state.parts:
@@ -211,7 +223,7 @@ class State:
                 for each, to in placed
             ]
             parts[kind] = first.merged(rest, binning)
-        facts = weighted, own, precision, keys, pane_count
+        facts = weighted, own, precision, keys, pane_count, extra_axes
         return State(self.settings, counts, count, state.outputs, parts, *facts)
 
 

@@ -65,7 +65,7 @@ def _state(empty: State, fields: Any, arrays: dict[str, Any]) -> State:
     precision = field(fields, "precision", str, type(None))
     require(precision in PRECISIONS, "precision is wrong")
     flags = field(fields, "weighted", bool), field(fields, "overruled", bool)
-    new.put_counts("facts", np.array((*flags, PRECISIONS.index(precision), 0)))
+    new.put_counts("facts", np.array((*flags, PRECISIONS.index(precision), 0, False)))
     new.put_counts("counts", np.array([count]))
     for name in sorted({name.partition("/")[0] for name in arrays}):
         if "cells" in old / name:

@@ -12,6 +12,7 @@ import numpy as np
 from classtally.errors import InputError
 from classtally.inputs.batch import Batch, concatenate_by_form
 from classtally.inputs.distinct import spread
+from classtally.inputs.ids import copy_integer_ids, default_ids, read_ids
 from classtally.inputs.reader import BatchReader
 from classtally.inputs.row_buffer import RowBuffer, array_types
 from classtally.inputs.rows import Rows
@@ -54,6 +55,7 @@ class BufferedState(Guard):
         self.grouping, self.reader = grouping, reader
         self._settings, self._held = panes.empty.settings, _Held(panes)
         self._is_plain = grouping == (None, None)
+        self._next_id = 0  # for rows that come without one
 
     @untraced
     def update(
@@ -66,17 +68,31 @@ class BufferedState(Guard):
         class_axis: Any,
         by: Any = None,
         at: Any = None,
+        ids: Any = None,
     ) -> None:
         is_usual = predictions is None and weights is None and mask is None and class_axis is None
         if (
             is_usual
             and self._held.row_buffer
-            and self._changing(self._offer, labels, scores, by, at)
+            and self._changing(self._offer, labels, scores, by, at, ids)
         ):
             return
         batch, rows = self.reader.read(labels, scores, predictions, weights, mask, class_axis)
         given = (labels, scores) if is_usual and self.reader.numbers_are_positions else None
-        self._changing(self._record, batch, rows, by, at, given)
+        batch.extra_axes = rows.has_extra_axes()
+        if ids is not None:
+            self.check_takes_ids()
+            batch.ids = read_ids(ids, rows)
+        record = self._record_numbered if self._settings.intervals else self._record
+        self._changing(record, batch, rows, by, at, given)
+
+    def check_takes_ids(self) -> None:
+        if not self._settings.intervals:
+            raise InputError(
+                "ids= is for intervals, which this tally does not keep",
+                argument="intervals",
+                remedy="build it with intervals=True, or leave the ids out",
+            )
 
     @untraced
     def current(self) -> Panes:
@@ -92,6 +108,7 @@ class BufferedState(Guard):
 
         def replace() -> None:
             self._held = _Held(change(self._flush().panes))
+            self._next_id = self._held.panes.rows
 
         self._changing(replace)
 
@@ -119,7 +136,7 @@ class BufferedState(Guard):
             finally:
                 self.is_busy = False
 
-    def _offer(self, labels: Any, scores: Any, by: Any, at: Any) -> bool:
+    def _offer(self, labels: Any, scores: Any, by: Any, at: Any, ids: Any) -> bool:
         """The short way in. It declines whatever is unusual or wrong."""
         _, route, row_buffer, _, _ = self._held
         if row_buffer is None or not (rows := row_buffer.write(labels, scores)):
@@ -127,6 +144,14 @@ class BufferedState(Guard):
         if not self._is_plain and not self._route_in_place(
             route or Route(), row_buffer, rows, by, at
         ):
+            return False
+        if self._settings.intervals:
+            if ids is None:
+                row_buffer.next_ids(rows)[:] = np.arange(self._next_id, self._next_id + rows)
+            elif not copy_integer_ids(ids, row_buffer.next_ids(rows)):
+                return False
+            self._next_id += rows
+        elif ids is not None:
             return False
         row_buffer.filled += rows
         if row_buffer.filled + rows > row_buffer.room:  # Another such batch would not fit.
@@ -147,6 +172,13 @@ class BufferedState(Guard):
             is_in_time = span[0] >= route.panes.start and span[0] > route.newest - retention.length
             return is_in_time and route.newest_after(retention, span[1]) == route.newest
         return True
+
+    def _record_numbered(self, batch: Batch, rows: Rows, by: Any, at: Any, given: Any) -> None:
+        count = len(batch.labels)
+        if batch.ids is None and count:
+            batch.ids = default_ids(self._next_id, rows)
+        self._record(batch, rows, by, at, given)
+        self._next_id += count
 
     def _record(self, batch: Batch, rows: Rows, by: Any, at: Any, given: Any) -> None:
         held, grouping = self._held, self.grouping

@@ -1,5 +1,6 @@
 """Small copies of a tally, for snapshots: binned as coarsely as leaves its curves' results sure."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -47,7 +48,8 @@ class Shrinker:
         self._first_limit = min(first, settings.bin_limit(1 << 62) or first)
         if settings.bins != "off":
             settings = settings.with_bins(self._first_limit if self._is_fixed else "auto")
-        self._shape = tally._like(settings, grouping)
+        # Replicates would make a snapshot many times as large.
+        self._shape = tally._like(replace(settings, intervals=False), grouping)
         length = grouping.retention.length if grouping.retention else 1
         self._most_bytes = min(MOST_BYTES, MOST_WINDOW_BYTES // length)
         self.origins: Origins = tally._origins  # as of the last copy

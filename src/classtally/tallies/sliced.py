@@ -58,6 +58,7 @@ class Sliced(Mergeable):
         weights: Any = None,
         mask: Any = None,
         class_axis: int | None = None,
+        ids: Any = None,
     ) -> None:
         """Add a batch, as `Tally.update` does, to the slices of its keys.
 
@@ -70,8 +71,9 @@ class Sliced(Mergeable):
             weights: one a row, or for Multilabel one an entry. A weight of 0 drops it.
             mask: false for the rows, or Multilabel entries, to drop.
             class_axis: where the classes are, in scores with more than two axes.
+            ids: with `intervals=True`, what was sampled independently, such as the user.
         """
-        self._buffer.update(labels, scores, predictions, weights, mask, class_axis, by)
+        self._buffer.update(labels, scores, predictions, weights, mask, class_axis, by, None, ids)
 
     def compute(self) -> SlicedReport:
         """A mapping from each key to its report, which also has `overall`, `mean` and `worst`."""

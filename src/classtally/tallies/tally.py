@@ -26,6 +26,7 @@ class Tally(Mergeable):
         weights: Any = None,
         mask: Any = None,
         class_axis: int | None = None,
+        ids: Any = None,
     ) -> None:
         """Add a batch. If anything in it is wrong, raise InputError and add none of it.
 
@@ -39,8 +40,11 @@ class Tally(Mergeable):
                 entry. A weight of 0 drops it.
             mask: false for the rows, or Multilabel entries, to drop.
             class_axis: where the classes are, in scores with more than two axes.
+            ids: with `intervals=True`, what was sampled independently, such as the user or the
+                patient: one a row, or one an image or sequence. By default each row, or each image
+                or sequence, is numbered as it comes.
         """
-        self._buffer.update(labels, scores, predictions, weights, mask, class_axis)
+        self._buffer.update(labels, scores, predictions, weights, mask, class_axis, None, None, ids)
 
     def compute(self) -> Report:
         """The report of all rows so far. The tally goes on."""
@@ -54,8 +58,8 @@ class Tally(Mergeable):
         arguments = codec.field(fields, "settings", dict)
         codec.require(arguments.get("task") == cls.kind, "its kind and its settings disagree")
         settings = make_settings(**arguments)
-        is_whole = settings.arguments() == {"samples": False} | arguments  # Version 1 lacks that.
-        codec.require(is_whole, "its settings are incomplete")
+        added = {"samples": False, "intervals": False}  # since version 1
+        codec.require(settings.arguments() == added | arguments, "its settings are incomplete")
         tally = object.__new__(cls)
         Tally.__init__(tally, settings)
         return tally

@@ -20,6 +20,7 @@ class Binary(Tally):
             exact up to 2**26 scores and binned beyond; "off" keeps counts only.
         ignore: a label whose rows are dropped, such as -100, or a list of them.
         calibration: also keep what log loss, the Brier score and calibration error need.
+        intervals: also keep what an interval for every result, and a paired `compare`, need.
 
     >>> import classtally as ct
     >>> tally = ct.Binary(["ham", "spam"])
@@ -39,10 +40,10 @@ class Binary(Tally):
         bins: BinsSetting = "auto",
         ignore: Ignore = None,
         calibration: bool = False,
+        intervals: bool = False,
     ) -> None:
-        super().__init__(
-            make_settings("binary", classes, score_type, bins, ignore, calibration, threshold)
-        )
+        common = classes, score_type, bins, ignore, calibration
+        super().__init__(make_settings("binary", *common, threshold, intervals=intervals))
 
 
 class Multiclass(Tally):
@@ -57,6 +58,7 @@ class Multiclass(Tally):
             exact up to 2**26 scores and binned beyond; "off" keeps counts only.
         ignore: a label whose rows are dropped, such as -100, or a list of them.
         calibration: also keep what log loss, the Brier score and calibration error need.
+        intervals: also keep what an interval for every result, and a paired `compare`, need.
 
     >>> import classtally as ct
     >>> tally = ct.Multiclass(["cat", "dog", "fox"])
@@ -77,11 +79,11 @@ class Multiclass(Tally):
         bins: BinsSetting = "auto",
         ignore: Ignore = None,
         calibration: bool = False,
+        intervals: bool = False,
     ) -> None:
+        common = classes, score_type, bins, ignore, calibration
         super().__init__(
-            make_settings(
-                "multiclass", classes, score_type, bins, ignore, calibration, None, pairwise, top_k
-            )
+            make_settings("multiclass", *common, None, pairwise, top_k, intervals=intervals)
         )
 
 
@@ -98,6 +100,7 @@ class Multilabel(Tally):
             exact up to 2**26 scores and binned beyond; "off" keeps counts only.
         ignore: a label whose entries are dropped, such as -100, or a list of them.
         calibration: also keep what log loss, the Brier score and calibration error need.
+        intervals: also keep what an interval for every result, and a paired `compare`, need.
 
     >>> import classtally as ct
     >>> tally = ct.Multilabel(["news", "sport"], samples=True)
@@ -118,9 +121,10 @@ class Multilabel(Tally):
         bins: BinsSetting = "auto",
         ignore: Ignore = None,
         calibration: bool = False,
+        intervals: bool = False,
     ) -> None:
         common = classes, score_type, bins, ignore, calibration
-        settings = make_settings("multilabel", *common, samples=samples)
+        settings = make_settings("multilabel", *common, samples=samples, intervals=intervals)
         if threshold is not None:
             ordered = in_class_order("threshold", threshold, settings.classes)
             settings = make_settings(**settings.arguments() | {"threshold": ordered})

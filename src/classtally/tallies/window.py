@@ -96,6 +96,7 @@ class Window(Mergeable):
         weights: Any = None,
         mask: Any = None,
         class_axis: int | None = None,
+        ids: Any = None,
     ) -> None:
         """Add a batch, as `Tally.update` does, to the panes of its times.
 
@@ -108,10 +109,11 @@ class Window(Mergeable):
             weights: one a row, or for Multilabel one an entry. A weight of 0 drops it.
             mask: false for the rows, or Multilabel entries, to drop.
             class_axis: where the classes are, in scores with more than two axes.
+            ids: with `intervals=True`, what was sampled independently, such as the user.
         """
         if by is not None and self._buffer.grouping.max_slices is None:
             raise InputError("by= needs slices; build the window as Window(Sliced(tally), ...)")
-        self._buffer.update(labels, scores, predictions, weights, mask, class_axis, by, at)
+        self._buffer.update(labels, scores, predictions, weights, mask, class_axis, by, at, ids)
 
     def compute(self, at: Any = None) -> Any:
         """The Report of one span, or for a window over Sliced its SlicedReport.

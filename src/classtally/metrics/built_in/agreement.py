@@ -24,7 +24,7 @@ from classtally.metrics.from_counts import (
 from classtally.metrics.intervals import resampled
 from classtally.metrics.measurement import SHARED_ROWS, Measurement, Query, exact
 from classtally.metrics.statistics import Statistics
-from classtally.state.confusion import FN, TP, Confusion
+from classtally.state.confusion import FN, TP
 
 _UNIT, _SIGNED = (0.0, 1.0), (-1.0, 1.0)
 
@@ -76,10 +76,16 @@ def _measure_agreement(statistic: Statistic, data: Statistics, query: Query) -> 
     counts, rule = data.confusion.counts, decision_rule(data)
     if not data.is_multilabel:
         interval = matrix_interval(data, statistic, _SIGNED)
-        return Measurement(SHUFFLED, rule, overall=exact(statistic(counts), 0), interval=interval)
+        figures, trials = exact(statistic(counts), 0), partial(_agreement_trials, data)
+        return Measurement(SHUFFLED, rule, overall=figures, interval=interval, trials=trials)
     counts = query.chosen(counts)
     two_classes = np.stack((counts[::-1], counts), -1)  # each label's absence and its presence
     return Measurement(SHUFFLED, rule, exact(statistic(two_classes), 0), interval=SHARED_ROWS)
+
+
+def _agreement_trials(data: Statistics) -> Array:
+    """Rows of the commonest class say little once they outnumber the rest."""
+    return np.minimum(data.weight, 2 * (data.weight - data.support.max(-1)))  # type: ignore[no-any-return]
 
 
 def _measure_kappa(data: Statistics, query: Query, weights: Any = None) -> Measurement:
@@ -89,14 +95,15 @@ def _measure_kappa(data: Statistics, query: Query, weights: Any = None) -> Measu
         raise InputError(f'weights must be None, "linear" or "quadratic", not {weights!r}')
     if weights is None or data.is_multilabel:  # With two outcomes all weights are alike.
         return _measure_agreement(kappa, data, query)
-    classes, (cells, values) = len(data.matrix()), data.part(Confusion).totals
+    classes, (cells, matrices) = len(data.settings.classes), data.matrices()
     statistic = partial(weighted_kappa, cells, classes, 1.0 if weights == "linear" else 2.0)
     rarest = float(data.support.min(where=data.support > 0, initial=np.inf))
     return Measurement(
         SHUFFLED,
         f"{weights} weights, {decision_rule(data)}",
-        overall=exact(statistic(values[None])[0], 0),
-        interval=partial(resampled, values, statistic, rarest, _SIGNED),
+        overall=exact(statistic(matrices).reshape(data.shape), 0),
+        interval=partial(resampled, matrices[0], statistic, rarest, _SIGNED),
+        trials=partial(_agreement_trials, data),
     )
 
 

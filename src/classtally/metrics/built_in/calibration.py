@@ -11,7 +11,7 @@ from classtally.kernels import Array
 from classtally.metrics import reliability
 from classtally.metrics.arithmetic import divide
 from classtally.metrics.definition import Metric
-from classtally.metrics.measurement import Measurement, Query, exact
+from classtally.metrics.measurement import VALUE, Measurement, Query, exact
 from classtally.metrics.reliability import kept_sums
 from classtally.metrics.statistics import Statistics
 from classtally.state.calibration import Calibration
@@ -19,14 +19,25 @@ from classtally.state.calibration import Calibration
 _PREVALENCE = "always predicting the prevalence"
 _JUDGED = {"binary": "positive class", "multiclass": "top label", "multilabel": "per label"}
 
+# Gives a column for each label of a Multilabel, and otherwise just one.
+_Formula = Callable[[Statistics], Array]
+
 
 def _measurement(
-    figures: Callable[[Statistics], Array], data: Statistics, query: Query, construction: str = ""
+    figures: _Formula,
+    trials: _Formula,
+    data: Statistics,
+    query: Query,
+    construction: str = "",
+    bias: _Formula | None = None,
 ) -> Measurement:
-    """`figures` has a column for each label of a Multilabel, and otherwise just one."""
+    def read(formula: _Formula) -> Array:
+        return query.chosen(formula(data)) if data.is_multilabel else formula(data)[..., 0]
+
+    found = Measurement(_PREVALENCE, construction, bias=partial(read, bias) if bias else None)
     if data.is_multilabel:
-        return Measurement(_PREVALENCE, construction, query.chosen(figures(data)))
-    return Measurement(_PREVALENCE, construction, overall=figures(data)[..., 0])
+        return found._replace(per_class=read(figures), class_trials=partial(read, trials))
+    return found._replace(overall=read(figures), trials=partial(read, trials))
 
 
 def _outcome_shares(data: Statistics) -> Array:
@@ -39,6 +50,29 @@ def _log_loss(data: Statistics) -> Array:
     sums, shares = kept_sums(data), _outcome_shares(data)
     entropy = 0.0 - (shares * np.log(np.where(shares > 0, shares, 1))).sum(-1)
     return exact(divide(sums.log_loss, sums.weight), entropy)
+
+
+def _loss_trials(data: Statistics) -> Array:
+    """The squared sum of the rows' losses, over the sum of their squares.
+
+    The grid shows the loss of each hit, and the least loss of each miss. The rest of the total is
+    taken to be spread over the misses as an exponential distribution is.
+    """
+    sums = kept_sums(data)
+    weight, hits, confidence = np.moveaxis(sums.grid, -1, 0)
+    confidence, misses = divide(confidence, weight, 0.5).clip(1e-15, 1 - 1e-15), weight - hits
+    of_hit, of_miss = -np.log(confidence), -np.log1p(-confidence)
+    missed, squares = (misses * of_miss).sum(-1), hits * of_hit**2 + misses * of_miss**2
+    with np.errstate(invalid="ignore"):
+        rest = np.maximum(sums.log_loss - (hits * of_hit).sum(-1) - missed, 0)
+        squares = squares.sum(-1) + 2 * divide(rest, misses.sum(-1), 0.0) * (missed + rest)
+        trials: Array = np.nan_to_num(sums.log_loss * divide(sums.log_loss, squares, 0.0))
+    return trials
+
+
+def _perplexity_trials(data: Statistics) -> Array:
+    loss = _log_loss(data)[VALUE]
+    return _loss_trials(data) * divide(np.expm1(-loss), loss, 1.0) ** 2  # type: ignore[no-any-return]
 
 
 def _normalized_entropy(data: Statistics) -> Array:
@@ -60,9 +94,16 @@ def _brier(data: Statistics) -> Array:
     return exact(values / 2 if data.settings.task == "multiclass" else values, baselines / 2)
 
 
+def _brier_trials(data: Statistics) -> Array:
+    """No squared error is above 1, or 2 over all classes, so there are at least this many."""
+    return kept_sums(data).brier / (2 if data.settings.task == "multiclass" else 1)
+
+
 def _measure_brier(data: Statistics, query: Query) -> Measurement:
     is_summed = not data.is_multilabel and len(data.settings.classes) > 2
-    return _measurement(_brier, data, query, "summed over classes" if is_summed else "")
+    return _measurement(
+        _brier, _brier_trials, data, query, "summed over classes" if is_summed else ""
+    )
 
 
 def _predicted_to_observed(data: Statistics) -> Array:
@@ -71,7 +112,10 @@ def _predicted_to_observed(data: Statistics) -> Array:
 
 
 def _measure_ratio(data: Statistics, query: Query) -> Measurement:
-    return _measurement(_predicted_to_observed, data, query, _JUDGED[data.settings.task])
+    def observed(data: Statistics) -> Array:
+        return kept_sums(data).grid[..., 1].sum(-1)  # type: ignore[no-any-return]
+
+    return _measurement(_predicted_to_observed, observed, data, query, _JUDGED[data.settings.task])
 
 
 def _measure_calibration_error(
@@ -79,19 +123,35 @@ def _measure_calibration_error(
 ) -> Measurement:
     judged = _JUDGED[data.settings.task]
     if not reliability.is_quantile(strategy):
-        errors = reliability.error(reliability.even_bins(data, bins))
-        return _measurement(lambda _: exact(errors, 0), data, query, f"{judged}, {bins} even bins")
+        sums = reliability.even_bins(data, bins)
+        return _measurement(
+            lambda _: exact(reliability.error(sums), 0),
+            lambda _: reliability.error_sureness(sums).trials,
+            *(data, query, f"{judged}, {bins} even bins"),
+            lambda _: reliability.error_sureness(sums).bias,
+        )
     construction = f"{judged.replace('top label', 'one-vs-rest')}, {bins} equal-weight bins"
+    figures, sums = reliability.quantile_errors(
+        data, [1] if data.is_binary else query.classes, bins
+    )
+    sums = sums[..., 0, :, :] if data.is_binary else sums
+    found = Measurement(
+        _PREVALENCE, construction, bias=lambda: reliability.error_sureness(sums).bias
+    )
+
+    def trials() -> Array:
+        return reliability.error_sureness(sums).trials
+
     if data.is_binary:
-        figures = reliability.quantile_error(data, 1, bins)
-        return Measurement(_PREVALENCE, construction, overall=figures)
-    each = [reliability.quantile_error(data, position, bins) for position in query.classes]
-    return Measurement(_PREVALENCE, construction, np.array(each).T)
+        return found._replace(overall=figures[..., 0], trials=trials)
+    return found._replace(per_class=figures, class_trials=trials)
 
 
 _loss = partial(Metric, higher_is_better=False, range=(0.0, math.inf), needs=Calibration)
 
-LOG_LOSS = _loss("log_loss", "log loss", partial(_measurement, _log_loss), shown_as="line")
+LOG_LOSS = _loss(
+    "log_loss", "log loss", partial(_measurement, _log_loss, _loss_trials), shown_as="line"
+)
 BRIER = _loss("brier", "Brier score", _measure_brier, shown_as="line")
 CALIBRATION_ERROR = _loss(
     "calibration_error",
@@ -102,10 +162,15 @@ CALIBRATION_ERROR = _loss(
     heading="calibration error ({construction})",
 )
 NORMALIZED_ENTROPY = _loss(
-    "normalized_entropy", "normalised entropy", partial(_measurement, _normalized_entropy)
+    "normalized_entropy",
+    "normalised entropy",
+    partial(_measurement, _normalized_entropy, _loss_trials),
 )
 PERPLEXITY = _loss(
-    "perplexity", "perplexity", partial(_measurement, _perplexity), range=(1.0, math.inf)
+    "perplexity",
+    "perplexity",
+    partial(_measurement, _perplexity, _perplexity_trials),
+    range=(1.0, math.inf),
 )
 PREDICTED_TO_OBSERVED = _loss(
     "predicted_to_observed", "predicted to observed", _measure_ratio, higher_is_better=None

@@ -13,16 +13,15 @@ from classtally.metrics import sweeps
 from classtally.metrics.areas import Areas, areas, areas_of_groups
 from classtally.metrics.arithmetic import divide, mean_of_defined
 from classtally.metrics.definition import CLASS_AVERAGES, Metric
-from classtally.metrics.intervals import delong, outline_precision, resampled
+from classtally.metrics.intervals import delong, outline_precision, resampled, roc_interval
 from classtally.metrics.measurement import (
     BASELINE,
     NO_METHOD,
     SHARED_ROWS,
     VALUE,
-    ClassIntervalMethod,
-    Interval,
     Measurement,
     Query,
+    Span,
 )
 from classtally.metrics.statistics import Statistics
 from classtally.settings import real_number
@@ -32,18 +31,22 @@ from classtally.state.histograms import Histograms, PairHistograms
 PREVALENCE = "the prevalence"
 _CHANCE = "scores that carry no information"
 _AGAINST = {"binary": "", "multiclass": "one-vs-rest", "multilabel": "per label"}
+_KS_BIAS = 1.5  # The widest of many gaps is wide by chance too.
 
 # Gives the figures of the classes at some positions; or, if told to pool them, of their pool.
 _Figures = Callable[[Sequence[int], bool], Array]
+# Of the weights of the positives and of the negatives.
+_Trials = Callable[[Array, Array], Array]
 
 
 def _measurement(
     data: Statistics,
     query: Query,
     figures: _Figures,
+    trials: _Trials,
     baseline_rule: str,
     detail: str = "",
-    class_interval: ClassIntervalMethod = NO_METHOD,
+    **more: Any,
 ) -> Measurement:
     against, pooled = _AGAINST[data.settings.task], None
     if query.average == "micro":
@@ -52,8 +55,16 @@ def _measurement(
             negated = "1 - p" if data.settings.score_type == "probability" else "-score"
             against = f"negative class scored as {negated}"
     construction = f"{against}, {detail}" if against and detail else against or detail
-    per_class = figures(query.classes, False)
-    return Measurement(baseline_rule, construction, per_class, pooled, SHARED_ROWS, class_interval)
+
+    def sides() -> list[Array]:
+        return [query.chosen(data.support), query.chosen(data.negatives)]
+
+    return Measurement(
+        *(baseline_rule, construction, figures(query.classes, False), pooled, SHARED_ROWS),
+        trials=lambda: np.minimum(trials(*(side.sum(-1) for side in sides())), data.weight),
+        class_trials=lambda: trials(*sides()),
+        **more,
+    )
 
 
 def _curves(data: Statistics, classes: Sequence[int], pooled: bool) -> list[Curve]:
@@ -84,19 +95,27 @@ def _partial_area(max_fpr: Any) -> tuple[float, str]:
 
 def _measure_roc_auc(data: Statistics, query: Query, max_fpr: Any = None) -> Measurement:
     limit, detail = _partial_area(max_fpr)
-    interval = partial(_roc_interval, _areas(data, query.classes, False, limit))
+    each = _areas(data, query.classes, False, limit)
     return _measurement(
         data,
         query,
         lambda classes, pooled: _areas(data, classes, pooled, limit).roc,
+        lambda positives, negatives: 2 * _in_series(positives, limit * negatives),
         _CHANCE,
         detail,
-        NO_METHOD if detail else interval,
+        class_interval=NO_METHOD if detail else partial(_roc_interval, roc_interval, each),
+        delong=None if detail else partial(_roc_interval, delong, each),
     )
 
 
-def _roc_interval(found: Areas, at: int, level: float) -> Interval:
-    return delong(found.roc[VALUE, at], found.roc_variance[at], found.smaller_side[at], level)
+def _roc_interval(method: Callable[..., Span], found: Areas, at: int, level: float) -> Span:
+    sides = found.smaller_side[at], found.larger_side[at]
+    return method(found.roc[VALUE, at], found.roc_variance[at], *sides, level)
+
+
+def _in_series(positives: Array, negatives: Array) -> Array:
+    """The trials of a value to which each side adds the error of a share."""
+    return np.asarray(positives * divide(negatives, positives + negatives, 0.0))
 
 
 def _measure_one_vs_one(data: Statistics, query: Query, max_fpr: Any = None) -> Measurement:
@@ -117,11 +136,16 @@ def _measure_one_vs_one(data: Statistics, query: Query, max_fpr: Any = None) -> 
 def _measure_average_precision(data: Statistics, query: Query) -> Measurement:
     interval = partial(_precision_interval, _areas(data, query.classes, False))
     return _measurement(
-        data, query, lambda *which: _areas(data, *which).ap, PREVALENCE, class_interval=interval
+        data,
+        query,
+        lambda *which: _areas(data, *which).ap,
+        lambda positives, _: positives,
+        PREVALENCE,
+        class_interval=interval,
     )
 
 
-def _precision_interval(found: Areas, at: int, level: float) -> Interval:
+def _precision_interval(found: Areas, at: int, level: float) -> Span:
     outline, value = found.outlines[at], found.ap[VALUE, at]
     return resampled(outline, outline_precision, outline[:, 1].sum(), (0.0, 1.0), level, value)
 
@@ -137,7 +161,8 @@ def _of_each(
 
 
 def _measure_ks(data: Statistics, query: Query) -> Measurement:
-    return _measurement(data, query, partial(_of_each, data, sweeps.widest_gap), _CHANCE)
+    figures = partial(_of_each, data, sweeps.widest_gap)
+    return _measurement(data, query, figures, _in_series, _CHANCE, bias=lambda: _KS_BIAS)
 
 
 def _measure_top(as_lift: bool, data: Statistics, query: Query, share: Any = 0.1) -> Measurement:
@@ -147,8 +172,11 @@ def _measure_top(as_lift: bool, data: Statistics, query: Query, share: Any = 0.1
         found = _of_each(data, partial(sweeps.precision_in_top, share=share), classes, pooled)
         return divide(found, found[BASELINE]) if as_lift else found
 
+    def trials(positives: Array, negatives: Array) -> Array:
+        return np.asarray(share * (positives if as_lift else positives + negatives))
+
     rule, detail = _CHANCE if as_lift else PREVALENCE, f"top {100 * share:g}% of scores"
-    return _measurement(data, query, figures, rule, detail)
+    return _measurement(data, query, figures, trials, rule, detail)
 
 
 _ranking = partial(Metric, averages=CLASS_AVERAGES, needs=Histograms)

@@ -74,7 +74,10 @@ def _measure(
         return found
     other = equal(data, query)
     return found._replace(
-        baseline_rule=other.baseline_rule, overall=other.overall, interval=other.interval
+        baseline_rule=other.baseline_rule,
+        overall=other.overall,
+        interval=other.interval,
+        trials=None,
     )
 
 

@@ -1,0 +1,49 @@
+"""Measuring all the groups of a state at once, with no report for each."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from classtally.kernels import Array, parallel_map
+from classtally.metrics.arithmetic import mean_of_defined
+from classtally.metrics.definition import Metric
+from classtally.metrics.measurement import VALUE, Measurement, Query
+from classtally.metrics.statistics import Statistics
+from classtally.settings import Settings
+from classtally.state.calibration import Calibration
+from classtally.state.histograms import PairHistograms
+from classtally.state.state import State
+
+# Groups are measured a few at a time, so that their arrays stay in the processor's cache.
+_CELLS_AT_ONCE = 1 << 15
+
+
+def measured(metric: Metric, state: State, measure: Callable[[Statistics], Array]) -> Array:
+    """What `measure` gives for ranges of groups, joined along its last axis."""
+    groups = state.counts.size
+    step = max(_CELLS_AT_ONCE // cells_of_group(metric, state.settings), 1)
+
+    def some(start: int) -> Array:
+        return measure(Statistics(state, range(start, min(start + step, groups))))
+
+    first = some(0)  # It settles the parts that the rest then share.
+    rest = parallel_map(some, range(step, groups, step), 4 * state.count * state.settings.columns)
+    return np.concatenate((first, *rest), axis=-1)
+
+
+def cells_of_group(metric: Metric, settings: Settings) -> int:
+    """How much a metric lays out for each group, in units of one class's counts."""
+    if metric.needs is Calibration:
+        return Calibration.cell_count(settings) // 16
+    return int(settings.columns ** (2 if metric.needs is PairHistograms else 1))
+
+
+def figures_of(data: Statistics, query: Query, found: Measurement) -> Array:
+    """Those of a result's own value, as (4, groups) if `data` has a range of groups."""
+    if found.per_class is None or found.overall is not None:
+        return np.asarray(found.overall)
+    if query.average == "binary":
+        return found.per_class[..., 0]
+    defined = np.where(np.isnan(found.per_class[VALUE]), np.nan, found.per_class)
+    weights = query.chosen(data.support) if query.average == "weighted" else None
+    return mean_of_defined(defined, weights)

@@ -1,0 +1,125 @@
+"""Giving a result its interval from the tally's replicates, when that is first asked for."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from classtally.kernels import Array, parallel_map
+from classtally.metrics import trials
+from classtally.metrics.definition import Metric
+from classtally.metrics.jackknife import LeftOut, Spread, deviations_of, independent_share
+from classtally.metrics.measurement import VALUE, Measurement, Query, Span
+from classtally.metrics.statistics import Statistics
+from classtally.report.groups import cells_of_group, figures_of
+from classtally.report.result import Result, quietly
+
+WHOLE = -1  # the column of a result's own value, after those of its classes
+
+
+class _Columns(NamedTuple):
+    values: Array
+    deviations: Array  # (replicates, columns)
+    trials: Array
+    bias: Array
+    replicates: tuple[Array, int, int]  # their codes, shift and digest
+
+
+class Jackknife:
+    """The intervals of a result and its classes. It holds the state only until it is first read."""
+
+    def __init__(self, span: Span | None, work: Callable[[], _Columns]) -> None:
+        self._span = span or trials.UNBOUNDED
+        self._columns: _Columns | Callable[[], _Columns] = work
+
+    def __call__(self, column: int, level: float) -> Span:
+        return self.spread(column).interval(level)
+
+    def spread(self, column: int) -> Spread:
+        found = self._read()
+        rough = float(found.trials[column]), float(found.bias[column])
+        value, deviations = float(found.values[column]), found.deviations[:, column]
+        return Spread(value, self._span, deviations, *found.replicates, *rough)
+
+    def _read(self) -> _Columns:
+        if callable(columns := self._columns):
+            with quietly():
+                self._columns = columns = columns()
+        return columns
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_span": self._span, "_columns": self._read()}
+
+
+def spread_of(result: Result) -> Spread | None:
+    """None unless its tally had replicates."""
+    method = result._interval
+    if isinstance(method, partial) and isinstance(method.func, Jackknife):
+        return method.func.spread(*method.args)
+    return None
+
+
+def with_jackknife(
+    metric: Metric, data: Statistics, query: Query, options: Mapping[str, Any], found: Measurement
+) -> Measurement:
+    jackknife = Jackknife(metric.range, partial(_of_formula, metric, data, query, options, found))
+    return found._replace(interval=partial(jackknife, WHOLE), class_interval=jackknife)
+
+
+def of_function(
+    function: Callable[[Statistics], float], data: Statistics, value: float, span: Span | None
+) -> Callable[[float], Span]:
+    """The interval of any function of a report. It is called once for each replicate."""
+
+    def work() -> _Columns:
+        left_out = left_out_of(data)
+        values = np.array([[function(left_out.without(at))] for at in range(left_out.count)])
+        unknown = np.zeros(1)
+        return _Columns(
+            np.array([value]), deviations_of(values), unknown, unknown, _marks(left_out)
+        )
+
+    return partial(Jackknife(span, work), WHOLE)
+
+
+def left_out_of(data: Statistics) -> LeftOut:
+    return data.kept(LeftOut, lambda: LeftOut(data))
+
+
+def _of_formula(
+    metric: Metric, data: Statistics, query: Query, options: Mapping[str, Any], found: Measurement
+) -> _Columns:
+    def columns(data: Statistics, found: Measurement) -> Array:
+        whole = figures_of(data, query, found)[VALUE, ..., None]
+        return whole if found.per_class is None else np.hstack((found.per_class[VALUE], whole))
+
+    left_out = left_out_of(data)
+    ranges = left_out.ranges(metric.needs, cells_of_group(metric, data.settings))
+
+    def measure(some: range) -> Array:
+        make = partial(left_out.without, some)
+        rest = data.kept((LeftOut, some), make) if len(ranges) == 1 else make()
+        return columns(rest, metric.formula(rest, query, **options))
+
+    values = np.vstack(parallel_map(measure, ranges, len(ranges) << 19))
+    share, class_share = _shares(left_out, query)
+    rough = [trials.of_value(data, query, found, share, class_share)]
+    if found.per_class is not None:
+        rough.insert(0, trials.of_classes(data, query, found, class_share))
+    counted, bias = (np.hstack(each) for each in zip(*rough, strict=True))
+    return _Columns(columns(data, found), deviations_of(values), counted, bias, _marks(left_out))
+
+
+def _shares(left_out: LeftOut, query: Query) -> tuple[Array, Array]:
+    """How much of a trial a unit of weight is: among all rows, and in each class."""
+    data, shift = left_out.data, left_out.replicates.piece.shift
+    weights = data.kept(_shares, left_out.replicates.weights)
+    most = data.count / data.weight  # Ids are no more than rows.
+    whole, by_class = (np.minimum(independent_share(each, shift), most) for each in weights)
+    return whole, query.chosen(np.where(by_class > 0, by_class, whole))
+
+
+def _marks(left_out: LeftOut) -> tuple[Array, int, int]:
+    piece = left_out.replicates.piece
+    return piece.codes, piece.shift, int(piece.digests.sum())
