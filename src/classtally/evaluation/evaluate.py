@@ -6,6 +6,7 @@ from typing import Any, overload
 from classtally.errors import InputError
 from classtally.evaluation.inference import Inference
 from classtally.inputs.arrays import as_array
+from classtally.inputs.protocols import imported
 from classtally.report.report import Report
 from classtally.report.sliced import SlicedReport
 from classtally.settings import Task
@@ -79,9 +80,9 @@ def evaluate(
 
 
 def _converted_once(name: str, given: Any) -> Any:
-    """A list is slow to convert, and both the inference and the tally read it."""
+    """Both the inference and the tally read it, but a list is slow and a stream gives out."""
     is_plain = type(given) is list and given and not hasattr(given[0], "dtype")
-    return as_array(name, given) if is_plain else given
+    return as_array(name, given) if is_plain else imported(name, given)
 
 
 def _check_settings(task: Task, settings: dict[str, Any]) -> None:

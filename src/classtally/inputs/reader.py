@@ -17,6 +17,7 @@ from classtally.inputs.arrays import (
 )
 from classtally.inputs.batch import IGNORED, UNKNOWN, Batch, Precision
 from classtally.inputs.frames import FrameNames, names_both_classes
+from classtally.inputs.protocols import imported
 from classtally.inputs.reduced import ReducedScores, read_reduced, reduced_batch
 from classtally.inputs.rows import Rows
 from classtally.inputs.scores import (
@@ -62,6 +63,10 @@ class BatchReader:
         self, labels: Any, scores: Any, predictions: Any, weights: Any, mask: Any, class_axis: Any
     ) -> tuple[Batch, Rows]:
         """The kept rows, all checked, and where they came from. Dropped rows are not checked."""
+        given = labels, scores, predictions, weights, mask
+        if has_names := not have_no_names(given):
+            labels, scores, predictions, weights, mask = map(imported, _ARGUMENTS, given)
+            given = labels, scores, predictions, weights, mask
         codes, lowest = self._vocabulary.encode("labels", labels, self._label_width)
         if isinstance(scores, ReducedScores):
             return self._read_reduced(labels, codes, lowest, scores, predictions, weights, mask)
@@ -81,8 +86,6 @@ class BatchReader:
             empty = Batch(codes.ravel(), None, None, None, precision)
             return empty, Rows(Layout(codes.shape, None))
 
-        given = labels, scores, predictions, weights, mask
-        has_names = not have_no_names(given)
         may_be_one_hot = has_names and self._binary and codes.ndim == 2 and class_axis is None
         if may_be_one_hot and any(names_both_classes(self._settings, each) for each in given[:3]):
             class_axis = 1
