@@ -8,6 +8,7 @@ from pyspark import TaskContext
 from pyspark.ml.linalg import Vectors
 from pyspark.sql import SparkSession
 from pyspark.sql.functions import struct, timestamp_seconds
+from support.command import expected, metrics
 from support.running import LOCAL_ONLY, run_example
 
 import classtally as ct
@@ -58,6 +59,17 @@ def test_dense_and_sparse_vectors(spark):
     frame = spark.createDataFrame(rows, ["label", "probability"])
     total = accumulate(frame, TEMPLATE, labels="label", scores="probability")
     assert total == filled(TEMPLATE, [0, 2], [[0.5, 0.3, 0.2], [0, 1, 0]])
+
+
+@pytest.mark.parametrize("kind", ["parquet", "json"])
+def test_the_command_reads_what_spark_writes(spark, kind, tmp_path):
+    rows = [(0.0, Vectors.dense(0.5, 0.3, 0.2), "a/b"), (2.0, Vectors.sparse(3, {1: 1.0}), None)]
+    frame = spark.createDataFrame(rows, ["label", "probability", "site"])
+    frame.write.partitionBy("site").save(str(tmp_path / "out"), kind)
+    wanted = expected(
+        ct.Sliced(ct.Multiclass(3)), [0, 2], [[0.5, 0.3, 0.2], [0, 1, 0]], by=["a/b", None]
+    )
+    assert metrics(f"score {tmp_path}/out --labels label --scores probability --by site") == wanted
 
 
 def test_a_null_vector_in_a_masked_row_is_dropped(spark):

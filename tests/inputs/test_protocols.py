@@ -7,7 +7,10 @@ import pytest
 
 import classtally as ct
 
-LABELS, SCORES = np.array([0, 1, 2, 2]), np.float32([[6, 1, 1], [4, 3, 1], [2, 2, 4], [0, 1, 7]]) / 8
+LABELS, SCORES = (
+    np.array([0, 1, 2, 2]),
+    np.float32([[6, 1, 1], [4, 3, 1], [2, 2, 4], [0, 1, 7]]) / 8,
+)
 NAMES = ["cat", "dog", "fox"]
 
 

@@ -65,6 +65,7 @@ class Engine(ExitStack):
     def __init__(self) -> None:
         super().__init__()
         self._database = self.enter_context(duckdb.connect(config=_CONFIG))
+        self._database.execute("SET GLOBAL TimeZone = 'UTC'")  # All machines spell times alike.
 
     def rows(self, scan: Scan, query: str) -> list[tuple[Any, ...]]:
         with self._connection(scan) as connection:
@@ -86,7 +87,6 @@ class Engine(ExitStack):
         """Each query has its own, so that one can start while another streams."""
         with explained(scan.path), self._database.cursor() as connection:
             connection.execute("SET enable_progress_bar = false")
-            connection.execute("SET TimeZone = 'UTC'")  # so that all machines spell times alike
             yield connection
 
 
