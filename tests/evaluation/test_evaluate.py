@@ -174,3 +174,10 @@ def test_options_reach_the_tally_and_its_update():
     assert reports.to_dict() == pytest.approx(sliced.compute().to_dict(), nan_ok=True)
     with pytest.raises(ct.InputError, match="max_slices"):
         ct.evaluate(B, S, by=by, max_slices=2)
+
+
+def test_ids_turn_intervals_on():
+    tally = ct.Multiclass(3, intervals=True)
+    tally.update(Y, P, ids=np.arange(60) // 2)
+    report = ct.evaluate(Y, P, ids=np.arange(60) // 2)
+    assert report.roc_auc().interval() == tally.compute().roc_auc().interval()

@@ -45,9 +45,10 @@ def filled(tally, *batch, **keywords):
 )
 def test_every_argument(wrap):
     def window():
-        return ct.Window(ct.Sliced(ct.Multiclass(3)), span=10, step=1)
+        return ct.Window(ct.Sliced(ct.Multiclass(3, intervals=True)), span=10, step=1)
 
     more = {"weights": LABELS + 0.5, "mask": LABELS != 1, "at": LABELS + 1, "by": LABELS}
+    more["ids"] = LABELS
     wrapped = {name: wrap(values) for name, values in more.items()}
     wanted = filled(window(), LABELS, SCORES, **more)
     assert filled(window(), wrap(LABELS), wrap(SCORES), **wrapped) == wanted
@@ -78,6 +79,7 @@ def test_a_stream_is_read_once():
         sliced.update([0, 1], reader(p=[0.5, None]), by={"site": "a"})
 
 
+@pytest.mark.filterwarnings("ignore:Exporting an unversioned DLPack")
 def test_a_type_that_numpy_lacks_is_named():
     with pytest.raises(ct.InputError, match="scores cannot be read as an array"):
         ct.Binary().update([0, 1], Tensor(pa.array([0.5, None])))

@@ -48,7 +48,7 @@ def evaluate(
         classes: as for a tally. Two classes are (negative, positive).
         max_slices: as for `Sliced`.
         options: those of `update`, such as `predictions` and `weights`, and a tally's settings,
-            such as `score_type`, `threshold` and `calibration`.
+            such as `score_type`, `threshold` and `calibration`. `ids` turns `intervals` on.
 
     >>> import classtally as ct
     >>> ct.evaluate([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8]).roc_auc().value
@@ -69,6 +69,8 @@ def evaluate(
         inference = Inference(batch, options)
         task = task or inference.task(classes)
         classes = inference.classes(task) if classes is None else classes
+    if batch["ids"] is not None:
+        options.setdefault("intervals", True)
     _check_settings(task, options)
     tally = _TALLIES[task](classes, **options)
     if by is not None:

@@ -15,6 +15,7 @@ from classtally.inputs import key_columns
 from classtally.inputs.arrays import as_array, describe, for_kernel
 from classtally.inputs.key_columns import ArrowText, Coded, Column, Zoned
 from classtally.inputs.keys import plain_key
+from classtally.inputs.protocols import imported
 from classtally.inputs.rows import Rows
 from classtally.kernels import Array, kernel
 
@@ -24,6 +25,7 @@ _FNV_START, _FNV_PRIME = 0xCBF29CE484222325, 0x100000001B3
 
 def read_ids(ids: Any, rows: Rows) -> Array:
     """The word of each kept row, in a new array. Dropped rows are not checked."""
+    ids = imported("ids", ids)
     rows.check_index("ids", ids)
     if key_columns.named_columns(ids) is not None:
         raise InputError("ids has named columns; pass one column of ids", argument="ids")
@@ -54,7 +56,7 @@ def copy_integer_ids(ids: Any, out: Array) -> bool:
     """The short way: write the words to `out`, or give False for whatever is unusual or wrong."""
     if getattr(ids, "shape", None) != out.shape or hasattr(ids, "index"):
         return False
-    array = as_array("ids", ids)
+    array = as_array("ids", imported("ids", ids))
     if array.dtype.kind not in "iu":
         return False
     np.copyto(out, array, casting="unsafe")

@@ -20,7 +20,8 @@ _DLPACK_CPU = 1
 
 def imported(name: str, given: Any) -> Any:
     """The argument called `name` as a type that the reader knows. Most are that already."""
-    importer = _importer(type(given))
+    kind: type = type(given)
+    importer = _importer(kind)
     if importer is None:
         return given
     try:
@@ -36,7 +37,7 @@ def imported(name: str, given: Any) -> Any:
 @lru_cache(maxsize=256)
 def _importer(kind: type) -> Callable[[str, Any], Any] | None:
     libraries = {base.__module__.partition(".")[0] for base in kind.__mro__}
-    if issubclass(kind, dict):
+    if kind is dict:
         return _from_columns
     if libraries & _READ_DIRECTLY or (hasattr(kind, "iloc") and hasattr(kind, "to_numpy")):
         return None

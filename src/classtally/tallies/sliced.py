@@ -4,6 +4,7 @@ from typing import Any, Self, TypeVar
 
 from classtally import codec
 from classtally.errors import InputError
+from classtally.inputs.protocols import imported
 from classtally.report.sliced import SlicedReport
 from classtally.settings import Settings, whole_number
 from classtally.state.state import PARTS
@@ -73,6 +74,7 @@ class Sliced(Mergeable):
             class_axis: where the classes are, in scores with more than two axes.
             ids: with `intervals=True`, what was sampled independently, such as the user.
         """
+        by = imported("by", by)
         self._buffer.update(labels, scores, predictions, weights, mask, class_axis, by, None, ids)
 
     def compute(self) -> SlicedReport:

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from classtally import codec
 from classtally.errors import InputError, UnavailableError
+from classtally.inputs.protocols import imported
 from classtally.inputs.times import Timeline, read_duration
 from classtally.inputs.zones import read_zone
 from classtally.report.sliced import report_of
@@ -113,6 +114,7 @@ class Window(Mergeable):
         """
         if by is not None and self._buffer.grouping.max_slices is None:
             raise InputError("by= needs slices; build the window as Window(Sliced(tally), ...)")
+        by, at = imported("by", by), imported("at", at)
         self._buffer.update(labels, scores, predictions, weights, mask, class_axis, by, at, ids)
 
     def compute(self, at: Any = None) -> Any:
