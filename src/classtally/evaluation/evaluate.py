@@ -1,6 +1,7 @@
 """A report in one call."""
 
 import inspect
+from contextlib import suppress
 from typing import Any, overload
 
 from classtally.errors import InputError
@@ -16,6 +17,7 @@ from classtally.tallies.tasks import Binary, Multiclass, Multilabel
 _TALLIES: dict[str, Any] = {"binary": Binary, "multiclass": Multiclass, "multilabel": Multilabel}
 _SETTINGS = {task: [*inspect.signature(kind).parameters] for task, kind in _TALLIES.items()}
 _OF_UPDATE = [*inspect.signature(Binary.update).parameters][3:]  # after self, labels and scores
+_NO_ARGUMENTS: dict[str, Any] = dict.fromkeys(_OF_UPDATE)
 
 
 @overload
@@ -56,34 +58,51 @@ def evaluate(
     >>> ct.evaluate(["cat", "dog", "fox"], predictions=["cat", "dog", "dog"]).classes
     ('cat', 'dog', 'fox')
     """
-    batch = {"labels": labels, "scores": scores}
-    batch |= {name: options.pop(name, None) for name in _OF_UPDATE}
+    given = {name: options.pop(name) for name in _OF_UPDATE if name in options}
+    given |= {"labels": labels, "scores": scores}
+    batch = _NO_ARGUMENTS | {name: _converted_once(name, each) for name, each in given.items()}
+    labels, scores = batch["labels"], batch["scores"]
     if scores is None and batch["predictions"] is None:
         raise InputError("evaluate needs scores, or hard predictions as predictions=")
     if task is not None and (not isinstance(task, str) or task not in _TALLIES):
         raise InputError(f'task must be "binary", "multiclass" or "multilabel", not {task!r}')
     if max_slices is not None and by is None:
         raise InputError("max_slices is for by=; pass the keys to slice by, or leave it out")
+    if batch["ids"] is not None:
+        options.setdefault("intervals", True)
+    if by is not None:
+        batch["by"] = imported("by", by)
+    if task is None and classes is None and _is_flat(labels) and _is_flat(scores):
+        # Most such labels are 0 and 1, and trying that is quicker than finding it out.
+        with suppress(InputError):
+            return _report("binary", 2, options, batch, max_slices)
     if task is None or classes is None:
-        batch = {name: _converted_once(name, given) for name, given in batch.items()}
         inference = Inference(batch, options)
         task = task or inference.task(classes)
         classes = inference.classes(task) if classes is None else classes
-    if batch["ids"] is not None:
-        options.setdefault("intervals", True)
-    _check_settings(task, options)
-    tally = _TALLIES[task](classes, **options)
-    if by is not None:
+    return _report(task, classes, options, batch, max_slices)
+
+
+def _report(
+    task: Task, classes: Any, settings: dict[str, Any], batch: dict[str, Any], max_slices: Any
+) -> Report | SlicedReport:
+    _check_settings(task, settings)
+    tally = _TALLIES[task](classes, **settings)
+    if "by" in batch:
         tally = Sliced(tally) if max_slices is None else Sliced(tally, max_slices=max_slices)
-        batch["by"] = by
     tally.update(**batch)
     report: Report | SlicedReport = tally.compute()
     return report
 
 
+def _is_flat(given: Any) -> bool:
+    """Whether it plainly has one number a row."""
+    return getattr(given, "ndim", 0) == 1 and getattr(given.dtype, "kind", "f") in "biuf"
+
+
 def _converted_once(name: str, given: Any) -> Any:
     """Both the inference and the tally read it, but a list is slow and a stream gives out."""
-    is_plain = type(given) is list and given and not hasattr(given[0], "dtype")
+    is_plain = type(given) is list and given and not hasattr(given[0], "dtype") and name != "ids"
     return as_array(name, given) if is_plain else imported(name, given)
 
 
