@@ -11,6 +11,7 @@ from classtally.inputs.protocols import imported
 from classtally.report.report import Report
 from classtally.report.sliced import SlicedReport
 from classtally.settings import Task
+from classtally.tallies.base import expect_one_batch
 from classtally.tallies.sliced import Sliced
 from classtally.tallies.tasks import Binary, Multiclass, Multilabel
 
@@ -90,6 +91,7 @@ def _report(
     tally = _TALLIES[task](classes, **settings)
     if "by" in batch:
         tally = Sliced(tally) if max_slices is None else Sliced(tally, max_slices=max_slices)
+    expect_one_batch(tally)
     tally.update(**batch)
     report: Report | SlicedReport = tally.compute()
     return report

@@ -235,6 +235,11 @@ def merge(tallies: Iterable[_Kind]) -> _Kind:
     return merged
 
 
+def expect_one_batch(tally: Mergeable) -> None:
+    """Let it add its batch at once, and not wait for more."""
+    tally._buffer.takes_one_batch = True
+
+
 def from_bytes(data: bytes) -> Any:
     """The tally that `to_bytes()` gave this `data` for."""
     return _decoded(data, is_checkpoint=False)

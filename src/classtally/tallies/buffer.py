@@ -50,6 +50,8 @@ class _Held(NamedTuple):
 class BufferedState(Guard):
     """A tally's state, and the rows that wait to join it."""
 
+    takes_one_batch = False  # Waiting would then gain nothing.
+
     def __init__(self, panes: Panes, grouping: Grouping, reader: BatchReader) -> None:
         super().__init__()
         self.grouping, self.reader = grouping, reader
@@ -206,7 +208,7 @@ class BufferedState(Guard):
         (panes, route, row_buffer, _, _), retention = held, self.grouping.retention
         rows, room = len(batch.labels), self._room(held)
         is_large = 2 * rows > room or rows * self._settings.columns > MOST_WAITING_SCORES // 4
-        if route is None or is_large or not route.has_room(self.grouping):
+        if route is None or is_large or self.takes_one_batch or not route.has_room(self.grouping):
             return None
         if retention:
             newest = route.newest_after(retention, max(numbers)) if route.panes else None
