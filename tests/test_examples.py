@@ -1,6 +1,7 @@
 import math
 import runpy
 
+import pytest
 from support.running import EXAMPLES, run_example
 
 import classtally as ct
@@ -12,6 +13,13 @@ def test_worker_processes_give_the_report_of_one_process(tmp_path):
     for shard in range(example["SHARDS"]):
         whole.update(*example["read_shard"](shard))
     assert run_example("futures.py", tmp_path) == f"{whole.compute()}\n400000 rows\n"
+
+
+@pytest.mark.slow
+def test_the_comparison_of_saved_tallies_is_paired(tmp_path):
+    printed = run_example("compare_models.py", tmp_path)
+    assert "\nPaired: " in printed
+    assert printed.endswith("the new model is better.\n")
 
 
 def test_the_demo_reports_on_every_digit(tmp_path):

@@ -17,11 +17,14 @@ from classtally.loading import from_bytes, load
 from classtally.metrics.definition import Metric
 from classtally.metrics.reliability import Reliability
 from classtally.metrics.thresholds import OperatingPoint, PrCurve, RocCurve
+from classtally.report.comparison import Comparison, SlicedComparison
+from classtally.report.difference import Difference
 from classtally.report.report import Report
 from classtally.report.result import Result
 from classtally.report.sliced import SlicedReport
 from classtally.state.logits import log_odds
 from classtally.tallies.base import merge
+from classtally.tallies.comparing import compare
 from classtally.tallies.sliced import Sliced
 from classtally.tallies.tally import Tally
 from classtally.tallies.tasks import Binary, Multiclass, Multilabel
@@ -32,6 +35,8 @@ __version__ = "0.1.0"
 __all__ = [
     "Binary",
     "ClasstallyError",
+    "Comparison",
+    "Difference",
     "FormatError",
     "InputError",
     "Interval",
@@ -49,10 +54,12 @@ __all__ = [
     "Result",
     "RocCurve",
     "Sliced",
+    "SlicedComparison",
     "SlicedReport",
     "Tally",
     "UnavailableError",
     "Window",
+    "compare",
     "evaluate",
     "from_bytes",
     "load",

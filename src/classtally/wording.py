@@ -15,6 +15,15 @@ def number(value: float) -> str:
     return f"{value:.1e}" if 0 < abs(value) < 5e-5 else f"{value:.4f}"
 
 
+def signed(value: float) -> str:
+    return f"+{number(value)}" if value > 0 else number(value + 0.0)
+
+
+def probability(p: float) -> str:
+    """Two digits of a p-value. Far out in the tail it is only an approximation."""
+    return "<1e-12" if p < 1e-12 else f"{p:.0e}" if p < 1e-3 else f"{p:#.2g}"
+
+
 def amount(weight: float) -> str:
     if weight.is_integer() and weight < 1e16:
         return f"{weight:,.0f}"

@@ -30,7 +30,6 @@ class Spread(NamedTuple):
     deviations: Array  # one a replicate; their squares add up to the variance
     codes: Array  # those of the replicates
     shift: int
-    digest: int  # of the ids and labels
     trials: float  # what the counts alone suggest, for when there is no spread to go by
     bias: float  # as in `Sureness`
 

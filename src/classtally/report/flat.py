@@ -13,37 +13,72 @@ from classtally.metrics.measurement import VALUE
 from classtally.report import keys
 from classtally.report.base import BaseReport, statistics
 from classtally.report.keys import Key
-from classtally.report.result import PerClass, Result
+from classtally.report.result import PerClass, Result, has_interval
 from classtally.state.histograms import Histograms
 
 Metrics = Metric | str | Iterable[Metric | str]
 
+_ENDINGS = "baseline", "low", "high", "skipped", "ci_low", "ci_high"
 
-def flatten(report: BaseReport, per_class: bool, metrics: Metrics | None) -> dict[str, float]:
-    if not isinstance(per_class, int | np.bool_ | None):
-        raise InputError(f"per_class must be True or False; pass metrics={per_class!r}")
+
+def flatten(
+    report: BaseReport, per_class: bool, metrics: Metrics | None, intervals: bool | None = None
+) -> dict[str, float]:
+    check_per_class(per_class)
     flat: dict[str, float] = {}
     data = statistics(report)
+    intervals = wants_intervals(intervals, report.settings.intervals and metrics is None)
+
+    def add_interval(text: str, result: Result) -> None:
+        # Of the usual metrics, a tally without intervals=True gives those that it can.
+        if metrics is not None or has_interval(result):
+            flat[f"{text}/ci_low"], flat[f"{text}/ci_high"] = result.interval()
+
     if metrics is None:
         for key, result in shown_results(report):
             text, extras = key.text(data), _extras(result, has_bounds(key.metric))
             flat[text] = result.value
             flat.update((f"{text}/{name}", value) for name, value in extras.items())
+            if intervals:
+                add_interval(text, result)
         by_class = class_metrics(report)
     else:
         asked, by_class = listed(metrics), []
         own = [each for each in asked if isinstance(each, Metric)]
+        results: dict[Key, Result] = {}  # so that both ends of an interval cost no more than one
         for each in asked:
             text = each if isinstance(each, str) else keys.default_key(each, data).text(data)
-            flat[text], metric = _value(report, text, own)
-            by_class += [metric] if metric and metric.averages else []
+            if text.startswith("support/class/"):
+                cls = keys.class_spelled(text.removeprefix("support/class/"), data)
+                flat[text] = float(data.support[data.position(cls)])
+                continue
+            key, ending = keys.parse_with_ending(text, data, own, _ENDINGS)
+            result = results[key] = results[key] if key in results else report._result_at(key)
+            flat[text] = _beside(result, text, ending) if ending else result.value
+            if intervals and not ending:
+                add_interval(text, result)
+            by_class += [key.metric] if key.metric.averages else []
     if per_class:
         for metric in dict.fromkeys(by_class):
             classes, name = class_results(report, metric), keys.name_in_keys(metric, data)
             values = zip(classes.names, classes.figures[VALUE].tolist(), strict=True)
             flat.update((f"{name}/class/{cls}", value) for cls, value in values)
+            for at, cls in enumerate(classes.names) if intervals else ():
+                add_interval(f"{name}/class/{cls}", classes.at(at))
         flat.update((f"support/class/{cls}", float(n)) for cls, n in report.support.items())
     return flat
+
+
+def check_per_class(per_class: Any) -> None:
+    if not isinstance(per_class, int | np.bool_ | None):
+        raise InputError(f"per_class must be True or False; pass metrics={per_class!r}")
+
+
+def wants_intervals(given: Any, default: bool) -> bool:
+    """The argument `intervals=`, checked."""
+    if not isinstance(given, bool | np.bool_ | None):
+        raise InputError(f"intervals must be True, False or None, not {given!r}")
+    return default if given is None else bool(given)
 
 
 def listed(metrics: Any) -> list[Metric | str]:
@@ -98,21 +133,9 @@ def _extras(result: Result, with_bounds: bool) -> dict[str, float]:
     return extras
 
 
-def _value(report: BaseReport, text: str, own: list[Metric]) -> tuple[float, Metric | None]:
-    """Of any key; and the metric that it is about."""
-    data = statistics(report)
-    if text.startswith("support/class/"):
-        cls = keys.class_spelled(text.removeprefix("support/class/"), data)
-        return float(data.support[data.position(cls)]), None
-    stem, _, extra = text.rpartition("/")
-    try:
-        key = keys.parse(text, data, own)  # A class's own name may end in "/low".
-        return report._result_at(key).value, key.metric
-    except InputError:
-        if extra not in ("baseline", "low", "high", "skipped") or not stem:
-            raise
-    key = keys.parse(stem, data, own)
-    extras = _extras(report._result_at(key), True)
-    if extra not in extras:
+def _beside(result: Result, text: str, ending: str) -> float:
+    if ending in ("ci_low", "ci_high"):
+        return result.interval()[ending == "ci_high"]
+    if ending not in (extras := _extras(result, True)):
         raise InputError(f"{text!r} is not a key: only macro and weighted averages skip classes")
-    return extras[extra], key.metric
+    return extras[ending]

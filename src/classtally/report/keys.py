@@ -1,6 +1,6 @@
 """Keys such as "roc_auc/macro" and "recall/class/rare", by which results are logged and named."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import NamedTuple
 
 from classtally.errors import InputError
@@ -59,6 +59,19 @@ def unknown_ending(text: str, metric: Metric) -> InputError:
     endings = (*metric.averages, "class/<name>") if metric.averages else ()
     choices = ", ".join((name, *(f"{name}/{ending}" for ending in endings)))
     return InputError(f"{text!r} is not the key of a result; choose from {choices}")
+
+
+def parse_with_ending(
+    text: str, data: Statistics, own: Iterable[Metric], endings: Container[str]
+) -> tuple[Key, str]:
+    """Of a key that may go on to a number beside the result, as in "f1/macro/baseline"."""
+    stem, _, ending = text.rpartition("/")
+    try:
+        return parse(text, data, own), ""  # A class's own name may end in "/low".
+    except InputError:
+        if ending not in endings or not stem:
+            raise
+    return parse(stem, data, own), ending
 
 
 def class_spelled(text: str, data: Statistics) -> Name:

@@ -12,7 +12,8 @@ from classtally.metrics.arithmetic import divide
 from classtally.metrics.built_in.ranking import AVERAGE_PRECISION, ROC_AUC
 from classtally.metrics.definition import Metric
 from classtally.metrics.measurement import VALUE
-from classtally.report.base import BaseReport, Strategy, statistics
+from classtally.report.base import BaseReport, statistics
+from classtally.report.methods import Strategy
 from classtally.report.result import PerClass, Result, quietly
 from classtally.settings import Name
 from classtally.wording import amount, number, printable

@@ -1,14 +1,17 @@
-"""A table as aligned text, or as HTML."""
+"""A table's contents as aligned text, or as HTML."""
 
 import unicodedata
 from html import escape
 
-from classtally.report.table import Cell, Row, Table
+from classtally.report.table import Cell, Row, TableContents
 
 
-def as_text(table: Table) -> str:
-    header = table.columns
-    body_rows, averages = ([_texts(row) for row in rows] for rows in (table.rows, table.averages))
+def as_text(contents: TableContents) -> str:
+    header = contents.columns
+    body_rows, averages = (
+        [texts for row in rows for texts in _lines(row)]
+        for rows in (contents.rows, contents.averages)
+    )
     widths = [
         max(map(_width, column)) for column in zip(header, *body_rows, *averages, strict=True)
     ]
@@ -16,44 +19,56 @@ def as_text(table: Table) -> str:
     def line(texts: list[str]) -> str:
         padding = [" " * (width - _width(text)) for text, width in zip(texts, widths, strict=True)]
         cells = [text + pad for text, pad in zip(texts, padding, strict=True)]
-        cells[1] = padding[1] + texts[1]
+        if any(row.support is not None for row in contents.rows[:1]):
+            cells[1] = padding[1] + texts[1]
         return "  ".join(cells).rstrip()
 
     rule = "-" * (sum(widths) + 2 * len(widths) - 2)
     body = [line(header), rule, *map(line, body_rows)]
-    body += [table.omitted] if table.omitted else []
+    body += [contents.omitted] if contents.omitted else []
     body += [rule, *map(line, averages)] if averages else []
-    longest = max((len(title) for title, _ in table.overall), default=0)
-    overall = [f"{title:<{longest}}  {' '.join(cell)}" for title, cell in table.overall]
+    longest = max((len(title) for title, _ in contents.overall), default=0)
+    overall = [
+        f"{title:<{longest}}  {cell.value} {cell.baseline}  {cell.interval}".rstrip()
+        for title, cell in contents.overall
+    ]
     return "\n\n".join(
-        "\n".join(part) for part in (table.heading, body, overall, table.notes) if part
+        "\n".join(part) for part in (contents.heading, body, overall, contents.notes) if part
     )
 
 
-def as_html(table: Table) -> str:
+def as_html(contents: TableContents) -> str:
     def row(row: Row) -> str:
-        return (
-            f"<tr>{_head(row.name)}<td>{row.support}</td>{''.join(map(_html_cell, row.cells))}</tr>"
-        )
+        support = "" if row.support is None else f"<td>{row.support}</td>"
+        return f"<tr>{_head(row.name)}{support}{''.join(map(_html_cell, row.cells))}</tr>"
 
     def paragraph(lines: list[str]) -> str:
         return f"<p>{'<br>'.join(map(escape, lines))}</p>" if lines else ""
 
-    header = _head(table.columns[0]) + "".join(f"<th>{name}</th>" for name in table.columns[1:])
-    omitted = f'<tr><td colspan="{len(table.columns)}">{escape(table.omitted)}</td></tr>'
-    overall = "".join(f"<tr>{_head(title)}{_html_cell(cell)}</tr>" for title, cell in table.overall)
+    header = _head(contents.columns[0]) + "".join(
+        f"<th>{name}</th>" for name in contents.columns[1:]
+    )
+    omitted = f'<tr><td colspan="{len(contents.columns)}">{escape(contents.omitted)}</td></tr>'
+    overall = "".join(
+        f"<tr>{_head(title)}{_html_cell(cell)}</tr>" for title, cell in contents.overall
+    )
+    averages = "".join(map(row, contents.averages))
     # The classes keep MathJax from reading dollar signs in names.
     return (
-        f'<div class="tex2jax_ignore mathjax_ignore">{paragraph(table.heading)}'
+        f'<div class="tex2jax_ignore mathjax_ignore">{paragraph(contents.heading)}'
         f"<table><thead><tr>{header}</tr></thead>"
-        f"<tbody>{''.join(map(row, table.rows))}{omitted if table.omitted else ''}</tbody>"
-        f'<tfoot style="border-top: 1px solid">{"".join(map(row, table.averages))}</tfoot></table>'
-        f"<table>{overall}</table>{paragraph(table.notes)}</div>"
+        f"<tbody>{''.join(map(row, contents.rows))}{omitted if contents.omitted else ''}</tbody>"
+        f'<tfoot style="border-top: 1px solid">{averages}</tfoot></table>'
+        f"<table>{overall}</table>{paragraph(contents.notes)}</div>"
     )
 
 
-def _texts(row: Row) -> list[str]:
-    return [row.name, row.support, *(f"{cell.value:>6} {cell.baseline}" for cell in row.cells)]
+def _lines(row: Row) -> list[list[str]]:
+    """The texts of its line, and of a second one if it has intervals."""
+    start = [row.name] if row.support is None else [row.name, row.support]
+    values = [f"{c.value:>6} {c.baseline}" if c.baseline else c.value for c in row.cells]
+    intervals = [cell.interval for cell in row.cells]
+    return [start + values, [""] * len(start) + intervals][: 1 + any(intervals)]
 
 
 def _width(text: str) -> int:
@@ -69,4 +84,5 @@ def _head(text: str) -> str:
 
 
 def _html_cell(cell: Cell) -> str:
-    return f'<td>{cell.value} <span style="opacity: 0.6">{cell.baseline}</span></td>'
+    faint = "<br>".join(filter(None, (cell.baseline, cell.interval)))
+    return f'<td>{escape(cell.value)} <span style="opacity: 0.6">{faint}</span></td>'

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from classtally.report import flat, plots, render, table
-from classtally.report.base import BaseReport, Strategy
+from classtally.report.base import BaseReport
+from classtally.report.methods import Strategy
 from classtally.settings import Name
 
 if TYPE_CHECKING:
@@ -26,7 +27,11 @@ class Report(BaseReport):
     """
 
     def to_dict(
-        self, per_class: bool = False, *, metrics: flat.Metrics | None = None
+        self,
+        per_class: bool = False,
+        *,
+        metrics: flat.Metrics | None = None,
+        intervals: bool | None = None,
     ) -> dict[str, float]:
         """Results as plain floats under keys like "roc_auc/macro", for a logger.
 
@@ -34,6 +39,8 @@ class Report(BaseReport):
             per_class: add each class's values and support.
             metrics: just these Metrics and keys. A key may name a Metric of the same list. By
                 default it gives the usual metrics, with their baselines and bounds.
+            intervals: add each 95% interval, as "/ci_low" and "/ci_high". By default the usual
+                metrics have them if the tally has `intervals=True`.
 
         >>> import classtally as ct
         >>> tally = ct.Binary()
@@ -41,11 +48,20 @@ class Report(BaseReport):
         >>> tally.compute().to_dict(metrics=["roc_auc", "fnr", "fnr/baseline"])
         {'roc_auc': 0.75, 'fnr': 0.5, 'fnr/baseline': 0.75}
         """
-        return flat.flatten(self, per_class, metrics)
+        return flat.flatten(self, per_class, metrics, intervals)
 
-    def table(self, max_classes: int | None = table.MAX_CLASSES) -> str:
-        """The text of `print(report)`. Of more than `max_classes` classes it shows the worst."""
-        return render.as_text(table.of_classes(self, table.row_limit("max_classes", max_classes)))
+    def table(
+        self, max_classes: int | None = table.MAX_CLASSES, *, intervals: bool | None = None
+    ) -> str:
+        """The text of `print(report)`.
+
+        Args:
+            max_classes: of more classes, it shows those that are most surely the worst.
+            intervals: show the 95% intervals that there are; by default if the tally has
+                `intervals=True`.
+        """
+        most = table.row_limit("max_classes", max_classes)
+        return render.as_text(table.of_classes(self, most, intervals))
 
     def plot_roc(self, classes: Drawn = None, *, ax: "Axes | None" = None) -> "Axes":
         """Draw ROC curves with matplotlib.

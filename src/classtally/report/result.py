@@ -160,6 +160,10 @@ class Result(float):
         raise FrozenInstanceError(f"a Result never changes, so {name} cannot be set")
 
 
+def has_interval(result: Result) -> bool:
+    return not isinstance(result._interval, str)
+
+
 def checked_level(level: Any) -> float:
     if real_number("level", level, 0, 1) in (0, 1):
         raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level}")

@@ -1,5 +1,6 @@
 """Giving a result its interval from the tally's replicates, when that is first asked for."""
 
+import math
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -23,7 +24,7 @@ class _Columns(NamedTuple):
     deviations: Array  # (replicates, columns)
     trials: Array
     bias: Array
-    replicates: tuple[Array, int, int]  # their codes, shift and digest
+    replicates: tuple[Array, int]  # their codes and shift
 
 
 class Jackknife:
@@ -63,6 +64,8 @@ def spread_of(result: Result) -> Spread | None:
 def with_jackknife(
     metric: Metric, data: Statistics, query: Query, options: Mapping[str, Any], found: Measurement
 ) -> Measurement:
+    if not data.count:
+        return found._replace(interval=_undefined, class_interval=_undefined)
     jackknife = Jackknife(metric.range, partial(_of_formula, metric, data, query, options, found))
     return found._replace(interval=partial(jackknife, WHOLE), class_interval=jackknife)
 
@@ -80,7 +83,7 @@ def of_function(
             np.array([value]), deviations_of(values), unknown, unknown, _marks(left_out)
         )
 
-    return partial(Jackknife(span, work), WHOLE)
+    return partial(Jackknife(span, work), WHOLE) if data.count else _undefined
 
 
 def left_out_of(data: Statistics) -> LeftOut:
@@ -120,6 +123,10 @@ def _shares(left_out: LeftOut, query: Query) -> tuple[Array, Array]:
     return whole, query.chosen(np.where(by_class > 0, by_class, whole))
 
 
-def _marks(left_out: LeftOut) -> tuple[Array, int, int]:
+def _undefined(*_: float) -> Span:
+    return math.nan, math.nan
+
+
+def _marks(left_out: LeftOut) -> tuple[Array, int]:
     piece = left_out.replicates.piece
-    return piece.codes, piece.shift, int(piece.digests.sum())
+    return piece.codes, piece.shift

@@ -17,7 +17,7 @@ from classtally.report import flat, keys, render, table
 from classtally.report.averaging import figures_by_group
 from classtally.report.report import Report
 from classtally.report.result import Result, described, quietly, warned_if_wide
-from classtally.report.table import Table
+from classtally.report.table import TableContents
 from classtally.state.keys import NO_KEYS, Keys
 from classtally.state.state import State
 
@@ -143,25 +143,39 @@ class SlicedReport(Mapping[Key, Report]):
         return self._extreme(metric, figures[VALUE] if like.higher_is_better else -figures[VALUE])
 
     def to_dict(
-        self, per_class: bool = False, *, metrics: flat.Metrics | None = None
+        self,
+        per_class: bool = False,
+        *,
+        metrics: flat.Metrics | None = None,
+        intervals: bool | None = None,
     ) -> dict[str, float]:
         """The overall report's `to_dict()`, then each slice's under "slice/<key>/".
 
         The arguments are those of `Report.to_dict`.
         """
         metrics = None if metrics is None else flat.listed(metrics)
-        values = self.overall.to_dict(per_class, metrics=metrics)
+        values = self.overall.to_dict(per_class, metrics=metrics, intervals=intervals)
         for text, report in by_text(self).items():
-            own = report.to_dict(per_class, metrics=metrics)
+            own = report.to_dict(per_class, metrics=metrics, intervals=intervals)
             values |= {f"slice/{text}/{name}": value for name, value in own.items()}
         return values
 
-    def table(self, max_slices: int | None = table.MAX_CLASSES) -> str:
-        """The overall table, then a line a slice. Of more than `max_slices` it shows the worst."""
-        return f"{self.overall}\n\n{render.as_text(self._by_slice(max_slices))}"
+    def table(
+        self, max_slices: int | None = table.MAX_CLASSES, *, intervals: bool | None = None
+    ) -> str:
+        """The overall table, then a line a slice.
 
-    def _by_slice(self, most: int | None) -> Table:
-        return table.of_slices(self.overall, self._state, table.row_limit("max_slices", most))
+        Args:
+            max_slices: of more slices, it shows those that are most surely the worst.
+            intervals: as in `Report.table`.
+        """
+        by_slice = render.as_text(self._by_slice(max_slices, intervals))
+        return f"{self.overall.table(intervals=intervals)}\n\n{by_slice}"
+
+    def _by_slice(self, most: int | None, intervals: bool | None = None) -> TableContents:
+        intervals = flat.wants_intervals(intervals, self._state.settings.intervals)
+        limit = table.row_limit("max_slices", most)
+        return table.of_slices(self.overall, self._state, limit, intervals)
 
     @quietly()
     def _figures(self, metric: Measure) -> tuple[Array, Result]:

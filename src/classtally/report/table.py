@@ -1,4 +1,4 @@
-"""What the printed table and the notebook table both show."""
+"""The contents of a report's table, which `render.py` makes text or HTML of."""
 
 import math
 from typing import Any, NamedTuple
@@ -11,10 +11,11 @@ from classtally.metrics.built_in.rates import F1
 from classtally.metrics.definition import Metric
 from classtally.metrics.from_counts import decision_rule
 from classtally.metrics.measurement import VALUE
+from classtally.metrics.statistics import Statistics
 from classtally.report import flat, keys
 from classtally.report.averaging import figures_by_group
 from classtally.report.base import BaseReport, statistics
-from classtally.report.result import WIDE_BOUNDS, Result, quietly
+from classtally.report.result import WIDE_BOUNDS, Result, has_interval, quietly
 from classtally.settings import whole_number
 from classtally.state.histograms import Histograms
 from classtally.state.state import State
@@ -27,16 +28,17 @@ _MARK = "*"
 
 class Cell(NamedTuple):
     value: str
-    baseline: str
+    baseline: str = ""
+    interval: str = ""
 
 
 class Row(NamedTuple):
     name: str
-    support: str
+    support: str | None  # None if the table has no such column
     cells: list[Cell]
 
 
-class Table(NamedTuple):
+class TableContents(NamedTuple):
     heading: list[str]  # lines
     columns: list[str]
     rows: list[Row]
@@ -47,8 +49,11 @@ class Table(NamedTuple):
 
 
 @quietly()
-def of_classes(report: BaseReport, max_classes: float) -> Table:
+def of_classes(
+    report: BaseReport, max_classes: float, intervals: bool | None = None
+) -> TableContents:
     data, metrics = statistics(report), column_metrics(report)
+    intervals = flat.wants_intervals(intervals, report.settings.intervals)
     # Binary's micro pool costs a second sort, for a number that nobody quotes.
     names = ("macro",) if data.is_binary else ("macro", "micro")
     averages = {name: [report.result(metric, name) for metric in metrics] for name in names}  # type: ignore[arg-type]
@@ -59,22 +64,28 @@ def of_classes(report: BaseReport, max_classes: float) -> Table:
     overall = line_results(report)
     notes = _skipped(metrics, averages["macro"])
     notes += _binned([*results.values(), *averages.values(), [*overall.values()]])
-    return Table(
-        heading=[summary(report), _legend(metrics)],
+    return TableContents(
+        heading=[summary(report), _legend(metrics, intervals)],
         columns=["class", "support", *map(heading, metrics)],
         rows=[
-            Row(printable(data.settings.classes[at]), amount(data.support[at]), _cells(row))
+            Row(
+                printable(data.settings.classes[at]),
+                amount(data.support[at]),
+                _cells(row, intervals),
+            )
             for at, row in results.items()
         ],
         omitted=omitted,
-        averages=[Row(name, "", _cells(row)) for name, row in averages.items() if row],
-        overall=[*zip(overall, _cells([*overall.values()]), strict=True)],
+        averages=[Row(name, "", _cells(row, intervals)) for name, row in averages.items() if row],
+        overall=[*zip(overall, _cells([*overall.values()], intervals), strict=True)],
         notes=notes,
     )
 
 
 @quietly()
-def of_slices(overall: BaseReport, state: State, max_slices: float) -> Table:
+def of_slices(
+    overall: BaseReport, state: State, max_slices: float, intervals: bool
+) -> TableContents:
     """One row a slice, of each metric's default average."""
     assert state.keys
     metrics, names, counts = column_metrics(overall), state.keys.values, state.counts.astype(float)
@@ -85,12 +96,12 @@ def of_slices(overall: BaseReport, state: State, max_slices: float) -> Table:
     results = [[*map(BaseReport(state, group).result, metrics)] for group in groups]
     texts = key_texts([names[group] for group in groups])
     rows = [
-        Row(printable(text), amount(counts[group]), _cells(own))
+        Row(printable(text), amount(counts[group]), _cells(own, intervals))
         for text, group, own in zip(texts, groups, results, strict=True)
     ]
     average = "of the positive class" if statistics(overall).is_binary else "macro averages"
     columns, notes = ["slice", "rows", *map(heading, metrics)], _binned(results)
-    return Table([f"By slice: {average}."], columns, rows, omitted, [], [], notes)
+    return TableContents([f"By slice: {average}."], columns, rows, omitted, [], [], notes)
 
 
 def column_metrics(report: BaseReport) -> list[Metric]:
@@ -103,11 +114,13 @@ def line_results(report: BaseReport) -> dict[str, Result]:
     for metric, average, _ in keys.shown_keys(statistics(report)):
         if metric.shown_as == "line":
             result = report.result(metric, average)  # type: ignore[arg-type]
-            text = heading(metric).format(
-                top_k=report.settings.top_k, construction=result.construction
-            )
-            lines[f"{result.average} {text}" if result.average else text] = result
+            lines[title(metric, result, statistics(report))] = result
     return lines
+
+
+def title(metric: Metric, result: Result, data: Statistics) -> str:
+    text = heading(metric).format(top_k=data.settings.top_k, construction=result.construction)
+    return text if result.average in (None, "binary") else f"{result.average} {text}"
 
 
 def heading(metric: Metric) -> str:
@@ -154,18 +167,20 @@ def _worst(
     )
 
 
-def _legend(metrics: list[Metric]) -> str:
+def _legend(metrics: list[Metric], intervals: bool) -> str:
     short = "".join(f" {metric.heading} is {metric.title}." for metric in metrics if metric.heading)
-    return f"Each value has its no-skill baseline in brackets.{short}"
+    more = ", and its 95% interval" * intervals
+    return f"Each value has its no-skill baseline in brackets{more}.{short}"
 
 
-def _cells(results: list[Result]) -> list[Cell]:
-    return [
-        Cell(
-            number(r) + _MARK * (r.bounds[1] - r.bounds[0] > WIDE_BOUNDS), f"({number(r.baseline)})"
-        )
-        for r in results
-    ]
+def _cells(results: list[Result], intervals: bool) -> list[Cell]:
+    def cell(result: Result) -> Cell:
+        value = number(result) + _MARK * (result.bounds[1] - result.bounds[0] > WIDE_BOUNDS)
+        is_shown = intervals and has_interval(result) and not math.isnan(result)
+        interval = " to ".join(map(number, result.interval())) if is_shown else ""
+        return Cell(value, f"({number(result.baseline)})", interval)
+
+    return [*map(cell, results)]
 
 
 def _skipped(metrics: list[Metric], macros: list[Result]) -> list[str]:

@@ -47,6 +47,11 @@ class Piece(NamedTuple):
     def codes(self) -> Array:
         return self.cells & _CODE_MASK
 
+    @property
+    def digest(self) -> int:
+        """Of all the ids and labels, in any order."""
+        return int(self.digests.sum())
+
 
 @dataclass(eq=False)
 class Replicates(Part):

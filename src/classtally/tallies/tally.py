@@ -40,9 +40,8 @@ class Tally(Mergeable):
                 entry. A weight of 0 drops it.
             mask: false for the rows, or Multilabel entries, to drop.
             class_axis: where the classes are, in scores with more than two axes.
-            ids: with `intervals=True`, what was sampled independently, such as the user or the
-                patient: one a row, or one an image or sequence. By default each row, or each image
-                or sequence, is numbered as it comes.
+            ids: with `intervals=True`, what was sampled independently, such as the user. There is
+                one a row, or one an image or sequence. By default those are numbered as they come.
         """
         self._buffer.update(labels, scores, predictions, weights, mask, class_axis, None, None, ids)
 
