@@ -18,6 +18,7 @@ GROUPS = (
     "distributed",
     "live",
     "command",
+    "gpu",
 )
 
 

@@ -14,7 +14,7 @@ from support.running import LOCAL_ONLY
 
 def on_ranks(size: int, function, folder: Path) -> list:
     """What `function(rank, folder)` returns on each rank."""
-    paths = filter(None, [str(Path(__file__).parent.parent), os.environ.get("PYTHONPATH")])
+    paths = filter(None, [*map(str, Path(__file__).parents[1:3]), os.environ.get("PYTHONPATH")])
     shared = {
         "PYTHONPATH": os.pathsep.join(paths),
         "WORLD_SIZE": str(size),

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 import torch.distributed as dist
+from support.streams import figures
 
 import classtally as ct
 from classtally.integrations.torch import _Wire, all_merge
@@ -25,6 +26,65 @@ def test_cuda_tensors_give_what_host_tensors_do(dtype):
         on_host.update(labels, logits)
         on_device.update(labels.cuda(), logits.cuda().requires_grad_())
     assert on_device == on_host
+
+
+LARGE = {
+    "language model": ((8, 512), 128_000, -1, {"bins": "off", "top_k": 5, "calibration": True}),
+    "images": ((4, 1024, 2048), 19, 1, {"bins": "off"}),
+    "images, calibrated": ((2, 1024, 1024), 19, 1, {"bins": "off", "calibration": True}),
+    "images, binned": ((2, 1024, 1024), 19, 1, {"bins": 4096}),
+    "exact": ((256,), 1000, -1, {}),
+}
+
+
+@pytest.mark.parametrize("case", LARGE)
+def test_update_returns_while_the_gpu_is_busy_and_takes_little_memory(case):
+    rows, classes, axis, options = LARGE[case]
+    labels = torch.randint(classes, rows, device="cuda")
+    logits = torch.randn(*rows, classes, device="cuda").bfloat16().movedim(-1, axis).contiguous()
+    tally = ct.Multiclass(classes, score_type="logit", **options)
+    expected = tally.empty_like()
+    expected.update(labels.cpu(), logits.cpu(), class_axis=axis)
+    for _ in range(2):  # The first ones load kernels and pin memory, which can wait.
+        tally.update(labels, logits, class_axis=axis)
+    tally.reset()
+
+    torch.cuda.reset_peak_memory_stats()
+    before, busy = torch.cuda.memory_allocated(), torch.cuda.Event()
+    torch.cuda._sleep(2_000_000_000)
+    busy.record()
+    tally.update(labels, logits, class_axis=axis)
+    assert not busy.query()
+    assert torch.cuda.max_memory_allocated() - before < 1 << 30
+    logits.zero_(), labels.zero_()
+    ours, theirs = tally.compute(), expected.compute()
+    assert ours.to_dict(True) == pytest.approx(theirs.to_dict(True), rel=1e-6, nan_ok=True)
+
+
+def test_a_batch_made_on_another_stream():
+    labels, logits = batch()
+    tally, expected = (ct.Multiclass(5, score_type="logit") for _ in range(2))
+    expected.update(labels, logits)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        late = logits.cuda()
+        torch.cuda._sleep(500_000_000)
+        tally.update(labels, late * 1)
+    assert tally == expected
+
+
+@pytest.mark.parametrize("bins", ["off", 64])
+def test_under_autocast_and_with_deterministic_algorithms(bins):
+    labels, logits = batch(200_000, dtype=torch.float16)
+    tally = ct.Multiclass(5, score_type="logit", bins=bins, top_k=2, calibration=True)
+    expected, weights = tally.empty_like(), torch.rand(len(labels))
+    expected.update(labels, logits, weights=weights)
+    torch.use_deterministic_algorithms(True)
+    try:
+        with torch.autocast("cuda"), torch.inference_mode():
+            tally.update(labels.numpy(), logits.cuda(), weights=weights.cuda())
+    finally:
+        torch.use_deterministic_algorithms(False)
+    assert figures(tally.compute()) == pytest.approx(figures(expected.compute()), rel=1e-6)
 
 
 def test_a_tally_travels_over_nccl(tmp_path, monkeypatch):

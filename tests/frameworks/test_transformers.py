@@ -6,6 +6,7 @@ import torch
 import transformers as hf
 from frameworks.ranks import on_ranks
 from frameworks.samples import CHOSEN, filled
+from support.devices import LAZY, Traffic, on
 from support.running import run_example
 from torch.nn.utils.rnn import pad_sequence
 
@@ -181,9 +182,47 @@ def test_a_wrong_key_is_refused_at_once():
         compute_metrics(TEMPLATES["binary"], metrics=["auc"])
 
 
+def reducing_trainer(mode, folder):
+    tally = ct.Multiclass(VOCABULARY, score_type="logit", bins="off", top_k=5, calibration=True)
+    metrics = compute_metrics(tally, shift=True)
+    options = {"compute_metrics": metrics, "preprocess_logits_for_metrics": metrics.reduce_logits}
+    return trainer_for("causal", mode, folder, **options)
+
+
+def assert_as_whole_logits(metrics, tally):
+    whole, model = tally.empty_like(), model_for("causal").eval()
+    for sample in samples_for("causal"):
+        whole.update(sample["labels"][1:], model(sample["input_ids"][None]).logits[0, :-1])
+    assert tally.count == whole.count
+    assert tally.compute().top_k_accuracy(5) == whole.compute().top_k_accuracy(5)
+    wanted = {f"eval_{key}": value for key, value in whole.compute().to_dict().items()}
+    assert "eval_log_loss" in wanted
+    assert {key: metrics[key] for key in wanted} == pytest.approx(wanted, rel=1e-5)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_logits_reduced_before_they_are_gathered(tmp_path, mode, ranks):
+    assert_as_whole_logits(*evaluated(reducing_trainer(mode, tmp_path)))
+    for seen in ranks:
+        assert_as_whole_logits(*seen[mode])
+
+
+def test_batches_on_a_device_add_no_wait():
+    labels, logits = torch.tensor([[1, 2, -100]]), torch.randn(1, 3, VOCABULARY)
+    metrics = compute_metrics(TEMPLATES["causal"], shift=True)
+    expected = metrics(hf.EvalPrediction(logits, labels))
+    prediction = hf.EvalPrediction(on(LAZY, logits), on(LAZY, labels))
+    with Traffic() as traffic:
+        metrics(prediction, compute_result=False)
+    assert traffic.waits == []
+    assert metrics(prediction)["log_loss"] == pytest.approx(expected["log_loss"])
+    assert metrics.tally.count == 2
+
+
 def two_ranks(rank, folder):
     trainers = {case: trainer_for(*case, folder) for case in CASES}
     assert {trainer.args.world_size for trainer in trainers.values()} == {2}
+    trainers |= {mode: reducing_trainer(mode, folder) for mode in MODES}
     return {case: evaluated(trainer) for case, trainer in trainers.items()}
 
 

@@ -54,10 +54,10 @@ class BatchReader:
         self._score_width = 0 if self._binary else len(self._classes)
         self._label_width = len(self._classes) if self._multilabel else 0
         self._indicators = Vocabulary(range(2), settings.ignored)
-        self._vocabulary = (
+        self.vocabulary = (
             self._indicators if self._multilabel else Vocabulary(settings.classes, settings.ignored)
         )
-        self.numbers_are_positions = self._vocabulary.numbers_are_positions
+        self.numbers_are_positions = self.vocabulary.numbers_are_positions
 
     def read(
         self, labels: Any, scores: Any, predictions: Any, weights: Any, mask: Any, class_axis: Any
@@ -67,13 +67,13 @@ class BatchReader:
         if has_names := not have_no_names(given):
             labels, scores, predictions, weights, mask = map(imported, _ARGUMENTS, given)
             given = labels, scores, predictions, weights, mask
-        codes, lowest = self._vocabulary.encode("labels", labels, self._label_width)
         if isinstance(scores, ReducedScores):
-            return self._read_reduced(labels, codes, lowest, scores, predictions, weights, mask)
+            return self._read_reduced(labels, scores, predictions, weights, mask, class_axis)
+        codes, lowest = self.vocabulary.encode("labels", labels, self._label_width)
         precision: Precision = "float64"
         floats = predicted = None
         if predictions is not None:
-            predicted, lowest_predicted = self._vocabulary.encode(
+            predicted, lowest_predicted = self.vocabulary.encode(
                 "predictions", predictions, self._label_width
             )
             other, other_name = predicted, "predictions"
@@ -126,18 +126,12 @@ class BatchReader:
         return batch, rows
 
     def _read_reduced(
-        self,
-        labels: Any,
-        codes: Array,
-        lowest: int,
-        scores: ReducedScores,
-        predictions: Any,
-        weights: Any,
-        mask: Any,
+        self, labels: Any, scores: Any, predictions: Any, weights: Any, mask: Any, class_axis: Any
     ) -> tuple[Batch, Rows]:
         if predictions is not None:
             raise InputError("reduced scores bring their own predictions; leave out predictions=")
-        values, layout = read_reduced(self._settings, scores)
+        values, layout = read_reduced(self._settings, scores, class_axis)
+        codes, lowest = self.vocabulary.encode("labels", labels)
         rows = Rows(layout)
         codes, lowest = self._flatten("labels", labels, codes, lowest, rows)
         codes, weights = self._drop_rows(rows, codes, lowest, mask, weights)
@@ -163,7 +157,7 @@ class BatchReader:
         if self._multilabel:
             return np.ascontiguousarray(rows.by_class(name, codes)), lowest
         one_hot = rows.by_class(name, self._indicators.encode(name, given)[0])
-        codes = one_hot.argmax(axis=1).astype(self._vocabulary.dtype)
+        codes = one_hot.argmax(axis=1).astype(self.vocabulary.dtype)
         codes[(np.count_nonzero(one_hot, axis=1) != 1) | (one_hot.max(axis=1) != 1)] = UNKNOWN
         codes[(one_hot == IGNORED).all(axis=1)] = IGNORED
         return codes, int(codes.min(initial=0))
@@ -212,11 +206,11 @@ class BatchReader:
         elif array.size > rows.count():
             remedy = "in a row that is not one-hot; give each row a single 1, or pass class labels"
         elif name == "predictions":
-            remedy = f"{self._vocabulary.remedy()} (scores go in the second argument)"
+            remedy = f"{self.vocabulary.remedy()} (scores go in the second argument)"
         elif array.dtype.kind == "f" and np.any(np.modf(array)[0] > 0):
             remedy = "which looks like a score; pass the labels first, and the scores second"
         else:
-            remedy = self._vocabulary.remedy()
+            remedy = self.vocabulary.remedy()
         raise rows.describe(name, array, row, column).error(f", {remedy}")
 
     def _read_scores(

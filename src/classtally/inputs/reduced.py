@@ -12,7 +12,7 @@ from classtally.inputs.rows import Rows
 from classtally.inputs.scores import check_softmax, first_outside, refuse_score, valid_range
 from classtally.inputs.shapes import Layout
 from classtally.kernels import Array
-from classtally.settings import Settings
+from classtally.settings import Settings, whole_number
 
 # The numbers of a row. Those that the tally had no need of are NaN.
 FIELDS = (
@@ -39,8 +39,8 @@ class ReducedScores:
     values: Any
 
 
-def read_reduced(settings: Settings, given: ReducedScores) -> tuple[Array, Layout]:
-    """The values, one row of them for each row of the batch; and the batch's layout."""
+def read_reduced(settings: Settings, given: ReducedScores, class_axis: Any) -> tuple[Array, Layout]:
+    """The values, one row of them for each row of the batch; and the scores' former layout."""
     check_reducible(settings)
     values = as_array("scores", given.values)
     if values.shape[-1:] != (len(FIELDS),) or values.dtype not in (np.float32, np.float64):
@@ -49,7 +49,9 @@ def read_reduced(settings: Settings, given: ReducedScores) -> tuple[Array, Layou
             "gave, with its last axis and its precision unchanged",
             argument="scores",
         )
-    return values.reshape(-1, len(FIELDS)), Layout(values.shape[:-1], None)
+    axes = values.ndim
+    axis = whole_number("class_axis", -1 if class_axis is None else class_axis, -axes, axes - 1)
+    return values.reshape(-1, len(FIELDS)), Layout(values.shape[:-1], axis % axes)
 
 
 def check_reducible(settings: Settings) -> None:
@@ -68,14 +70,19 @@ def reduced_batch(
     values = rows.select(values)
     best, classes = np.ascontiguousarray(values[:, BEST, None]), settings.columns
 
+    def position(row: int) -> list[int]:
+        flat = row if rows.kept is None else rows.kept[row]
+        return [*map(int, np.unravel_index(flat, rows.layout.rows))]
+
     def entry(row: int, _: int = 0) -> Entry:
-        index = np.unravel_index(row if rows.kept is None else rows.kept[row], rows.layout.rows)
-        return Entry("scores", (*map(int, index), int(values[row, TOP])), best[row, 0])
+        index = position(row)
+        index.insert(rows.layout.axis or 0, int(values[row, TOP]))
+        return Entry("scores", (*index,), best[row, 0])
 
     if (differ := values[:, LABEL] != codes).any():
         raise InputError(
             f"the labels differ from those that the scores were reduced with, first at "
-            f"{[*entry(int(differ.argmax())).index[:-1]]}; give both the same, shifted alike",
+            f"{position(int(differ.argmax()))}; give both the same, shifted alike",
             argument="labels",
         )
     is_short = settings.calibration and np.isnan(values[np.isfinite(best[:, 0]), BEST:]).any()

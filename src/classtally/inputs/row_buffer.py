@@ -60,14 +60,17 @@ class RowBuffer:
             return 0
         if labels.dtype is not label_dtype or scores.dtype is not score_dtype:
             return 0
+        if not (
+            (label_type is _ndarray or labels.is_cpu) and (score_type is _ndarray or scores.is_cpu)
+        ):
+            return 0
         if self._is_narrow:
             scores = as_scores(scores)[0]
         try:
             if label_type is not _ndarray:
-                labels = labels.numpy() if labels.is_cpu else labels.numpy(force=True)
+                labels = labels.numpy()
             if type(scores) is not _ndarray:
-                is_bare = scores.is_cpu and not scores.requires_grad
-                scores = scores.numpy() if is_bare else scores.numpy(force=True)
+                scores = scores.numpy(force=True) if scores.requires_grad else scores.numpy()
         except (RuntimeError, TypeError):
             return 0
         if labels.ndim != label_axes or scores.ndim != score_axes:

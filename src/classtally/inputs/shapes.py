@@ -34,6 +34,11 @@ class Layout:
         """Whether it is the rows' shape, axes of length 1 aside."""
         return shape == self.rows or _squeezed(shape) == _squeezed(self.rows)
 
+    def repeats(self, shape: Shape) -> bool:
+        """Whether it is the rows' shape, but that axes after the first may have length 1."""
+        aligned = len(shape) == len(self.rows) and shape[:1] == self.rows[:1]
+        return aligned and all(n in (1, want) for n, want in zip(shape, self.rows, strict=True))
+
     def by_class(self, array: Array) -> Array:
         """An array that has the class axis, as (rows, classes)."""
         if self.axis is None:
@@ -46,8 +51,7 @@ class Layout:
         """One value a row, flat. Axes of length 1 after the first are repeated."""
         if self.is_per_row(array.shape):
             return array.ravel()
-        aligned = array.ndim == len(self.rows) and array.shape[:1] == self.rows[:1]
-        if aligned and all(n in (1, want) for n, want in zip(array.shape, self.rows, strict=True)):
+        if self.repeats(array.shape):
             return np.broadcast_to(array, self.rows).ravel()
         raise self.mismatch(name, array)
 

@@ -36,7 +36,7 @@ class Vocabulary:
         self._clash = next(
             (names[at] for at, n in enumerate(spelled) if n != at and 0 <= n < len(names)), None
         )
-        self._ignored_numbers = [label for label in ignored if isinstance(label, int)]
+        self.ignored_numbers = [label for label in ignored if isinstance(label, int)]
 
     def encode(self, name: str, given: Any, width: int = 0) -> tuple[Array, int]:
         """A new array of class positions, IGNORED or UNKNOWN; and the lowest of these, or 0."""
@@ -47,18 +47,23 @@ class Vocabulary:
             if values.dtype.kind not in "iufV" or values.dtype.names:
                 return self._encode_objects(name, values)
             values = values.astype(np.int64 if values.dtype.kind in "iu" else np.float64)
-        if self._clash is not None and values.size:
-            raise self._ambiguity(name)
+        if values.size:
+            self.check_numbers(name)
         if self.numbers_are_positions:
-            first, *others = self._ignored_numbers or [0]  # 0 is a class, so it has no effect.
+            first, *others = self.ignored_numbers or [0]  # 0 is a class, so it has no effect.
             codes, lowest = _locate(values, 0, len(self.names), first, self.dtype)
             if not others or lowest != UNKNOWN:
                 return codes, lowest
         else:
-            codes, others = self._encode_numbers(values), self._ignored_numbers
+            codes, others = self._encode_numbers(values), self.ignored_numbers
         if others:
             np.putmask(codes, np.isin(values, others, kind="sort"), IGNORED)
         return codes, int(codes.min(initial=0))
+
+    def check_numbers(self, name: str) -> None:
+        """Refuse labels that are numbers, if a number could mean two classes."""
+        if self._clash is not None:
+            raise self._ambiguity(name)
 
     def remedy(self) -> str:
         """What to say of an unknown label."""
@@ -78,14 +83,15 @@ class Vocabulary:
         return codes | dict.fromkeys(self.ignored, IGNORED)
 
     @cached_property
-    def _sorted_numbers(self) -> tuple[Array, Array]:
+    def sorted_numbers(self) -> tuple[Array, Array]:
+        """The names that are numbers, in order, and their positions."""
         keys = sorted(name for name in self.names if not isinstance(name, str))
         return np.array(keys, np.int64), np.array([self._codes[key] for key in keys], self.dtype)
 
     @cached_property
     def _number_table(self) -> Array | None:
         """The code of each number from the lowest name on, if they lie close together."""
-        keys, codes = self._sorted_numbers
+        keys, codes = self.sorted_numbers
         if int(keys[-1]) - int(keys[0]) >= _MAX_TABLE_SPAN:
             return None
         table = np.full(keys[-1] - keys[0] + 2, UNKNOWN, self.dtype)
@@ -93,9 +99,9 @@ class Vocabulary:
         return np.append(table, np.array(UNKNOWN, self.dtype))
 
     def _encode_numbers(self, values: Array) -> Array:
-        keys, table = self._sorted_numbers[0], self._number_table
+        keys, table = self.sorted_numbers[0], self._number_table
         if table is None:
-            return _search(*self._sorted_numbers, values.ravel()).reshape(values.shape)
+            return _search(*self.sorted_numbers, values.ravel()).reshape(values.shape)
         first = int(keys[0])
         offsets, _ = _locate(values, first, len(table) - 2, first, np.dtype(np.int32))
         return table.take(offsets.ravel()).reshape(values.shape)

@@ -1,4 +1,4 @@
-"""Evaluation on several `torch.distributed` ranks, with each sample counted once."""
+"""For plain torch: several ranks with each sample counted once, and reducing logits early."""
 
 from collections.abc import Iterator, Sized
 from contextlib import contextmanager, suppress
@@ -8,16 +8,21 @@ import numpy as np
 
 from classtally.errors import ClasstallyError, InputError, MergeError, UnavailableError
 from classtally.extras import needs
+from classtally.inputs.vocabulary import Vocabulary
 from classtally.integrations.feeding import TallyKind, check_is_tally
 from classtally.kernels import Array
 from classtally.loading import from_bytes
+from classtally.tallies.window import AnyTally
 
 with needs("torch"):
     import torch
     import torch.distributed as dist
     from torch.utils.data import BatchSampler, DataLoader, DistributedSampler
 
-__all__ = ["EvalSampler", "all_merge", "padding_mask"]
+    from classtally.devices import sending
+    from classtally.devices.transfer import plain
+
+__all__ = ["EvalSampler", "all_merge", "padding_mask", "reduce_scores"]
 
 # With this many rows and distinct scores, two tallies are not equal by chance.
 _TELLING_SCORES = 16
@@ -53,6 +58,36 @@ def all_merge(tally: TallyKind, group: "dist.ProcessGroup | None" = None) -> Tal
     if rank:
         wire.send(held, rank - step)
     return cast(TallyKind, wire.broadcast(held))
+
+
+def reduce_scores(
+    tally: AnyTally, labels: Any, scores: torch.Tensor, class_axis: int | None = None
+) -> torch.Tensor:
+    """Eight numbers for each row of multiclass scores: all that a tally without curves needs.
+
+    `update` does this by itself. Call it where the scores would be gathered or kept first, and
+    later pass `classtally.ReducedScores(values)` to `update` beside the same labels.
+
+    Args:
+        tally: gives the settings. It is a Multiclass with `bins="off"`, or holds one.
+        labels: the true classes.
+        scores: as in `update`. The result stays on their device, and nothing waits for it.
+        class_axis: where the classes are, in scores with more than two axes.
+
+    >>> import classtally as ct
+    >>> tally = ct.Multiclass(50_000, score_type="logit", bins="off", calibration=True)
+    >>> labels = torch.tensor([7, 8])
+    >>> values = reduce_scores(tally, labels, torch.zeros(2, 50_000))
+    >>> tally.update(labels, ct.ReducedScores(values))
+    >>> tuple(values.shape), round(tally.compute().perplexity())
+    ((2, 8), 50000)
+    """
+    check_is_tally(tally)
+    if not isinstance(scores, torch.Tensor) or not scores.is_floating_point():
+        raise InputError("reduce_scores takes scores as a tensor of floats", argument="scores")
+    labels, scores = plain("labels", labels), plain("scores", scores)
+    vocabulary = Vocabulary(tally.settings.classes, tally.settings.ignored)
+    return sending.reduce_scores(tally.settings, vocabulary, labels, scores, class_axis)
 
 
 class EvalSampler(DistributedSampler[int]):

@@ -7,9 +7,10 @@ from typing import Any
 
 from classtally.errors import InputError
 from classtally.extras import needs
+from classtally.inputs.reduced import ReducedScores
 from classtally.integrations.feeding import check_is_tally
 from classtally.integrations.logged import LoggedMetrics
-from classtally.integrations.torch import is_unordered
+from classtally.integrations.torch import is_unordered, reduce_scores
 from classtally.report.flat import Metrics
 from classtally.tallies.tally import Tally
 
@@ -40,6 +41,7 @@ class TrainerMetrics:
         self.tally = tally.empty_like()
         self._shift, self._class_axis, self._logged = shift, class_axis, logged
         self._preprocessed = preprocessed
+        self._is_given_reduced = False
         self._unfinished: tuple[Any, Tally, bool] | None = None
 
     def __call__(self, prediction: EvalPrediction, compute_result: bool = True) -> dict[str, float]:
@@ -53,7 +55,7 @@ class TrainerMetrics:
                 self._check_direction(trainer, call.f_locals.get("metric_key_prefix", "eval"))
             tally = self.tally.empty_like()
             preprocess = getattr(trainer, "preprocess_logits_for_metrics", None)
-            is_doubtful = preprocess is not None and not self._preprocessed
+            is_doubtful = not (preprocess is None or self._preprocessed or self._is_given_reduced)
         for labels, outputs in _batches(prediction):
             if trainer:
                 self._check(trainer, labels, outputs)
@@ -71,6 +73,22 @@ class TrainerMetrics:
         # Trainer has gathered every rank's rows and dropped its repeats: there is nothing to merge.
         self.tally = tally
         return self._logged.of(tally)
+
+    def reduce_logits(self, logits: Any, labels: Any) -> torch.Tensor:
+        """For `Trainer(preprocess_logits_for_metrics=)`, which then gathers eight numbers a row.
+
+        The tally must be a Multiclass with `bins="off"`.
+
+        Args:
+            logits: the model's outputs for one batch.
+            labels: their labels.
+        """
+        ((labels, logits),) = _batches(EvalPrediction(logits, labels))
+        if self._shift and labels.ndim > 1:  # The last position is cut off later.
+            labels = labels.roll(-1, 1)
+        self._is_given_reduced = True
+        class_axis = self._class_axis if logits.ndim > 2 else None
+        return reduce_scores(self.tally, labels, logits, class_axis)
 
     def _check_direction(self, trainer: Any, prefix: str) -> None:
         """Refuse to let `Trainer` seek the worst value. Each data set has its own `prefix`."""
@@ -128,6 +146,7 @@ class TrainerMetrics:
                     f"{tuple(labels.shape)}; leave it out for sequence classification"
                 )
             are_tokens_last = outputs.ndim == 3 and self._class_axis in (1, -2)
+            are_tokens_last &= not self._is_given_reduced
             labels, outputs = (
                 labels[:, 1:],
                 outputs[..., :-1] if are_tokens_last else outputs[:, :-1],
@@ -136,11 +155,14 @@ class TrainerMetrics:
         if not are_scores and labels.shape == outputs.shape and tally.kind != "multilabel":
             labels, outputs = labels.reshape(-1), outputs.reshape(-1)  # or they may look one-hot
         kept = labels != _PADDING
+        if tally.kind == "multiclass" and labels.ndim == outputs.ndim and are_scores:  # one-hot
+            kept = kept.any(self._class_axis if labels.ndim > 2 else -1)
+        scores = ReducedScores(outputs) if self._is_given_reduced else outputs
         tally.update(
             labels,
-            outputs if are_scores else None,
+            scores if are_scores else None,
             predictions=None if are_scores else outputs,
-            mask=None if kept.all() else kept,
+            mask=kept,
             class_axis=self._class_axis if outputs.ndim > 2 else None,
         )
 

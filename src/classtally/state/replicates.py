@@ -99,6 +99,21 @@ class Replicates(Part):
         piece = Piece(cells.take(used), np.diff(ends, prepend=0), digests.take(used), shift, parts)
         return cls(settings, (*kinds,), (piece,), _MOST_BINS)
 
+    @classmethod
+    def of_one_id(
+        cls,
+        settings: Settings,
+        word: int,
+        labels: Array,
+        counts: Array,
+        parts: dict[type[Part], Any],
+    ) -> Self:
+        """Of rows that share an id and have these parts. Each row of `labels` came `counts` times."""
+        codes, marks = _hash_rows(np.full(len(labels), word, np.int64), labels)
+        digest = (marks * counts.astype(np.uint64)).sum(keepdims=True)
+        piece = Piece(codes[:1].astype(np.int64), counts.sum(keepdims=True), digest, 0, dict(parts))
+        return cls(settings, (*parts,), (piece,), _MOST_BINS)
+
     @property
     def piece(self) -> Piece:
         """All the replicates. They must be settled, and have rows."""

@@ -163,6 +163,7 @@ class Mergeable(ABC):
         panes, origins = other._read(self._settings)
         with self._buffer.lock:
             self._buffer.change(lambda _: panes)
+            self._buffer.restart_batch_numbers()
             self._origins = self._origins.rewritten(origins)
 
     def _was_auto(self, other: Settings) -> bool:

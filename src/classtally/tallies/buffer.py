@@ -4,11 +4,13 @@ Adding to a state has a fixed cost, so small batches wait and are added together
 kind of batch is checked and buffered by one kernel call, in a `RowBuffer`.
 """
 
+import time
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from classtally.devices import Parcel, any_on_device
 from classtally.errors import InputError
 from classtally.inputs.batch import Batch, concatenate_by_form
 from classtally.inputs.distinct import spread
@@ -20,7 +22,9 @@ from classtally.state.outputs import Outputs, check_alike
 from classtally.state.panes import Panes
 from classtally.state.state import PIECE_ROWS
 from classtally.tallies.grouping import Grouping
+from classtally.tallies.in_flight import InFlight
 from classtally.tallies.locks import Guard
+from classtally.tallies.placing import with_states
 from classtally.tallies.routing import Route
 from classtally.tracing import untraced
 
@@ -29,6 +33,8 @@ from classtally.tracing import untraced
 FEWEST_WAITING_SCORES = 1 << 19
 MOST_WAITING_SCORES = 1 << 21
 MOST_WAITING_BATCHES = 1024
+
+_ARGUMENTS = ["labels", "scores", "predictions", "weights", "mask", "class_axis", "by", "at", "ids"]
 
 _Outcome = TypeVar("_Outcome")
 
@@ -57,6 +63,7 @@ class BufferedState(Guard):
         self.grouping, self.reader = grouping, reader
         self._settings, self._held = panes.empty.settings, _Held(panes)
         self._is_plain = grouping == (None, None)
+        self._in_flight: InFlight | None = None  # None until a batch has come from a device
         self._next_id = 0  # for rows that come without one
 
     @untraced
@@ -73,11 +80,68 @@ class BufferedState(Guard):
         ids: Any = None,
     ) -> None:
         is_usual = predictions is None and weights is None and mask is None and class_axis is None
-        if (
-            is_usual
-            and self._held.row_buffer
-            and self._changing(self._offer, labels, scores, by, at, ids)
-        ):
+        may_offer = is_usual and self._held.row_buffer and self._in_flight is None
+        if may_offer and self._changing(self._offer, labels, scores, by, at, ids):
+            return
+        arguments = labels, scores, predictions, weights, mask, class_axis, by, at, ids
+        if any_on_device(arguments[:3]):
+            self._send(dict(zip(_ARGUMENTS, arguments, strict=True)))
+            return
+        self._wait_for_device()
+        self._add(*arguments)
+
+    def receive(self, parcel: Parcel) -> None:
+        """Add a batch that has arrived from a device."""
+        if parcel.states is None:
+            self._add(**parcel.arguments)
+            return
+        states, by, at = (
+            parcel.states(self._next_id),
+            parcel.arguments["by"],
+            parcel.arguments["at"],
+        )
+        next_id = self._next_id + sum(state.count for state in states)
+        self._changing(
+            self._replace, lambda panes: with_states(self.grouping, panes, states, by, at)
+        )
+        self._next_id = next_id
+
+    def _send(self, arguments: dict[str, Any]) -> None:
+        from classtally.devices import sending  # It imports torch.
+
+        if arguments["ids"] is not None:
+            self.check_takes_ids()
+        if self.grouping.retention and arguments["at"] is None:
+            arguments["at"] = time.time_ns() / 1e9
+        if self._in_flight is None:
+            with self.lock:
+                self._in_flight = self._in_flight or InFlight()
+        self._in_flight.put(sending.send(self._settings, self.reader, arguments), self)
+        self._in_flight.raise_any_failure()
+
+    def _wait_for_device(self, raises: bool = True) -> None:
+        if self._in_flight is not None:
+            with self.lock:
+                if not self.is_busy:
+                    self._in_flight.add_all(self)
+                if raises:
+                    self._in_flight.raise_any_failure()
+
+    def _add(
+        self,
+        labels: Any,
+        scores: Any,
+        predictions: Any,
+        weights: Any,
+        mask: Any,
+        class_axis: Any,
+        by: Any,
+        at: Any,
+        ids: Any,
+    ) -> None:
+        is_usual = predictions is None and weights is None and mask is None and class_axis is None
+        may_offer = is_usual and self._held.row_buffer and self._in_flight is not None
+        if may_offer and self._changing(self._offer, labels, scores, by, at, ids):
             return
         batch, rows = self.reader.read(labels, scores, predictions, weights, mask, class_axis)
         given = (labels, scores) if is_usual and self.reader.numbers_are_positions else None
@@ -97,8 +161,13 @@ class BufferedState(Guard):
             )
 
     @untraced
-    def current(self) -> Panes:
-        """Of all rows so far."""
+    def current(self, raises: bool = True) -> Panes:
+        """Of all rows so far. `raises` is whether to report a bad batch from a device."""
+        self._wait_for_device(raises)
+        return self.arrived()
+
+    def arrived(self) -> Panes:
+        """Of all rows but those that are still on their way from a device."""
         with self.lock:
             if self.is_busy:  # This is a signal handler, so the work cannot be kept.
                 return self._flushed(self._held).panes
@@ -107,16 +176,21 @@ class BufferedState(Guard):
     @untraced
     def change(self, change: Callable[[Panes], Panes]) -> None:
         """Replace the panes by what `change` makes of them."""
+        self._wait_for_device(raises=False)
+        self._changing(self._replace, change)
 
-        def replace() -> None:
-            self._held = _Held(change(self._flush().panes))
-            self._next_id = self._held.panes.rows
-
-        self._changing(replace)
+    def restart_batch_numbers(self) -> None:
+        if self._in_flight is not None:
+            self._in_flight.restart_numbers()
 
     def count(self) -> int:
         if self.grouping.retention:  # Waiting rows may push others out.
             return self.current().rows
+        self._wait_for_device()
+        return self.rows_held()
+
+    def rows_held(self) -> int:
+        """Those in the state and in the buffer."""
         with self.lock:
             held = self._held
             return (
@@ -137,6 +211,10 @@ class BufferedState(Guard):
                 return work(*arguments)
             finally:
                 self.is_busy = False
+
+    def _replace(self, change: Callable[[Panes], Panes]) -> None:
+        self._held = _Held(change(self._flush().panes))
+        self._next_id = self._held.panes.rows
 
     def _offer(self, labels: Any, scores: Any, by: Any, at: Any, ids: Any) -> bool:
         """The short way in. It declines whatever is unusual or wrong."""

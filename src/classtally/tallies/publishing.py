@@ -69,7 +69,7 @@ def empty_state(shape: AnyTally) -> State:
 def origins_of(tally: AnyTally) -> tuple[Origins, Record]:
     """Where a tally's rows came from, and the streams that it holds now."""
     with tally._buffer.lock:
-        return tally._origins, tally._origins.record(tally._buffer.current())
+        return tally._origins, tally._origins.record(tally._buffer.arrived())
 
 
 def mark_published(tally: AnyTally) -> None:

@@ -59,7 +59,7 @@ class Shrinker:
 
     def take(self) -> Contents:
         with self._tally._buffer.lock:
-            held, self.origins = self._tally._buffer.current(), self._tally._origins
+            held, self.origins = self._tally._buffer.current(raises=False), self._tally._origins
         self._stamp += 1
         shrunk = {}
         for number in sorted(held.states):

@@ -1,0 +1,22 @@
+"""The devices to test on: torch's `lazy`, which needs no GPU, and CUDA where there is one."""
+
+import numpy as np
+import pytest
+import torch
+
+from bench.traffic import Traffic, second_device
+
+__all__ = ["DEVICES", "LAZY", "Traffic", "on"]
+
+LAZY = second_device()
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+DEVICES = [LAZY, pytest.param("cuda", marks=needs_gpu)]
+
+
+def on(device, given):
+    """Arrays of numbers as tensors on the device, also inside a dict."""
+    if isinstance(given, dict):
+        return {name: on(device, each) for name, each in given.items()}
+    if isinstance(given, np.ndarray) and given.dtype.kind in "biuf":
+        given = torch.from_numpy(given.copy())
+    return given.to(device) if isinstance(given, torch.Tensor) else given
