@@ -1,7 +1,7 @@
 """Updates from a device: the waits, the bytes that reach the host and, on a GPU, the time.
 
 Waits and bytes need no GPU, and are counted with fewer rows. Ours are then counted on torch's
-`lazy` device. The peers do not run there, so theirs are counted on the CPU, which misses any copies.
+`lazy` device. The peers do not run there, so theirs are counted on the CPU, which misses copies.
 """
 
 import time

@@ -43,10 +43,11 @@ def read_reduced(settings: Settings, given: ReducedScores, class_axis: Any) -> t
     """The values, one row of them for each row of the batch; and the scores' former layout."""
     check_reducible(settings)
     values = as_array("scores", given.values)
-    if values.shape[-1:] != (len(FIELDS),) or values.dtype not in (np.float32, np.float64):
+    is_wide = values.dtype.kind == "f" and getattr(given.values, "itemsize", 8) >= 4
+    if values.shape[-1:] != (len(FIELDS),) or not is_wide:
         raise InputError(
-            f"ReducedScores holds {values.dtype} of shape {values.shape}; pass what reduce_scores "
-            "gave, with its last axis and its precision unchanged",
+            f"ReducedScores of shape {values.shape} is not what reduce_scores gives; pass "
+            "that, with its last axis and its precision unchanged",
             argument="scores",
         )
     axes = values.ndim

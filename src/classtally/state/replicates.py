@@ -108,7 +108,7 @@ class Replicates(Part):
         counts: Array,
         parts: dict[type[Part], Any],
     ) -> Self:
-        """Of rows that share an id and have these parts. Each row of `labels` came `counts` times."""
+        """Of rows that share an id and have these parts. `labels` came `counts` times each."""
         codes, marks = _hash_rows(np.full(len(labels), word, np.int64), labels)
         digest = (marks * counts.astype(np.uint64)).sum(keepdims=True)
         piece = Piece(codes[:1].astype(np.int64), counts.sum(keepdims=True), digest, 0, dict(parts))

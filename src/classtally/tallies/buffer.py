@@ -1,7 +1,8 @@
 """The one way in for the rows of every tally: check, route to slices and panes, buffer, add.
 
 Adding to a state has a fixed cost, so small batches wait and are added together. The commonest
-kind of batch is checked and buffered by one kernel call, in a `RowBuffer`.
+kind of batch is checked and buffered by one kernel call, in a `RowBuffer`. A batch from a device
+comes the same way, but later: see `in_flight`.
 """
 
 import time
@@ -95,11 +96,8 @@ class BufferedState(Guard):
         if parcel.states is None:
             self._add(**parcel.arguments)
             return
-        states, by, at = (
-            parcel.states(self._next_id),
-            parcel.arguments["by"],
-            parcel.arguments["at"],
-        )
+        by, at = parcel.arguments["by"], parcel.arguments["at"]
+        states = parcel.states(self._next_id)
         next_id = self._next_id + sum(state.count for state in states)
         self._changing(
             self._replace, lambda panes: with_states(self.grouping, panes, states, by, at)
@@ -183,6 +181,7 @@ class BufferedState(Guard):
         if self._in_flight is not None:
             self._in_flight.restart_numbers()
 
+    @untraced
     def count(self) -> int:
         if self.grouping.retention:  # Waiting rows may push others out.
             return self.current().rows
