@@ -9,7 +9,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"
 PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))]
-FRAMEWORK_PAGES = ["docs/distributed.md", "docs/training-loops.md"]
+FRAMEWORK_PAGES = ["docs/distributed.md", "docs/gpu.md", "docs/training-loops.md"]
 
 # Nothing that a test starts may listen beyond this machine, or look for models on the network.
 LOCAL_ONLY = {
