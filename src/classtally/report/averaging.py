@@ -14,8 +14,8 @@ from classtally.metrics.arithmetic import mean_of_defined
 from classtally.metrics.definition import Metric
 from classtally.metrics.measurement import VALUE, Measurement, Query
 from classtally.metrics.statistics import Statistics
-from classtally.report.groups import figures_of, measured
-from classtally.report.result import PerClass, Result, described, warned_if_wide
+from classtally.report.groups import figures_by_recipe
+from classtally.report.result import PerClass, Recipe, Result, described, warned_if_wide
 from classtally.report.sampling import with_jackknife
 from classtally.state.replicates import Replicates
 from classtally.state.state import State
@@ -40,6 +40,7 @@ def result_of(
     if data.has(Replicates):
         found = with_jackknife(metric, data, query, options, found)
     description = describe(metric, data, found)
+    description["_recipe"] = recipe = Recipe(metric, query, options)
     if found.per_class is None:
         if classes is not None:
             raise InputError(f"{metric.title} is not an average of classes; leave classes= out")
@@ -48,7 +49,9 @@ def result_of(
     names = data.settings.classes
     if len(query.classes) < len(names):
         names = tuple(names[at] for at in query.classes)
-    of_class = describe(found.class_metric, data, found) if found.class_metric else description
+    of_class = description
+    if found.class_metric:
+        of_class = describe(found.class_metric, data, found) | {"_recipe": recipe}
     per_class = PerClass(of_class, names, found.per_class, found.class_interval)
     if query.average == "binary":
         return warned_if_wide(per_class.at(0, "binary", per_class=per_class))
@@ -75,11 +78,7 @@ def figures_by_group(
 ) -> Array:
     """A metric's figures in each group of a state, as (4, groups)."""
     query = query_of(metric, Statistics(state), average, classes)
-    if not state.counts.size:
-        return np.empty((4, 0))
-    return measured(
-        metric, state, lambda data: figures_of(data, query, metric.formula(data, query))
-    )
+    return figures_by_recipe(Recipe(metric, query, {}), state)
 
 
 def describe(metric: Metric, data: Statistics, found: Measurement) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Two reports side by side, overall and by slice. `compare` makes them."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Literal
 
 from classtally.caching import cached_property
 from classtally.errors import InputError
@@ -13,7 +13,7 @@ from classtally.report.base import statistics
 from classtally.report.difference import Difference
 from classtally.report.methods import Classes, MetricMethods
 from classtally.report.report import Report
-from classtally.report.sliced import SlicedReport
+from classtally.report.sliced import Measure, SlicedReport
 from classtally.report.table import TableContents
 from classtally.settings import Name
 from classtally.state.replicates import Replicates
@@ -134,6 +134,11 @@ class SlicedComparison(Mapping[Key, Comparison]):
     def by(self, *columns: str) -> "SlicedComparison":
         """The same rows, sliced by just these `columns`."""
         return SlicedComparison(self.new.by(*columns), self.old.by(*columns))
+
+    def mean(self, metric: Measure, *, weights: Literal["rows"] | None = None) -> Difference:
+        """The difference in the mean over slices. Arguments are as in `SlicedReport.mean`."""
+        new, old = (each.mean(metric, weights=weights) for each in (self.new, self.old))
+        return Difference(new, old, self.overall.paired)
 
     def to_dict(
         self, per_class: bool = False, *, metrics: flat.Metrics | None = None

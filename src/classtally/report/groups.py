@@ -9,6 +9,7 @@ from classtally.metrics.arithmetic import mean_of_defined
 from classtally.metrics.definition import Metric
 from classtally.metrics.measurement import VALUE, Measurement, Query
 from classtally.metrics.statistics import Statistics
+from classtally.report.result import Recipe
 from classtally.settings import Settings
 from classtally.state.calibration import Calibration
 from classtally.state.histograms import PairHistograms
@@ -16,6 +17,16 @@ from classtally.state.state import State
 
 # Groups are measured a few at a time, so that their arrays stay in the processor's cache.
 _CELLS_AT_ONCE = 1 << 15
+
+
+def figures_by_recipe(recipe: Recipe, state: State) -> Array:
+    """Those of each group, as (4, groups)."""
+    metric, query, options = recipe
+
+    def measure(data: Statistics) -> Array:
+        return figures_of(data, query, metric.formula(data, query, **options))
+
+    return measured(metric, state, measure) if state.counts.size else np.empty((4, 0))
 
 
 def measured(metric: Metric, state: State, measure: Callable[[Statistics], Array]) -> Array:

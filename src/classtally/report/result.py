@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from dataclasses import FrozenInstanceError
 from functools import partial
 from types import MappingProxyType
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -17,11 +17,13 @@ from classtally.caching import cached_property
 from classtally.errors import InputError, PrecisionWarning, UnavailableError
 from classtally.kernels import Array
 from classtally.metrics.built_in.ranking import PREVALENCE
+from classtally.metrics.definition import Metric
 from classtally.metrics.measurement import (
     BASELINE,
     VALUE,
     ClassIntervalMethod,
     IntervalMethod,
+    Query,
     Span,
 )
 from classtally.settings import Name, real_number
@@ -33,6 +35,14 @@ _CLASSES_IN_FULL = 6
 _WORST_CLASSES = 5
 _PACKAGE = __name__.partition(".")[0]
 _is_quiet = ContextVar("is_quiet", default=False)
+
+
+class Recipe(NamedTuple):
+    """How a result was measured, so that the same can be measured of other rows."""
+
+    metric: Metric
+    query: Query
+    options: Mapping[str, Any]
 
 
 class Result(float):
@@ -70,6 +80,7 @@ class Result(float):
     _range: Span | None
     _interval: IntervalMethod
     _delong: Callable[[int, float], Span] | None = None
+    _recipe: Recipe | None = None
     _column = 0  # its place among the classes that were measured with it
 
     @property
@@ -158,6 +169,14 @@ class Result(float):
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise FrozenInstanceError(f"a Result never changes, so {name} cannot be set")
+
+
+def recipe_of(result: Result) -> Recipe | None:
+    """That of a class's result is narrowed to the class."""
+    recipe = result._recipe
+    if recipe is None or result.cls is None:
+        return recipe
+    return recipe._replace(query=Query("binary", (recipe.query.classes[result._column],)))
 
 
 def has_interval(result: Result) -> bool:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from classtally.errors import UnavailableError
 from classtally.kernels import Array, parallel_map
 from classtally.metrics import trials
 from classtally.metrics.definition import Metric
@@ -15,8 +16,11 @@ from classtally.metrics.measurement import VALUE, Measurement, Query, Span
 from classtally.metrics.statistics import Statistics
 from classtally.report.groups import cells_of_group, figures_of
 from classtally.report.result import Result, quietly
+from classtally.state.replicates import Replicates
+from classtally.state.state import State
 
 WHOLE = -1  # the column of a result's own value, after those of its classes
+_MOST_SLICES_IN_TURN = 10_000
 
 
 class _Columns(NamedTuple):
@@ -84,6 +88,48 @@ def of_function(
         )
 
     return partial(Jackknife(span, work), WHOLE) if data.count else _undefined
+
+
+def of_mean(
+    state: State,
+    result_at: Callable[[int], Result],
+    values: Array,
+    weights: Array,
+    mean: float,
+    span: Span | None,
+) -> Callable[[float], Span]:
+    """The interval of a mean over slices, which have these values and weights.
+
+    Leaving a replicate out moves the slices that it is part of, and drops those that it is all of.
+    """
+
+    def work() -> _Columns:
+        replicates, shares = state.settled_part(Replicates), weights / weights.sum()
+        counts, piece = replicates.count_by_group(), replicates.piece
+        starts, is_several = counts.cumsum() - counts, (counts > 1) & (shares > 0)
+        if np.count_nonzero(is_several) > _MOST_SLICES_IN_TURN:
+            raise UnavailableError(
+                f"a mean of over {_MOST_SLICES_IN_TURN:,} slices has an interval only if each "
+                "slice has one id",
+                argument="ids",
+                remedy="pass the slices' keys as ids= too",
+            )
+        moves = np.zeros(piece.cells.size)
+        moves[starts] = shares * np.where(shares > 0, mean - values, 0)
+        for group in np.flatnonzero(is_several).tolist():
+            if (own := spread_of(result_at(group))) and np.isfinite(own.deviations).all():
+                moves[starts[group] : starts[group] + counts[group]] = (
+                    shares[group] * own.deviations
+                )
+        codes, places = np.unique(piece.codes, return_inverse=True)
+        # These moves are first-order ones, which are smaller than the jackknife's by this factor.
+        sums = np.bincount(places, moves)[:, None] * (codes.size / max(codes.size - 1, 1))
+        slices = np.array([1 / (shares @ shares)])
+        return _Columns(
+            np.array([mean]), deviations_of(sums), slices, 0 * slices, (codes, piece.shift)
+        )
+
+    return partial(Jackknife(span, work), WHOLE) if weights.any() else _undefined
 
 
 def left_out_of(data: Statistics) -> LeftOut:

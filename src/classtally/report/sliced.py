@@ -11,20 +11,33 @@ from classtally.errors import InputError, UnavailableError
 from classtally.inputs.keys import Key, key_order, key_texts, plain_key
 from classtally.kernels import Array, parallel_map
 from classtally.metrics.definition import Metric
-from classtally.metrics.measurement import VALUE
-from classtally.metrics.statistics import Statistics
-from classtally.report import flat, keys, render, table
-from classtally.report.averaging import figures_by_group
+from classtally.metrics.measurement import VALUE, IntervalMethod
+from classtally.report import flat, render, table
+from classtally.report.averaging import why_counts_mislead
+from classtally.report.base import statistics
+from classtally.report.derived import bare_result
+from classtally.report.evidence import LEVEL, Ranking, rank_results, rank_slices
+from classtally.report.groups import figures_by_recipe
 from classtally.report.report import Report
-from classtally.report.result import Result, described, quietly, warned_if_wide
+from classtally.report.result import (
+    Result,
+    checked_level,
+    described,
+    quietly,
+    recipe_of,
+    warned_if_wide,
+)
+from classtally.report.sampling import of_mean
 from classtally.report.table import TableContents
 from classtally.state.keys import NO_KEYS, Keys
 from classtally.state.state import State
 
 Measure = Metric | str | Callable[[Report], Any]
 
-_OWN = "baseline", "bounds", "per_class"  # what a mean does not share with a slice's result
-_NO_INTERVAL = "it is a mean of slices; see each slice's own"
+# What a mean does not share with a slice's result.
+_OWN = "baseline", "bounds", "per_class", "_delong", "_recipe"
+_NO_INTERVAL = "it is a mean of slices"
+_BARE = "the counts do not say how sure a function of a report is"
 
 
 class SliceResult(NamedTuple):
@@ -46,8 +59,8 @@ class Gap(float):
 class SlicedReport(Mapping[Key, Report]):
     """Each slice's Report by its key, in the order of the keys. It never changes.
 
-    In `mean`, `gap` and `worst`, `metric` is a Metric, a key such as "recall" or "f1/class/rare",
-    or a function of a report. The first two are measured for all slices at once.
+    Where a method takes `metric`, it is a Metric, a key such as "recall" or "f1/class/rare", or a
+    function of a report. The first two are measured for all slices at once.
 
     >>> import classtally as ct
     >>> sliced = ct.Sliced(ct.Binary())
@@ -104,7 +117,7 @@ class SlicedReport(Mapping[Key, Report]):
         """
         if weights is not None and weights != "rows":
             raise InputError(f'weights must be "rows" or None, not {weights!r}')
-        figures, like = self._figures(metric)
+        like, figures = self._example(metric), self._figures(metric)
         undefined = np.isnan(figures[VALUE])
         sizes = np.where(undefined, 0, self._state.counts if weights else 1)
         # Sorted, the terms add up to the same bits in whatever order the keys came.
@@ -117,30 +130,61 @@ class SlicedReport(Mapping[Key, Report]):
         detail = f"mean of {np.count_nonzero(sizes):,} slices{' by rows' if weights else ''}"
         shared = {name: each for name, each in vars(like).items() if name not in _OWN}
         construction = ", ".join(filter(None, (like.construction, detail)))
+        interval: IntervalMethod = _NO_INTERVAL
+        if self._state.settings.intervals:
+            interval = of_mean(
+                self._state,
+                lambda group: _result(Report(self._state, group), metric),
+                *(figures[VALUE], sizes, means[VALUE], like._range),
+            )
         more = {
             "construction": construction,
             "skipped": _in_order(skipped),
-            "_interval": _NO_INTERVAL,
+            "_interval": interval,
         }
         return warned_if_wide(described(means, shared | more))
 
     def gap(self, metric: Measure) -> Gap:
         """The highest value of `metric` in any slice, less the lowest."""
-        values = self._figures(metric)[0][VALUE]
-        highest, lowest = self._extreme(metric, -values), self._extreme(metric, values)
+        values = self._figures(metric)[VALUE]
+        ends = np.nanmax(values, initial=-np.inf), np.nanmin(values, initial=np.inf)
+        highest, lowest = (self._chosen(metric, np.flatnonzero(values == end)) for end in ends)
         gap = Gap(highest.result - lowest.result)
         gap.highest, gap.lowest = highest, lowest
         return gap
 
-    def worst(self, metric: Measure) -> SliceResult:
-        """The `key` and `result` of the slice that does worst, of those where it is defined."""
-        figures, like = self._figures(metric)
-        if like.higher_is_better is None:
-            raise InputError(
-                f"{like.title} is not better one way or the other, so no slice is worst; use "
-                "gap(), or a Metric that has higher_is_better=True or False"
+    def worst(self, metric: Measure, *, higher_is_better: bool | None = None) -> SliceResult:
+        """The `key` and `result` of the slice that is most surely worst.
+
+        Of the slices that do worse than the rest, it is the one that is worst even at best. So a
+        tiny slice with bad luck does not hide a large one that is broken. For the lowest value
+        itself, see `gap`.
+
+        Args:
+            higher_is_better: by default the metric's own direction, and True for a bare number.
+        """
+        return self._chosen(metric, self._ranking(metric, higher_is_better, LEVEL).worst())
+
+    def flagged(
+        self, metric: Measure, *, level: float = 0.95, higher_is_better: bool | None = None
+    ) -> list[SliceResult]:
+        """The `key` and `result` of each slice that is surely worse than the rest, worst first.
+
+        Args:
+            level: how often none is flagged if all are alike, however many slices there are.
+            higher_is_better: as in `worst`.
+        """
+        level, like = checked_level(level), self._example(metric)
+        reason = why_counts_mislead(self._state) or (None if like._recipe else _BARE)
+        if reason and self.count and not self._state.settings.intervals:
+            raise UnavailableError(
+                f"no slice can be flagged by {like._metric_title}: {reason}",
+                argument="intervals",
+                remedy="build the tally with intervals=True",
             )
-        return self._extreme(metric, figures[VALUE] if like.higher_is_better else -figures[VALUE])
+        ranking = self._ranking(metric, higher_is_better, level)
+        groups = ranking.order()[: np.count_nonzero(ranking.is_flagged)]
+        return [self._slice_result(metric, group) for group in groups.tolist()]
 
     def to_dict(
         self,
@@ -178,24 +222,57 @@ class SlicedReport(Mapping[Key, Report]):
         return table.of_slices(self.overall, self._state, limit, intervals)
 
     @quietly()
-    def _figures(self, metric: Measure) -> tuple[Array, Result]:
-        """Those of each group; and one result, for what it says of the metric."""
-        state, first = self._state, self._at(0) if self.count else self.overall
-        like = _result(first, metric)
-        key = keys.parse(metric, Statistics(state)) if isinstance(metric, str) else None
-        key = keys.Key(metric) if isinstance(metric, Metric) and not metric.reads_report else key
-        if key:
-            classes = None if key.cls is None else [key.cls]
-            return figures_by_group(key.metric, state, key.average, classes), like
-        results = (_result(Report(state, group), metric) for group in range(len(self)))
-        return np.array([(r, r.baseline, *r.bounds) for r in results]).reshape(-1, 4).T, like
+    def _example(self, metric: Measure) -> Result:
+        """One result, for what it says of the metric."""
+        return _result(self._at(0) if self.count else self.overall, metric)
 
-    def _extreme(self, metric: Measure, values: Array) -> SliceResult:
-        """The slice with the lowest of these values; of equals, the first by key."""
-        if np.isnan(values).all():
-            raise UnavailableError(f"{metric} is not defined in any slice so far; add rows first")
-        equals = np.flatnonzero(values == np.nanmin(values)).tolist()
-        group = min(equals, key=lambda group: key_order(self._keys.values[group]))
+    @quietly()
+    def _figures(self, metric: Measure) -> Array:
+        """Those of each group."""
+        if not _is_function(metric) and (recipe := recipe_of(self._example(metric))):
+            return figures_by_recipe(recipe, self._state)
+        results = (_result(Report(self._state, group), metric) for group in range(len(self)))
+        return np.array([(r, r.baseline, *r.bounds) for r in results]).reshape(-1, 4).T
+
+    @quietly()
+    def _ranking(self, metric: Measure, higher_is_better: Any, level: float) -> Ranking:
+        like = self._example(metric)
+        if not isinstance(higher_is_better, bool | None):
+            raise InputError(f"higher_is_better must be True or False, not {higher_is_better!r}")
+        direction = like.higher_is_better if higher_is_better is None else higher_is_better
+        if direction is None:
+            raise InputError(
+                f"{like.title} is not better one way or the other, so no slice is worst; use "
+                "gap(), or pass higher_is_better=True or False"
+            )
+        if not self.count:
+            return Ranking(np.empty(0), np.empty(0, bool), ())
+
+        def result_at(group: int) -> Result:
+            return _result(Report(self._state, group), metric)
+
+        if not _is_function(metric) and (recipe := recipe_of(like)):
+            return rank_slices(self._state, recipe, direction, level, result_at)
+        return rank_results(self._state, [*map(result_at, range(len(self)))], direction, level)
+
+    def _worst_first(self, metric: Metric) -> list[Key]:
+        ranking = self._ranking(metric, metric.higher_is_better is not False, LEVEL)
+        return [self._keys.values[group] for group in ranking.order(-self._state.counts).tolist()]
+
+    def _chosen(self, metric: Measure, groups: Array) -> SliceResult:
+        """The first by key of these slices, which are all those that tie."""
+        if not groups.size:
+            remedy = "add rows first"
+            if self.count:
+                remedy = "each lacks rows that it needs, such as both a positive and a negative, "
+                remedy += "so slice more coarsely, or choose another metric"
+            raise UnavailableError(
+                f"{self._example(metric).title} is not defined in any slice; {remedy}"
+            )
+        group = min(groups.tolist(), key=lambda group: key_order(self._keys.values[group]))
+        return self._slice_result(metric, group)
+
+    def _slice_result(self, metric: Measure, group: int) -> SliceResult:
         return SliceResult(self._keys.values[group], _result(self._at(group), metric))
 
     def _at(self, group: int) -> Report:
@@ -234,14 +311,17 @@ def by_text(reports: SlicedReport) -> dict[str, Report]:
     return dict(zip(key_texts([*reports]), reports.values(), strict=True))
 
 
+def _is_function(metric: Measure) -> bool:
+    return callable(metric) or (isinstance(metric, Metric) and metric.reads_report)
+
+
 def _result(report: Report, metric: Measure) -> Result:
     """A function may give a bare number, of which higher is taken to be better."""
     if not callable(metric):
         return report.result(metric)
     if isinstance(value := metric(report), Result):
         return value
-    bare = report.result(Metric.from_report("value", lambda _: value, higher_is_better=True))
-    return described((bare, math.nan, bare, bare), vars(bare))
+    return bare_result(metric, value, report, statistics(report))
 
 
 def _in_order(keys: list[Key]) -> tuple[Key, ...]:

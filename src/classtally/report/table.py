@@ -10,12 +10,11 @@ from classtally.kernels import Array
 from classtally.metrics.built_in.rates import F1
 from classtally.metrics.definition import Metric
 from classtally.metrics.from_counts import decision_rule
-from classtally.metrics.measurement import VALUE
 from classtally.metrics.statistics import Statistics
 from classtally.report import flat, keys
-from classtally.report.averaging import figures_by_group
 from classtally.report.base import BaseReport, statistics
-from classtally.report.result import WIDE_BOUNDS, Result, has_interval, quietly
+from classtally.report.evidence import LEVEL, Ranking, rank_classes, rank_slices
+from classtally.report.result import WIDE_BOUNDS, Result, has_interval, quietly, recipe_of
 from classtally.settings import whole_number
 from classtally.state.histograms import Histograms
 from classtally.state.state import State
@@ -58,8 +57,9 @@ def of_classes(
     names = ("macro",) if data.is_binary else ("macro", "micro")
     averages = {name: [report.result(metric, name) for metric in metrics] for name in names}  # type: ignore[arg-type]
     columns = [flat.class_results(report, metric) for metric in metrics]
-    values = [column.figures[VALUE] for column in columns]
-    shown, omitted = _worst(metrics, values, data.support, max_classes, "classes")
+    by = [F1] if F1 in metrics else metrics[-1:]
+    rankings = {m: rank_classes(report, m) for m in by if data.support.size > max_classes}
+    shown, omitted = _worst(rankings, data.support, max_classes, "classes")
     results = {at: [column.at(at) for column in columns] for at in shown.tolist()}
     overall = line_results(report)
     notes = _skipped(metrics, averages["macro"])
@@ -90,8 +90,10 @@ def of_slices(
     assert state.keys
     metrics, names, counts = column_metrics(overall), state.keys.values, state.counts.astype(float)
     order = np.array(sorted(range(len(names)), key=lambda at: key_order(names[at])), int)
-    values = [figures_by_group(m, state)[VALUE, order] for m in metrics if len(names) > max_slices]
-    shown, omitted = _worst(metrics, values, counts[order], max_slices, "slices")
+    rankings = {
+        m: _slice_ranking(state, m).taken(order) for m in metrics if len(names) > max_slices
+    }
+    shown, omitted = _worst(rankings, counts[order], max_slices, "slices")
     groups = order[shown].tolist()
     results = [[*map(BaseReport(state, group).result, metrics)] for group in groups]
     texts = key_texts([names[group] for group in groups])
@@ -102,6 +104,15 @@ def of_slices(
     average = "of the positive class" if statistics(overall).is_binary else "macro averages"
     columns, notes = ["slice", "rows", *map(heading, metrics)], _binned(results)
     return TableContents([f"By slice: {average}."], columns, rows, omitted, [], [], notes)
+
+
+def _slice_ranking(state: State, metric: Metric) -> Ranking:
+    def result_at(group: int) -> Result:
+        return BaseReport(state, group).result(metric)
+
+    recipe = recipe_of(result_at(0))
+    assert recipe
+    return rank_slices(state, recipe, metric.higher_is_better is not False, LEVEL, result_at)
 
 
 def column_metrics(report: BaseReport) -> list[Metric]:
@@ -153,14 +164,16 @@ def row_limit(name: str, given: int | None) -> float:
 
 
 def _worst(
-    metrics: list[Metric], values: list[Array], sizes: Array, most: float, things: str
+    rankings: dict[Metric, Ranking], sizes: Array, most: float, things: str
 ) -> tuple[Array, str]:
-    """The positions to show, and what to say of the rest."""
+    """The positions to show, and what to say of the rest. The rankings take turns."""
     if sizes.size <= most:
         return np.arange(sizes.size), ""
-    by = metrics.index(F1) if F1 in metrics else len(metrics) - 1
-    shown = np.lexsort((-sizes, *values[:by], *values[by : by + 1]))[: int(most)]
-    which = f"worst by {heading(metrics[by])}" if metrics else "largest"
+    turns = [ranking.order(-sizes)[: int(most)] for ranking in rankings.values()]
+    picked = np.transpose(turns).ravel() if turns else np.argsort(-sizes, kind="stable")
+    shown = np.array([*dict.fromkeys(picked.tolist())][: int(most)])
+    by = heading(next(iter(rankings))) if len(rankings) == 1 else "some column"
+    which = f"most surely worst by {by}" if rankings else "largest"
     return shown, (
         f"... the {shown.size} {which} of {sizes.size:,} {things}; "
         f"report.table(max_{things}=None) shows all"

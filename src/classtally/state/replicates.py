@@ -210,6 +210,10 @@ class Replicates(Part):
         )
         require(fits, "the replicates do not add up to the whole")
 
+    def count_by_group(self) -> Array:
+        """The number of replicates that each has."""
+        return np.bincount(self.piece.cells >> CODE_BITS)
+
     def weights(self) -> tuple[Array, Array]:
         """Of each replicate's rows, and as (replicates, classes) of those of each class."""
         counts, rows = self.piece.parts[Confusion].read(self.settings, self.piece.cells.size)
