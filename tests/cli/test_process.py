@@ -34,7 +34,7 @@ def test_the_manuals_examples():
     assert ct.load("week.tally").count == 9
 
 
-@pytest.mark.parametrize("command", ["score", "merge", "report", "serve"])
+@pytest.mark.parametrize("command", ["score", "merge", "report", "compare", "serve"])
 def test_the_manual_has_every_option(command, capsys):
     with pytest.raises(SystemExit):
         main([command, "--help"])

@@ -44,7 +44,9 @@ def parse(argv: Sequence[str] | None) -> Namespace:
     _add_columns(score)
     _add_settings(score)
     _add_reading(score)
-    _add_output(score).add_argument("--save", metavar="OUT", help="save the state, to merge later")
+    _add_report_output(score, "keep what every 95%% interval needs, and show them").add_argument(
+        "--save", metavar="OUT", help="save the state, to merge or compare later"
+    )
 
     merge = command("merge", "Merge saved states into one.", "SHARD... -o OUT [--bins N]")
     _add_states(merge, "SHARD")
@@ -52,7 +54,23 @@ def parse(argv: Sequence[str] | None) -> Namespace:
 
     report = command("report", "Report on saved states, merged.", "STATE... [options]")
     _add_states(report, "STATE")
-    _add_output(report)
+    _add_report_output(report, "show the 95%% intervals that the states can give")
+
+    compare = command(
+        "compare",
+        "Compare a new model with an old one, by a paired test.",
+        "NEW OLD [options]  (two saved states)\n"
+        "       %(prog)s NEW OLD --labels COL... --scores COL... [options]  (two files)\n"
+        "       %(prog)s FILE --labels COL... --scores NEW... OLD... [options]",
+    )
+    _add_files(compare, "FILE", are_required=False)
+    _add_columns(compare, are_required=False)
+    _add_settings(compare)
+    _add_reading(compare)
+    _add_output(compare).add_argument(
+        "--metric", metavar="KEY", help="the one to show by class and by slice, such as f1"
+    )
+    compare.set_defaults(intervals=True)
 
     serve = command("serve", "Serve a dashboard of published snapshots.", "DIRECTORY [options]")
     serve.add_argument("directory", metavar="DIRECTORY")
@@ -68,7 +86,28 @@ def parse(argv: Sequence[str] | None) -> Namespace:
         _part_keys_from_files(options)
         if not options.files:
             score.error("the following arguments are required: FILE")
+    if options.command == "compare":
+        _part_keys_from_files(options)
+        _check_comparison(compare, options)
     return options
+
+
+def _check_comparison(parser: ArgumentParser, options: Namespace) -> None:
+    if options.labels:
+        if not (options.scores or options.predictions):
+            parser.error("one of the arguments --scores --predictions is required")
+        if len(options.files) not in (1, 2):
+            parser.error("name one file or folder with both models' columns, or one for each model")
+        return
+    if len(options.files) != 2:
+        parser.error("name two saved states, NEW and OLD; or for predictions, pass --labels")
+    for_files = _Parser()
+    _add_columns(for_files, are_required=False)
+    _add_settings(for_files)
+    _add_reading(for_files)
+    for name, default in vars(for_files.parse_args([])).items():
+        if getattr(options, name) != default:
+            parser.error(f"--{name.replace('_', '-')} is for predictions, which need --labels")
 
 
 def _part_keys_from_files(options: Namespace) -> None:
@@ -87,13 +126,16 @@ def _is_input(word: str) -> bool:
     return word == "-" or (os.path.exists(word) and (os.sep in word or not os.path.isdir(word)))
 
 
-def _add_columns(parser: ArgumentParser) -> None:
+def _add_columns(parser: ArgumentParser, are_required: bool = True) -> None:
     group = parser.add_argument_group("columns")
     several: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "COL"}
     group.add_argument(
-        "--labels", required=True, help="the true class; several columns are multilabel", **several
+        "--labels",
+        required=are_required,
+        help="the true class; several columns are multilabel",
+        **several,
     )
-    either = group.add_mutually_exclusive_group(required=True)
+    either = group.add_mutually_exclusive_group(required=are_required)
     either.add_argument(
         "--scores",
         help="the positive class's score, a column for each class, or a column of lists",
@@ -103,6 +145,11 @@ def _add_columns(parser: ArgumentParser) -> None:
         "--predictions", help="hard predictions: a column for each of --labels", **several
     )
     group.add_argument("--weights", metavar="COL", help="the weight of each row")
+    group.add_argument(
+        "--ids",
+        metavar="COL",
+        help="what was sampled independently, such as the user; for intervals",
+    )
     group.add_argument(
         "--by",
         nargs="+",
@@ -200,7 +247,6 @@ def _add_output(parser: ArgumentParser) -> Any:
     add = group.add_argument
     add("--json", action="store_true", help="print one JSON object instead of the table")
     add("--all", action="store_true", help="per-class values in JSON; a table that is not cut")
-    add("--plot", metavar="FILE", help="draw the curves to a .png, .svg, .pdf or .jpg file")
     add(
         "--require",
         action="append",
@@ -209,6 +255,14 @@ def _add_output(parser: ArgumentParser) -> Any:
         metavar="TEST",
         help="exit with 1 unless this holds, such as 'recall/macro>=0.7'; may be repeated",
     )
+    return group
+
+
+def _add_report_output(parser: ArgumentParser, about_intervals: str) -> Any:
+    group = _add_output(parser)
+    add = group.add_argument
+    add("--plot", metavar="FILE", help="draw the curves to a .png, .svg, .pdf or .jpg file")
+    add("--intervals", action="store_true", help=about_intervals)
     return group
 
 

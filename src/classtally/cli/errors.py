@@ -8,6 +8,8 @@ from classtally.errors import ClasstallyError, FormatError, InputError, MergeErr
 # By the error's type and the argument at fault.
 _REMEDIES: dict[tuple[type[ClasstallyError], str | None], str] = {
     (InputError, "bins"): "on the command line, pass that choice as --bins",
+    (InputError, "by"): "score both with the same --by",
+    (InputError, "classes"): "score both with the same --classes",
     (InputError, "max_slices"): "group rare keys together, or pass a larger --max-slices",
     (InputError, "threshold"): (
         "--threshold is from 0 to 1 with --score-type probability, and any finite number with "
@@ -15,11 +17,13 @@ _REMEDIES: dict[tuple[type[ClasstallyError], str | None], str] = {
     ),
     (MergeError, "bins"): "pass --bins with the coarser setting",
     (MergeError, "by"): "score all with the same --by",
+    (MergeError, "intervals"): "score all with --intervals or --ids, or none",
     (MergeError, "max_slices"): "score all with the same --max-slices, large enough for all keys",
     (MergeError, "scores"): "score all with --scores or all with --predictions, or pass --bins off",
     (MergeError, "threshold"): "score all with the same --threshold, or all with --predictions",
     (UnavailableError, "bins"): "score without --bins off",
     (UnavailableError, "calibration"): "score with --calibration",
+    (UnavailableError, "intervals"): "score with --intervals",
     (UnavailableError, "pairwise"): "score with --pairwise",
     (UnavailableError, "samples"): "score with --samples",
     (UnavailableError, "top_k"): "score with --top-k",

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from classtally import codec
-from classtally.cli import output, paths, sources, states, terminal
+from classtally.cli import comparing, output, paths, sources, states, terminal
 from classtally.cli.arguments import parse
 from classtally.cli.errors import CommandError, message_for
+from classtally.cli.gate import Outcome
 from classtally.errors import ClasstallyError, PrecisionWarning
 from classtally.extras import needs
 
@@ -24,7 +25,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Carry out a command line, by default this process's, and return its exit status."""
     try:
         options = parse(argv)
-        commands = {"score": _score, "merge": _merge, "report": _report, "serve": _serve}
+        commands = {
+            "score": _score,
+            "merge": _merge,
+            "report": _report,
+            "compare": _compare,
+            "serve": _serve,
+        }
         with warnings.catch_warnings():
             # The table, the JSON and the requirements all show the bounds themselves.
             warnings.simplefilter("ignore", PrecisionWarning)
@@ -53,7 +60,7 @@ def _score(options: Namespace) -> int:
     with sources.opened(options.files) as files:
         paths.check([file.path for file in files], {"--save": options.save, "--plot": options.plot})
         (tally,) = score_files(files, options, [options])
-    return _present(tally, options, options.save)
+    return _present(tally.compute(), options, tally)
 
 
 def _merge(options: Namespace) -> int:
@@ -65,7 +72,11 @@ def _merge(options: Namespace) -> int:
 def _report(options: Namespace) -> int:
     paths.check(options.files, {"--plot": options.plot})
     output.check_plot(options.plot)
-    return _present(states.merged(options), options)
+    return _present(states.report_of(states.merged(options)), options)
+
+
+def _compare(options: Namespace) -> int:
+    return _present(comparing.comparison(options, {}), options)
 
 
 def _serve(options: Namespace) -> int:
@@ -77,16 +88,16 @@ def _serve(options: Namespace) -> int:
     return 0
 
 
-def _present(tally: Any, options: Namespace, save: str | None = None) -> int:
+def _present(outcome: Outcome, options: Namespace, tally: Any = None) -> int:
+    """`tally` is the one for --save."""
     # Whatever can be refused comes before the first write.
-    report = states.report_of(tally)
-    failures = [failure for each in options.require if (failure := each.failure(report))]
-    text = (output.as_json if options.json else output.as_table)(report, options.all)
-    if options.plot:
-        codec.write_file(options.plot, output.as_picture(report, options.plot))
-    if save:
-        tally.save(save)
+    verdicts = [each.check(outcome) for each in options.require]
+    text = (output.as_json if options.json else output.as_table)(outcome, options)
+    if isinstance(outcome, states.AnyReport) and options.plot:
+        codec.write_file(options.plot, output.as_picture(outcome, options.plot))
+    if tally is not None and options.save:
+        tally.save(options.save)
     terminal.show(text)
-    for failure in failures:
-        terminal.say(failure)
-    return REQUIREMENT_FAILED if failures else 0
+    for message in filter(None, (verdict.message for verdict in verdicts)):
+        terminal.say(message)
+    return 0 if all(verdict.holds for verdict in verdicts) else REQUIREMENT_FAILED

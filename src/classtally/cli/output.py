@@ -1,25 +1,35 @@
-"""Formats a report as a table, as JSON or as a picture."""
+"""Formats a report or a comparison as a table, as JSON or as a picture."""
 
 import io
 import json
+from argparse import Namespace
 from pathlib import Path
 
 from classtally.cli.errors import CommandError, concerning
+from classtally.cli.gate import Outcome
 from classtally.cli.states import AnyReport, overall
 from classtally.extras import needs
 from classtally.metrics.built_in.ranking import ROC_AUC
-from classtally.report import flat
+from classtally.report import flat, table
 
 _PICTURE_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 _PANEL_INCHES = 6.4, 5.6
 
 
-def as_table(report: AnyReport, whole: bool) -> str:
-    return report.table(None) if whole else report.table()
+def as_table(outcome: Outcome, options: Namespace) -> str:
+    most = None if options.all else table.MAX_CLASSES
+    if isinstance(outcome, AnyReport):
+        return outcome.table(most, intervals=options.intervals or None)
+    with concerning(f"--metric {options.metric}"):
+        return outcome.table(most, metric=options.metric)
 
 
-def as_json(report: AnyReport, per_class: bool) -> str:
-    return json.dumps(flat.for_json(report.to_dict(per_class)))
+def as_json(outcome: Outcome, options: Namespace) -> str:
+    if isinstance(outcome, AnyReport):
+        values = outcome.to_dict(options.all, intervals=options.intervals or None)
+    else:
+        values = outcome.to_dict(options.all)
+    return json.dumps(flat.for_json(values))
 
 
 def check_plot(path: str | None) -> None:

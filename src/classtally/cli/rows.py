@@ -39,13 +39,15 @@ class Rows:
         self._show, self._scores = show, options.scores or []
         self._labels, self._predictions = options.labels, options.predictions or []
         self._weights = [] if options.weights is None else [options.weights]
-        self._dropping = Dropping(options)
+        self._dropping, self._ids = Dropping(options), options.ids
+        self._is_comparison = options.command == "compare"
         self._texts = self._labels + self._predictions + options.by
         self._numbers = self._scores + self._weights
         dialect = Dialect(options.format, options.delimiter, options.decimal, options.encoding)
         # A missing column in the last file is found before the first is read.
+        texts = self._texts + ([] if self._ids is None else [self._ids])
         self._files = [
-            PredictionFile(engine, source, dialect, self._texts, self._scores, self._weights)
+            PredictionFile(engine, source, dialect, texts, self._scores, self._weights)
             for source in sources
         ]
         self.header = self._files[0].query.header
@@ -58,7 +60,7 @@ class Rows:
             self._check_no_copies()
 
     def chunks(self) -> Iterator[Chunk]:
-        return self._chunks(self._texts, self._numbers, "")
+        return self._chunks(self._texts, self._numbers, "", self._ids)
 
     def labels(self) -> Iterator[Sighting]:
         """The distinct labels and hard predictions of each chunk, in the rows that count."""
@@ -110,10 +112,12 @@ class Rows:
                         cause = f"would tie with {first} as a float; subtract an offset from all"
                         raise chunk.error(row, column, cause)
 
-    def _chunks(self, texts: list[str], numbers: list[str], aim: str) -> Iterator[Chunk]:
+    def _chunks(
+        self, texts: list[str], numbers: list[str], aim: str, ids: str | None = None
+    ) -> Iterator[Chunk]:
         rows, files = 0, len(self._files)
         for number, file in enumerate(self._files, 1):
-            for chunk in file.chunks(texts, numbers):
+            for chunk in file.chunks(texts, numbers, ids):
                 rows += len(chunk)
                 self._show(f"{aim}{rows:,} rows; file {number:,} of {files:,}, {file.path}")
                 yield chunk
@@ -132,10 +136,11 @@ class Rows:
         return lengths
 
     def _check_no_copies(self) -> None:
-        """Equal files in different partitions hold different rows."""
+        """Equal files in different partitions hold different rows, and two models may agree."""
         partitions: dict[object, dict[str, PredictionFile]] = {}
         for file in self._files:
-            partition = frozenset(file.source.partitions.items())
+            side = file.source.given if self._is_comparison else None
+            partition = side, frozenset(file.source.partitions.items())
             partitions.setdefault(partition, {})[file.source.path] = file
         for files in partitions.values():
             for copy, original in paths.copies([*files]).items():

@@ -66,6 +66,8 @@ class _Scoring:
             except InputError as error:
                 if error.argument in ("scores", "weights") and error.row is not None:
                     raise self._number_error(chunk, error, error.row) from error
+                if error.argument == "ids" and error.row is not None:
+                    raise chunk.error(error.row, options.ids, "is no id") from error
                 raise
         if is_first and self._task == "multiclass" and options.scores and not self._is_list:
             task.check_one_model(
@@ -84,6 +86,8 @@ class _Scoring:
             return _side_by_side([self._labels(chunk, name, weights, mask) for name, mask in pairs])
 
         batch: dict[str, Any] = {"labels": labels_in(options.labels), "weights": weights}
+        if options.ids is not None:
+            batch["ids"] = chunk.ids()
         if labelled is not None:
             batch["mask"] = _side_by_side([*labelled.T])
         if options.scores:

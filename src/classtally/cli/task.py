@@ -113,6 +113,7 @@ def _built(
 ) -> tuple[Tally, Classes]:
     """A tally with the options' settings. `names` are a Multilabel's."""
     settings = {name: getattr(options, name) for name in ("score_type", "bins", "calibration")}
+    settings["intervals"] = options.intervals or options.ids is not None
     for name, owner in _SETTINGS_OF.items():
         if getattr(options, name) not in (None, False):
             if kind is not owner:

@@ -19,7 +19,7 @@ from classtally.inputs.protocols import imported
 from classtally.inputs.rows import Rows
 from classtally.kernels import Array, kernel
 
-_MISSING = np.iinfo(np.int64).min  # the word of whatever is no id, and also of NumPy's NaT
+NO_ID = np.iinfo(np.int64).min  # the word of whatever is no id, and also of NumPy's NaT
 _FNV_START, _FNV_PRIME = 0xCBF29CE484222325, 0x100000001B3
 
 
@@ -33,7 +33,7 @@ def read_ids(ids: Any, rows: Rows) -> Array:
         ids = np.array(ids, object)
     words = _words(key_columns.as_column("ids", ids))
     kept = np.array(rows.spread("ids", words))
-    if kept.min(initial=0) == _MISSING:
+    if kept.min(initial=0) == NO_ID:
         given = as_array("ids", ids).reshape(words.shape)
         row = int(kept.argmin())
         entry = rows.describe_spread("ids", given, row) if given.ndim else describe("ids", given, 0)
@@ -60,15 +60,15 @@ def copy_integer_ids(ids: Any, out: Array) -> bool:
     if array.dtype.kind not in "iu":
         return False
     np.copyto(out, array, casting="unsafe")
-    return array.itemsize < 8 or bool(out.min() != _MISSING)
+    return array.itemsize < 8 or bool(out.min() != NO_ID)
 
 
 def _words(column: Column) -> Array:
     if isinstance(column, Coded):
         categories = _words(key_columns.as_column("ids", column.categories))
-        return np.append(categories, _MISSING)[column.codes]
+        return np.append(categories, NO_ID)[column.codes]
     if isinstance(column, ArrowText):
-        return _of_arrow(column.texts)
+        return words_of_arrow(column.texts)
     array = column.times if isinstance(column, Zoned) else column
     if array.dtype.kind in "biu":
         return array.astype(np.int64, copy=False)
@@ -84,7 +84,7 @@ def _of_floats(numbers: Array) -> Array:
     is_whole = (numbers == np.floor(numbers)) & (np.abs(numbers) < 2.0**63)
     whole = np.where(is_whole, numbers, 0).astype(np.int64)
     words = np.where(is_whole, whole, numbers.view(np.int64))
-    return np.where(np.isfinite(numbers), words, _MISSING)
+    return np.where(np.isfinite(numbers), words, NO_ID)
 
 
 def _of_objects(values: list[Any]) -> Array:
@@ -107,7 +107,7 @@ def _of_object(given: Any) -> int:
         return int(np.datetime64(naive, "us").view(np.int64))
     if isinstance(value, str | bytes):
         return int((_of_objects if isinstance(value, str) else _of_bytes)([value])[0])
-    return _MISSING
+    return NO_ID
 
 
 def _of_bytes(texts: list[Any]) -> Array:
@@ -115,7 +115,7 @@ def _of_bytes(texts: list[Any]) -> Array:
     return _hashes(np.frombuffer(bytearray().join(texts), np.uint8), bounds)
 
 
-def _of_arrow(texts: Any) -> Array:
+def words_of_arrow(texts: Any) -> Array:
     if not len(texts):
         return np.empty(0, np.int64)
     _, offsets, data = texts.buffers()
@@ -124,7 +124,7 @@ def _of_arrow(texts: Any) -> Array:
     own = np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]
     words = _hashes(for_kernel(own), np.subtract(bounds, bounds[0], dtype=np.int64))
     if texts.null_count:
-        words[texts.is_null().to_numpy(zero_copy_only=False)] = _MISSING
+        words[texts.is_null().to_numpy(zero_copy_only=False)] = NO_ID
     return words
 
 

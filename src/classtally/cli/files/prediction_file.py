@@ -14,6 +14,7 @@ from classtally.cli.files.formats import Dialect, open_query
 from classtally.cli.files.lists import ListColumn
 from classtally.cli.files.query import FLOAT16, SAMPLE_ROWS, TEXT
 from classtally.cli.sources import Source
+from classtally.inputs.ids import NO_ID, words_of_arrow
 from classtally.kernels import Array
 
 CHUNK_CELLS = 1 << 19
@@ -23,6 +24,7 @@ _SAMPLE_CELLS = 1 << 16
 # As in 0,5 or 1234,567; but 1,234 may be a thousand.
 _SURE_DECIMAL_COMMA = re.compile(r"[-+]?(?![1-9]\d{0,2},\d{3}$)\d*,\d+([eE][-+]?\d+)?")
 _GROUPED_DIGITS = re.compile(r"[-+]?\d{1,3}([.,'\s]\d{3})+([.,]\d+)?")
+_INTEGERS = "TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER"
 _SPREAD_OUT = "give each class a column of its own, with one value a row"
 
 
@@ -74,9 +76,12 @@ class PredictionFile:
                     f"{self.path}: {first!r} and {name!r} are one column; name two different ones"
                 )
 
-    def chunks(self, texts: Sequence[str], numbers: Sequence[str]) -> Iterator["Chunk"]:
+    def chunks(
+        self, texts: Sequence[str], numbers: Sequence[str], ids: str | None = None
+    ) -> Iterator["Chunk"]:
         """Read `texts` as they are spelled, and `numbers` with NaN for whatever is no number."""
         columns = [*map(self._as_text, texts), *map(self._as_number, numbers)]
+        columns += [] if ids is None else self._as_id(ids)
         named = ", ".join(f"{column} AS v{at}" for at, column in enumerate(columns))
         cells = len(texts) + sum(self.lengths.get(name, 1) for name in numbers)
         size, first_row = max(CHUNK_CELLS // cells, _FEWEST_CHUNK_ROWS), 0
@@ -107,6 +112,20 @@ class PredictionFile:
         kind = "FLOAT" if stored in (FLOAT16, "FLOAT") else "DOUBLE"
         return f"coalesce(try_cast({column} AS {kind}), 'nan'::{kind})"
 
+    def _as_id(self, name: str) -> list[str]:
+        """As a whole number and, where it is none, as text. So 7 is one id in every format."""
+        column = self.query.column(name)
+        if self.query.type(name) in _INTEGERS:
+            return [f"coalesce({column}::BIGINT, {NO_ID})", f"NULL::{TEXT}"]
+        text = f"nullif(trim({self._as_text(name)}), '')"
+        digits = f"CASE WHEN suffix({text}, '.0') THEN {text}[:-3] ELSE {text} END"
+        whole = f"try_cast({digits} AS BIGINT)"
+        is_whole = f"{whole}::{TEXT} = {digits}"  # 007 is a code, and no number.
+        return [
+            f"CASE WHEN {is_whole} THEN {whole} ELSE {NO_ID} END::BIGINT",
+            f"CASE WHEN {is_whole} THEN NULL ELSE {text} END",
+        ]
+
     def _samples(self, numbers: Sequence[str]) -> dict[str, list[str]]:
         """The first cells that are filled, of each of these columns that is text."""
         names = [name for name in numbers if self.query.type(name) == TEXT]
@@ -131,9 +150,11 @@ class Chunk:
     ) -> None:
         self.path, self.source = file.path, file.source
         self._file, self._first_row, self._length = file, first_row, len(batch)
-        self._texts = dict(zip(texts, batch.columns[: len(texts)], strict=True))
+        columns = iter(batch.columns)
+        self._texts = {name: next(columns) for name in texts}
+        self._numbers = {name: next(columns) for name in numbers}
+        self._ids = [*columns]
         self._coded: dict[str, tuple[Array, list[str | None]]] = {}
-        self._numbers = dict(zip(numbers, batch.columns[len(texts) :], strict=True))
 
     def __len__(self) -> int:
         return self._length
@@ -156,6 +177,13 @@ class Chunk:
         values = _as_array(column.flatten()).reshape(-1, length) if length else _as_array(column)
         is_narrow = self._file.query.type(name).startswith(FLOAT16)
         return values.astype(np.float16) if is_narrow else values
+
+    def ids(self) -> Array:
+        """Each row's id as the word that a tally makes of it."""
+        wholes, texts = _as_array(self._ids[0]), self._ids[1]
+        if texts.null_count == len(texts):
+            return wholes
+        return np.where(wholes == NO_ID, words_of_arrow(texts), wholes)
 
     def error(
         self, row: int, name: str, cause: str | None = None, is_label: bool = False

@@ -1,0 +1,68 @@
+"""`classtally compare`: which files or columns are the new model's, and which the old one's."""
+
+from argparse import Namespace
+from typing import Any
+
+from classtally.cli import paths, sources, states, terminal
+from classtally.cli.errors import CommandError, concerning
+from classtally.extras import needs
+from classtally.loading import load
+from classtally.report.comparison import Comparison, SlicedComparison
+from classtally.report.sliced import SlicedReport
+from classtally.tallies.comparing import compare
+
+
+def comparison(options: Namespace, outputs: dict[str, str | None]) -> Comparison | SlicedComparison:
+    """`outputs` are the files that will be written, by option."""
+    tallies = _scored(options, outputs) if options.labels else _loaded(options, outputs)
+    new, old = map(states.report_of, tallies)
+    if isinstance(new, SlicedReport) != isinstance(old, SlicedReport):
+        sliced = options.files[isinstance(old, SlicedReport)]
+        terminal.say(f"only {sliced} has slices, so this compares all rows")
+        new, old = states.overall(new), states.overall(old)
+    both: Any = new, old
+    with concerning(" and ".join(options.files)):
+        found: Comparison | SlicedComparison = compare(*both)
+    if options.metric is not None:
+        with concerning(f"--metric {options.metric}"):
+            states.overall(new).result(options.metric)
+    return found
+
+
+def _loaded(options: Namespace, outputs: dict[str, str | None]) -> list[Any]:
+    for path in options.files:
+        paths.check([path], outputs)
+    return [*map(load, options.files)]
+
+
+def _scored(options: Namespace, outputs: dict[str, str | None]) -> list[Any]:
+    with needs("cli"):
+        from classtally.cli.scoring import score_files
+
+    if len(options.files) == 1:
+        changes = _halves(options)
+    else:
+        changes = [{"files": [given]} for given in options.files]
+    models = [Namespace(**vars(options) | change) for change in changes]
+    with sources.opened([*dict.fromkeys(options.files)]) as files:
+        for given in options.files:
+            paths.check([file.path for file in files if file.given == given], outputs)
+        return score_files(files, options, models)
+
+
+def _halves(options: Namespace) -> list[dict[str, Any]]:
+    """Of one file, the first half of the columns are the new model's."""
+    option = "scores" if options.scores else "predictions"
+    columns = getattr(options, option)
+    half, is_odd = divmod(len(columns), 2)
+    if is_odd:
+        raise CommandError(
+            f"--{option} has an odd number of columns; name the new model's and then as many of "
+            "the old one's, or name two files"
+        )
+    if options.scores and half > 1 and len(options.labels) == 1 and not options.classes:
+        raise CommandError(
+            f"--scores has {half} columns for each model, so their names cannot be the classes; "
+            "pass --classes"
+        )
+    return [{option: columns[:half]}, {option: columns[half:]}]
