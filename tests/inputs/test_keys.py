@@ -207,7 +207,7 @@ def test_a_key_for_each_sample():
         ({"a": 1, "b": [1, 1, b"x"]}, r"by\['b'\]\[2\] is b'x'"),
         ([1, 1, Decimal(1)], r"by\[2\] is Decimal"),
         ([1, 1, {}], r"by\[2\] is {}"),
-        (pd.Series([1, 1, (1, 2)]), "pass several columns as a dict"),
+        (pd.Series([1, 1, (1, 2)]), "several columns as a dict"),
         (np.array([1, 2, 3], "m8[ns]"), r"by\[1\]"),
         (pd.Series(pd.to_timedelta([1, 2, 3])), r"by\[1\]"),
         (np.array([0, 0, 10**7], "M8[D]"), r"by\[2\]"),

@@ -89,6 +89,32 @@ def test_several_columns_and_any_subset_of_them():
         swapped.merge(sliced(FRAME.country))
 
 
+@pytest.mark.parametrize(
+    "by",
+    [[*FRAME.itertuples(False)], pd.MultiIndex.from_frame(FRAME), [*FRAME], ("us", "ios")],
+    ids=["zipped", "MultiIndex", "names", "tuple"],
+)
+def test_other_ways_to_write_several_columns_are_shown_the_right_one(by):
+    with pytest.raises(ct.InputError, match="several columns as a dict or a data frame"):
+        sliced(by)
+
+
+def test_a_short_tuple_is_a_key_a_row_only_once_that_is_sure():
+    tally = ct.Sliced(ct.Binary())
+    with pytest.raises(ct.InputError, match="one key of 2 columns or the keys of 2 rows"):
+        tally.update([0, 1], [0.2, 0.9], by=("us", "ios"))
+    tally.update([0, 1, 0, 1], [0.2, 0.9, 0.3, 0.8], by=("us", "us", "de", "de"))
+    tally.update([0, 1], [0.2, 0.9], by=("us", "jp"))  # as a data loader's last batch
+    assert {key: r.count for key, r in tally.compute().items()} == {"de": 2, "jp": 1, "us": 3}
+
+
+def test_part_of_a_key_points_to_by():
+    reports = sliced(FRAME).compute()
+    assert "us" not in reports
+    with pytest.raises(KeyError, match=r"reports\.by\('country'\)"):
+        reports["us"]
+
+
 def test_panes_of_windows_with_columns_in_two_orders_merge_and_save():
     windows = [ct.Window(ct.Sliced(ct.Binary()), span=20, step=10) for _ in range(2)]
     windows[0].update([1], [0.9], at=0, by={"a": "x", "b": "y"})

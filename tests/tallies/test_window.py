@@ -315,7 +315,7 @@ def test_the_limit_on_slices_can_be_raised():
     roomy.update([1], [0.5], at=0, by="b")
     assert list(ct.from_bytes(roomy.to_bytes()).compute(at=0)) == ["a", "b"]
     assert tally.count == 1
-    with pytest.raises(ct.MergeError, match="max_slices=1"):
+    with pytest.raises(ct.InputError, match="the 2 slices that it holds in one pane; pass at"):
         roomy.with_max_slices(1)
 
 

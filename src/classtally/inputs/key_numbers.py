@@ -19,6 +19,10 @@ from classtally.inputs.keys import PLAIN_TYPES, Key, is_plain_key, plain_key
 from classtally.inputs.rows import Rows
 from classtally.kernels import Array, kernel
 
+_SEVERAL = 'give several columns as a dict or a data frame, as in by={"country": a, "device": b}'
+# A tuple of this many could be one key of several columns.
+_SHORT_TUPLES = 2, 3
+
 
 class KeyNumbers:
     """Numbers keys from 0 as they come, and never changes a number. One thread uses it at a time.
@@ -91,6 +95,14 @@ class KeyNumbers:
             raise InputError(
                 "slices need by=; pass one key for the batch, or one for each row", argument="by"
             )
+        # Data loaders give a key a row as a tuple. If it is meant as one key, a batch of another
+        # length is refused; so only a tally that has had no batch yet is in doubt.
+        if type(by) is tuple and len(by) in _SHORT_TUPLES and self.columns is None:
+            raise InputError(
+                f"by is a tuple of {len(by)}, which could be one key of {len(by)} columns or the "
+                f"keys of {len(by)} rows; give a key a row as a list, and {_SEVERAL}",
+                argument="by",
+            )
         named = key_columns.named_columns(by) or {}
         names = tuple(named) if self.columns is None else self.columns
         if len(names) != len(named) or (names and set(names) != named.keys()):
@@ -143,7 +155,7 @@ class _NotAKeyError(Exception):
         entry.value = self.value
         error = entry.error(
             "; a key is a string, a finite number, a bool, a date, a datetime, an interval or "
-            "null, so turn others into strings, and pass several columns as a dict or a data frame"
+            f"null, so turn others into strings, and {_SEVERAL}"
         )
         error.argument = "by"
         return error
@@ -288,7 +300,12 @@ def _kept_positions(name: str, column: Column, rows: Rows) -> Array | None:
     shape = key_columns.shape_of(column)
     if not shape or (shape == rows.layout.rows and len(shape) == 1):
         return rows.kept if shape else None
-    return rows.spread(name, np.arange(np.prod(shape)).reshape(shape))
+    try:
+        return rows.spread(name, np.arange(np.prod(shape)).reshape(shape))
+    except InputError as error:
+        if name != "by":
+            raise
+        raise InputError(f"{error}, and {_SEVERAL}") from None
 
 
 def _plain(array: Array, rows: Array, zone: Any = None) -> list[Key]:

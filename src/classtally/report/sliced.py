@@ -286,6 +286,11 @@ class SlicedReport(Mapping[Key, Report]):
 
     def __getitem__(self, key: Key) -> Report:
         if (group := self._groups.get(plain_key(key))) is None:
+            if len(self.columns) > 1 and not (type(key) is tuple and len(key) == len(self.columns)):
+                raise KeyError(
+                    f"{key!r} is not a key: each has a value for all of {[*self.columns]}; to "
+                    f"slice by fewer columns, use reports.by({self.columns[0]!r}) or the like"
+                )
             raise KeyError(key)
         return self._at(group)
 

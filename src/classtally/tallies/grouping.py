@@ -24,13 +24,10 @@ class Grouping(NamedTuple):
         if self.retention:
             losses = self.retention.summed([each.losses for each in (ours, *others)], 0, ())
             panes = self.retention.applied(panes._replace(losses=losses))
-        self.check_panes(panes)
-        return panes
-
-    def check_panes(self, panes: Panes) -> None:
         for state in panes.states.values():
             if state.keys:
                 self.check_room(state.keys, MergeError)
+        return panes
 
     def check_room(self, keys: Keys, error: type[ClasstallyError] = InputError) -> None:
         if self.max_slices is not None and len(keys.values) > self.max_slices:

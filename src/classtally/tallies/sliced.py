@@ -104,7 +104,14 @@ class Sliced(Mergeable):
 def with_max_slices(tally: _Kind, max_slices: int) -> _Kind:
     limit = _checked_limit(tally.settings, max_slices)
     changed = tally._converted(tally.settings, tally._buffer.grouping._replace(max_slices=limit))
-    changed._buffer.grouping.check_panes(changed._buffer.current())
+    held = max((each.counts.size for each in changed._buffer.current().states.values()), default=0)
+    if held > limit:
+        where = " in one pane" if changed._buffer.grouping.retention else ""
+        raise InputError(
+            f"max_slices={limit:,} is fewer than the {held:,} slices that it holds{where}",
+            argument="max_slices",
+            remedy=f"pass at least {held:,}",
+        )
     return changed
 
 
