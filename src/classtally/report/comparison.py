@@ -7,9 +7,10 @@ from classtally.caching import cached_property
 from classtally.errors import InputError
 from classtally.inputs.keys import Key, key_texts
 from classtally.metrics.definition import Metric
-from classtally.report import comparison_table, flat, flat_differences, render, table
+from classtally.report import comparison_table, flat, flat_differences, long_form, render, table
 from classtally.report.averaging import Average
 from classtally.report.base import statistics
+from classtally.report.data_frames import Library, as_frame, check_library
 from classtally.report.difference import Difference
 from classtally.report.methods import Classes, MetricMethods
 from classtally.report.report import Report
@@ -78,6 +79,23 @@ class Comparison(MetricMethods[Difference]):
             metrics: just these Metrics and keys, such as "roc_auc/ci_low".
         """
         return flat_differences.flatten(self.new, self.old, self.paired, per_class, metrics)
+
+    def to_frame(
+        self,
+        per_class: bool = False,
+        *,
+        metrics: flat.Metrics | None = None,
+        intervals: bool | None = None,
+        library: Library = "pandas",
+    ) -> Any:
+        """The differences as a data frame, one row a value.
+
+        Its columns are those of `Report.to_frame`, with new, old, p_value and paired in place of
+        baseline. So are its arguments, but it has the intervals by default.
+        """
+        check_library(library)
+        request = long_form.Request(per_class, metrics, intervals)
+        return as_frame(long_form.of_comparisons(self, None, (), request), library)
 
     def table(
         self, max_classes: int | None = table.MAX_CLASSES, *, metric: Metric | str | None = None
@@ -153,6 +171,24 @@ class SlicedComparison(Mapping[Key, Comparison]):
             own = comparison.to_dict(per_class, metrics=metrics)
             values |= {f"slice/{text}/{name}": value for name, value in own.items()}
         return values
+
+    def to_frame(
+        self,
+        per_class: bool = False,
+        *,
+        metrics: flat.Metrics | None = None,
+        intervals: bool | None = None,
+        library: Library = "pandas",
+    ) -> Any:
+        """Each slice's `to_frame()` in turn, with its key in the first columns.
+
+        The arguments are those of `Comparison.to_frame`. For all rows, see `overall`.
+        """
+        check_library(library)
+        request = long_form.Request(per_class, metrics, intervals)
+        return as_frame(
+            long_form.of_comparisons(self.overall, self, self.new.columns, request), library
+        )
 
     def table(
         self, max_slices: int | None = table.MAX_CLASSES, *, metric: Metric | str | None = None

@@ -1,10 +1,11 @@
 """The report that users get: its numbers, and the ways to show them."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from classtally.report import flat, plots, render, table
+from classtally.report import flat, long_form, plots, render, table
 from classtally.report.base import BaseReport
+from classtally.report.data_frames import Library, as_frame, check_library
 from classtally.report.methods import Strategy
 from classtally.settings import Name
 
@@ -49,6 +50,35 @@ class Report(BaseReport):
         {'roc_auc': 0.75, 'fnr': 0.5, 'fnr/baseline': 0.75}
         """
         return flat.flatten(self, per_class, metrics, intervals)
+
+    def to_frame(
+        self,
+        per_class: bool = False,
+        *,
+        metrics: flat.Metrics | None = None,
+        intervals: bool | None = None,
+        library: Library = "pandas",
+    ) -> Any:
+        """The results as a data frame, one row a value.
+
+        Its columns are metric, average, cls, value, baseline, low and high (the bounds), ci_low and
+        ci_high (the 95% interval, or NaN), support and rows.
+
+        Args:
+            per_class, intervals: as in `to_dict`.
+            metrics: just these Metrics and keys, such as "recall/macro".
+            library: "pandas", "polars" or "arrow".
+
+        >>> import classtally as ct
+        >>> report = ct.evaluate([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+        >>> report.to_frame(metrics=["roc_auc", "recall"])[["metric", "value", "baseline"]]
+            metric  value  baseline
+        0  roc_auc   0.75      0.50
+        1   recall   0.50      0.25
+        """
+        check_library(library)
+        request = long_form.Request(per_class, metrics, intervals)
+        return as_frame(long_form.of_report(self, request), library)
 
     def table(
         self, max_classes: int | None = table.MAX_CLASSES, *, intervals: bool | None = None

@@ -12,9 +12,10 @@ from classtally.inputs.keys import Key, key_order, key_texts, plain_key
 from classtally.kernels import Array, parallel_map
 from classtally.metrics.definition import Metric
 from classtally.metrics.measurement import VALUE, IntervalMethod
-from classtally.report import flat, render, table
+from classtally.report import flat, long_form, render, table
 from classtally.report.averaging import why_counts_mislead
 from classtally.report.base import statistics
+from classtally.report.data_frames import Library, as_frame, check_library
 from classtally.report.derived import bare_result
 from classtally.report.evidence import LEVEL, Ranking, rank_results, rank_slices
 from classtally.report.groups import figures_by_recipe
@@ -203,6 +204,22 @@ class SlicedReport(Mapping[Key, Report]):
             own = report.to_dict(per_class, metrics=metrics, intervals=intervals)
             values |= {f"slice/{text}/{name}": value for name, value in own.items()}
         return values
+
+    def to_frame(
+        self,
+        per_class: bool = False,
+        *,
+        metrics: flat.Metrics | None = None,
+        intervals: bool | None = None,
+        library: Library = "pandas",
+    ) -> Any:
+        """Each slice's `to_frame()` in turn, with its key in the first columns.
+
+        The arguments are those of `Report.to_frame`. For all rows, see `overall`.
+        """
+        check_library(library)
+        request = long_form.Request(per_class, metrics, intervals)
+        return as_frame(long_form.of_slices(self._state, request), library)
 
     def table(
         self, max_slices: int | None = table.MAX_CLASSES, *, intervals: bool | None = None

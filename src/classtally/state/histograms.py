@@ -125,6 +125,13 @@ class Histograms(Part):
             return coarse.merged([new], binning).settled()
         return self.merged((), binning).settled()
 
+    def pooled(self, columns: Sequence[int]) -> Self:
+        """Of a settled part with no bins: these histograms of each group as one."""
+        is_chosen = np.isin(np.arange(self.width), columns)
+        groups = np.where(is_chosen, np.arange(self._groups)[:, None], -1).ravel()
+        exact = sort([ExactScores(*self.exact[0][:3], groups)], self._groups, 1)
+        return type(self)(1, self.folded, self.binning, (exact,), is_settled=True)
+
     def selected(self, groups: range) -> Self:
         scores, offsets, weights, _, _ = self.exact[0]
         offsets = offsets[2 * self.width * groups.start : 2 * self.width * groups.stop + 1]

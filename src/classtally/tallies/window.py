@@ -8,6 +8,7 @@ from classtally.errors import InputError, UnavailableError
 from classtally.inputs.protocols import imported
 from classtally.inputs.times import Timeline, read_duration
 from classtally.inputs.zones import read_zone
+from classtally.report.history import History
 from classtally.report.sliced import report_of
 from classtally.tallies.base import Mergeable, from_fields, what_is
 from classtally.tallies.retention import Retention
@@ -138,10 +139,10 @@ class Window(Mergeable):
             )
         return report_of(panes.between(first, last))
 
-    def history(self) -> dict[float, Any]:
+    def history(self) -> History:
         """Each pane's report by its start in epoch seconds, oldest first. Idle steps have none."""
-        states, timeline = self._buffer.current().states, self._retention.timeline
-        return {timeline.start_of(number): report_of(states[number]) for number in sorted(states)}
+        panes, start_of = self._buffer.current(), self._retention.timeline.start_of
+        return History({start_of(n): panes.states[n] for n in sorted(panes.states)}, panes.empty)
 
     def with_max_slices(self, max_slices: int) -> Self:
         """Of a window over Sliced: a copy with another limit.

@@ -80,6 +80,8 @@ def _areas(data: Statistics, classes: Sequence[int], pooled: bool, max_fpr: floa
     def measure() -> Areas:
         if not data.shape:
             return areas(_curves(data, classes, pooled), max_fpr)
+        if pooled and not data.is_binary and not (part := data.part(Histograms)).bins:
+            return areas_of_groups(part.pooled(classes), [0], max_fpr).reshaped(data.shape)
         if pooled or (data.is_binary and 0 in classes):
             return areas(_curves(data, classes, pooled), max_fpr).reshaped(data.shape)
         columns = [0] if data.is_binary else classes
