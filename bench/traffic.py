@@ -37,11 +37,11 @@ class Traffic(TorchDispatchMode):
         tensors = [each for each in tree_leaves(args) if isinstance(each, torch.Tensor)]
         if name in ("_to_copy", "copy_"):
             source = tensors[-1]
-            if source.is_cpu != outcome.is_cpu:
+            if source.device != outcome.device:
                 self.bytes_to_host += outcome.nbytes * outcome.is_cpu
                 if not kwargs.get("non_blocking", args[2:] == (True,)):
                     self.waits.append(name)
-        elif self._cpu_is_device or not all(each.is_cpu for each in tensors):
+        elif self._cpu_is_device or not all(each.device.type == "cpu" for each in tensors):
             indices = tree_leaves(args[1]) if name in ("index", "index_put", "index_put_") else ()
             if name in _WAITING or any(getattr(i, "dtype", None) == torch.bool for i in indices):
                 self.waits.append(name)

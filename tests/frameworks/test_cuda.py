@@ -87,6 +87,12 @@ def test_under_autocast_and_with_deterministic_algorithms(bins):
     assert figures(tally.compute()) == pytest.approx(figures(expected.compute()), rel=1e-6)
 
 
+def test_capture_in_a_graph_is_refused():
+    labels, logits = (each.cuda() for each in batch())
+    with torch.cuda.graph(torch.cuda.CUDAGraph()), pytest.raises(ct.InputError, match="replay"):
+        ct.Multiclass(5, score_type="logit").update(labels, logits * 2)
+
+
 def test_a_tally_travels_over_nccl(tmp_path, monkeypatch):
     monkeypatch.setenv("NCCL_SOCKET_IFNAME", "lo")
     tally = ct.Multiclass(5, score_type="logit")

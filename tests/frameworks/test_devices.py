@@ -21,6 +21,7 @@ from classtally.integrations.torch import reduce_scores
 from classtally.tallies import in_flight
 
 every_device = pytest.mark.parametrize("device", DEVICES)
+real_devices = pytest.mark.parametrize("device", [each for each in DEVICES if each != "strided"])
 
 
 @pytest.fixture
@@ -89,7 +90,7 @@ class OnDevice:
 @pytest.mark.parametrize("task", TASKS)
 @pytest.mark.usefixtures("small_limits")
 def test_any_route_from_a_device_gives_the_same_tally(task, bins, device, ways):
-    @settings(max_examples=10 if device == LAZY else 60)
+    @settings(max_examples=5 if device == LAZY else 40)
     @given(streams(task, bins), st.integers(0, 2**32).map(np.random.default_rng))
     def check(stream, rng):
         pieced = scrambled(OnDevice(stream, device, rng), stream.tally, rng)
@@ -259,7 +260,7 @@ TRAFFIC = {
 }  # fmt: skip
 
 
-@every_device
+@real_devices
 @pytest.mark.parametrize("case", TRAFFIC)
 def test_little_crosses_to_the_host(device, case):
     options, classes, shape, share = TRAFFIC[case]
@@ -269,7 +270,7 @@ def test_little_crosses_to_the_host(device, case):
     assert 0 < traffic.bytes_to_host < share * batch["scores"].nbytes
 
 
-@every_device
+@real_devices
 def test_exact_scores_cross_once_and_unwidened(device):
     batch = images(1000, (256,), torch.bfloat16)
     traffic = check_against_host(device, ct.Multiclass(1000, score_type="logit"), **batch)

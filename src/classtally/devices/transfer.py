@@ -25,8 +25,10 @@ class Transfer:
         """A copy on the host, so that the caller may overwrite its own at once."""
         if isinstance(given, Tensor):
             self.nbytes += given.nbytes
+            if given.is_cpu:
+                return given.clone()
             self._devices.add(given.device)
-            return given.clone() if given.is_cpu else _to_host(given)
+            return _to_host(given)
         if given is None or isinstance(given, int | float | str):
             return given
         if isinstance(given, Mapping):
@@ -40,11 +42,20 @@ class Transfer:
 
     def finish(self) -> Callable[[], None]:
         """A function that waits until all has arrived. Any thread may call it."""
-        events = [event for device in self._devices if (event := _recorded_event(device))]
+        events = {}
+        for device in self._devices:
+            if device.type == "cuda":
+                # A thread that waits for a blocking event sleeps, and does not spin.
+                events[device] = event = torch.cuda.Event(blocking=True)  # type: ignore[no-untyped-call]
+                event.record(torch.cuda.current_stream(device))
+            elif hasattr(backend := getattr(torch, device.type, None), "synchronize"):
+                # Other backends are not known to let another thread wait for them.
+                torch.mps.synchronize() if device.type == "mps" else backend.synchronize(device)  # type: ignore[union-attr]
 
         def wait() -> None:
-            for event in events:
-                event.synchronize()
+            for device, event in events.items():
+                with torch.cuda.device(device):  # Or a new thread would take memory on GPU 0.
+                    event.synchronize()
 
         return wait
 
@@ -57,6 +68,11 @@ def plain(name: str, given: Any) -> Any:
         given = _replica(name, given)
     if given.is_meta:
         raise InputError(f"{name} is a meta tensor, which has no values", argument=name)
+    if given.is_cuda and torch.cuda.is_current_stream_capturing():
+        raise InputError(
+            "a CUDA graph is being captured, and its replays would add no rows; call update on "
+            "the graph's outputs after each replay"
+        )
     given = given.detach() if given.requires_grad else given
     return given if given.layout is torch.strided else given.to_dense()
 
@@ -65,7 +81,7 @@ def to_device(values: Any, device: torch.device) -> Tensor:
     """Numbers from the host, or from another device."""
     tensor = values if isinstance(values, Tensor) else torch.from_numpy(np.array(values))
     if tensor.is_cpu and device.type == "cuda":  # Only page-locked memory is sent without a wait.
-        tensor = torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True).copy_(tensor)
+        tensor = torch.empty_like(tensor, device="cpu", pin_memory=True).copy_(tensor)
     return tensor.to(device, non_blocking=True)
 
 
@@ -84,22 +100,9 @@ def _replica(name: str, tensor: Any) -> Tensor:
 
 def _to_host(tensor: Tensor) -> Tensor:
     if tensor.numel() <= BLOCK_SCORES or tensor.is_contiguous():
-        return tensor.to("cpu", non_blocking=True)
+        return tensor.contiguous().to("cpu", non_blocking=True)
     # torch would first pack all of it on the device.
-    host = torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=tensor.is_cuda)
+    host = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu", pin_memory=tensor.is_cuda)
     for block in blocks(tensor.shape, BLOCK_SCORES):
         host[block].copy_(tensor[block], non_blocking=True)
     return host
-
-
-def _recorded_event(device: torch.device) -> Any:
-    """None for a backend that has no events, and so has made its copies already."""
-    if device.type == "cuda":
-        event = torch.cuda.Event(blocking=True)  # type: ignore[no-untyped-call]  # It sleeps, not spins.
-        event.record(torch.cuda.current_stream(device))
-        return event
-    if device.type == "cpu" or not hasattr(getattr(torch, device.type, None), "Event"):
-        return None
-    general = torch.Event(device)
-    general.record(torch.accelerator.current_stream(device))
-    return general
