@@ -41,6 +41,7 @@ SHUFFLED = "the same predictions, shuffled over the rows"
 _ACCURACY_FIGURES = np.array((RIGHT, TRIVIAL, RIGHT, RIGHT))
 _NO_MATRIX = "it needs the class-by-class matrix, which this many classes do not have"
 _STEP = 1e-6  # for derivatives
+_EVEN_ROWS = 8
 
 
 class Counts(NamedTuple):
@@ -189,7 +190,20 @@ def _trials(formula: CountFormula, span: Span | None, data: Statistics, counts: 
     """Of each class. Unless the formula is a share, they follow by the delta method."""
     if isinstance(formula, Share):
         return formula.trials(Counts(*counts))
-    counts = counts + data.row_weight[..., None] / 2  # An empty cell must not seem certain.
+    row = data.row_weight[..., None]
+    versions = [counts := counts + row / 2]  # An empty cell must not seem certain.
+    if span is None or not math.isfinite(span[1] - span[0]):
+        # With no ends to lean from, a few rows may as well have split evenly. A cell's partner has
+        # the same label, or else the same prediction.
+        for partners in [FN, TN, TP, FP], [FP, TP, TN, FN]:
+            pairs = counts + counts[partners]
+            versions.append(
+                (counts + _EVEN_ROWS * row) * divide(pairs, pairs + 2 * _EVEN_ROWS * row)
+            )
+    return np.min([_delta_trials(formula, span, each) for each in versions], 0)  # type: ignore[no-any-return]
+
+
+def _delta_trials(formula: CountFormula, span: Span | None, counts: Array) -> Array:
     values, variance = evaluate(formula, counts), np.zeros(counts.shape[1:])
     for cell in range(4):
         moved = counts.copy()

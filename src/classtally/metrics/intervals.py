@@ -13,7 +13,7 @@ from classtally.metrics.arithmetic import divide
 from classtally.metrics.measurement import Span
 
 _SEED = 0
-_MODEL_MISTAKES = 5  # what the model counts for, beside the mistakes seen
+_MODEL_MISTAKES = 2  # what the model counts for, beside the mistakes seen
 _MOST_DRAWS, _FEWEST_DRAWS = 2000, 200
 _CELLS_TO_DRAW = 1 << 22
 
@@ -32,13 +32,17 @@ def roc_interval(value: float, variance: float, fewest: float, most: float, leve
     """Wilson's, for as many trials as DeLong's `variance` suggests. The sides have these rows.
 
     A sample that ranks nearly all rows right has seen few of the mistakes that make up the
-    variance. So it is drawn towards that of Hanley and McNeil's model, the more the fewer it saw.
+    variance. So the fewer it saw, the more it is drawn towards twice that of Hanley and McNeil's
+    model, which is about what positives with widely spread scores can give.
     """
     if math.isnan(variance):
         return 0.0, 1.0
     pair, mean = value * (1 - value), (fewest + most) / 2
     spread = (1 - value) / (2 - value) + value / (1 + value)
-    modelled, mistakes = (1 + (mean - 1) * spread) / (fewest * most), fewest * min(value, 1 - value)
+    modelled, mistakes = (
+        2 * (1 + (mean - 1) * spread) / (fewest * most),
+        fewest * min(value, 1 - value),
+    )
     seen = max(variance, 0) / pair if pair else 0.0
     per_trial = (mistakes * seen + _MODEL_MISTAKES * modelled) / (mistakes + _MODEL_MISTAKES)
     return wilson(value, 1 / max(per_trial, seen), level)

@@ -44,8 +44,10 @@ class Spread(NamedTuple):
     def interval(self, level: float) -> Span:
         trials, freedom = self.sureness()
         reach = student.reach(level, freedom)
-        down = max(reach, self.bias + reach / 2)
-        low, high = limit(self.value, trials, self.span, np.array((-down, reach))).tolist()
+        low, high = limit(self.value, trials, self.span, np.array((-reach, reach))).tolist()
+        if self.bias and trials:  # Where the bias is at its worst, the spread is overstated too.
+            error = math.sqrt(max(variance_of_one(self.value, self.span), 0) / trials)
+            low = max(min(low, self.value - (self.bias + reach / 2) * error), self.span[0])
         return min(low, self.value), max(high, self.value)
 
 

@@ -75,7 +75,7 @@ def of_value(
         return Sureness(trials[..., 0], bias[..., 0])
     weights = query.chosen(data.support) if query.average == "weighted" else 1.0
     weights = np.where(np.isnan(found.per_class[VALUE]), 0.0, weights)
-    errors = divide(weights, weights.sum(-1, keepdims=True) * np.sqrt(trials), 0.0)
+    errors = divide(weights, weights.sum(-1, keepdims=True) * np.sqrt(np.maximum(trials, 0.5)), 0.0)
     # A mistake touches two classes, which can double the variance of their mean.
     error = np.sqrt(np.minimum(2 * (errors**2).sum(-1), errors.sum(-1) ** 2))
     return Sureness(divide(1, error**2, 0.0), divide((errors * bias).sum(-1), error, 0.0))
