@@ -63,6 +63,15 @@ class Accumulating:
         total = accumulate(frame, ct.Binary(), labels="is `cat`.v1", scores="cat", weights="weight")
         assert total == filled(ct.Binary(), LABELS == 0, SCORES[:, 0], weights=DATA.weight)
 
+    def test_ids_give_the_intervals_of_one_process(self, accumulate, frame):
+        template = ct.Multiclass(NAMES, intervals=True)
+        for name in "row", "name":
+            total = accumulate(frame, template, labels="label", scores=NAMES, ids=name)
+            whole = filled(template, LABELS, SCORES, ids=DATA[name].tolist())
+            assert total == whole and ct.compare(total, whole).paired
+        with pytest.raises(ct.InputError, match="intervals=True"):
+            accumulate(frame, TEMPLATE, labels="label", scores=NAMES, ids="row")
+
     def test_multilabel(self, accumulate, frame):
         template, labels = ct.Multilabel(2, bins=16), ["is `cat`.v1", "is dog"]
         total = accumulate(frame, template, labels=labels, scores=NAMES[:2])

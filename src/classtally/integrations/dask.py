@@ -38,7 +38,7 @@ def accumulate(
         tally: gives the settings, and any rows to start from. It is unchanged.
         labels, scores, weights: the name of a column, which may hold arrays, or one name a class.
         class_axis: for arrays with more than two axes.
-        others: the columns for `update`'s other arguments: predictions, mask, by and at.
+        others: the columns for `update`'s other arguments: predictions, mask, ids, by and at.
             `by` may be a list of names, and keys are then tuples.
     """
     given = {"labels": labels, "scores": scores, "weights": weights} | others

@@ -17,5 +17,6 @@ def check_is_tally(given: Any) -> None:
 
 
 def update_arguments(tally: AnyTally) -> tuple[str, ...]:
-    """The names that this tally's `update` takes."""
-    return tuple(inspect.signature(tally.update).parameters)
+    """The names that this tally's `update` takes. Many a step has "ids" for other uses."""
+    names = inspect.signature(tally.update).parameters
+    return tuple(name for name in names if name != "ids" or tally.settings.intervals)

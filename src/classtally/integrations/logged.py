@@ -34,7 +34,7 @@ class LoggedMetrics:
     def _best_mode(self, key: str) -> str | None:
         """Gives "max" or "min"; None if neither is better, or if this is not a metric's key."""
         parts, data = key.split("/"), statistics(self._empty_report())
-        if parts[-1] in ("low", "high") and parts[-2:-1] != ["class"]:
+        if parts[-1] in ("low", "high", "ci_low", "ci_high") and parts[-2:-1] != ["class"]:
             parts.pop()
         # A slice's own name may have slashes.
         for start in range(2, len(parts)) if key.startswith("slice/") else [0]:

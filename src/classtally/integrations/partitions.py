@@ -35,6 +35,8 @@ class Selection:
             argument: _plain(names) for argument, names in given.items() if names is not None
         }
         known = [name for name in update_arguments(tally) if name != "class_axis"]
+        if "ids" in columns and "ids" not in known:
+            raise InputError("ids= is for intervals; build the tally with intervals=True")
         if unknown := columns.keys() - known:
             raise InputError(
                 f"a {type(tally).__name__} takes no {min(unknown)}=; it takes {', '.join(known)}"

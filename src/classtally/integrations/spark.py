@@ -40,7 +40,7 @@ def accumulate(
         tally: gives the settings, and any rows to start from. It is unchanged.
         labels, scores, weights: the name of a column, which may hold arrays or Spark ML vectors,
             or one name a class.
-        others: the columns for `update`'s other arguments: predictions, mask, by and at.
+        others: the columns for `update`'s other arguments: predictions, mask, ids, by and at.
             `by` may be a list of names, and keys are then tuples.
     """
     if not isinstance(frame, DataFrame):
