@@ -86,6 +86,12 @@ def test_a_bad_list_is_named(bad, form):
     assert "is not a list of 3 numbers" in message
 
 
+@pytest.mark.parametrize("bad", [{"size": 4}, {"indices": [3]}, {"values": [None]}], ids=str)
+def test_a_bad_sparse_vector_is_named(bad):
+    name = parquet([*VECTORS[:3], VECTORS[1] | bad])
+    assert "row 4, column 'p'" in refusal(f"score {name} {LINE}")
+
+
 def test_files_must_agree_and_may_be_empty():
     parquet([], pa.list_(pa.float64()), pa.array([], pa.int64()), "empty.parquet")
     write("empty.csv", "y,p\n")

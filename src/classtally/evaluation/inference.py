@@ -3,6 +3,7 @@
 A tally never does this, since a batch may lack a class. `evaluate` has all the rows.
 """
 
+import re
 import reprlib
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -20,6 +21,7 @@ from classtally.kernels import Array
 from classtally.settings import Name, Task, whole_number
 
 _SIGNED = {"0 1", "-1 1", "false true", "no yes", "n y", "neg pos", "negative positive"}
+_ZERO = re.compile(r"(?<!\d)0+(?!\d)")  # in the name of the first of columns that count from 0
 _ORDERED_CLASSES = "pass classes= with the label of each column of scores, in order"
 
 
@@ -37,9 +39,9 @@ class Inference:
     def task(self, classes: Any) -> Task:
         """`classes` is the user's argument, if any."""
         labels, shape = self._label_shape, self._shape
+        if self._has_scores and self._width == 1:
+            return "binary"
         if self._is_one_a_row:
-            if self._has_scores:
-                return "binary"
             is_pair = _has_signs(self._found) if classes is None else _count(classes) == 2
             return "binary" if is_pair else "multiclass"
         if labels == shape:
@@ -142,7 +144,12 @@ class Inference:
                 if isinstance(name, str) and names_negative_class(name, pair[::-1]):
                     return pair
             if _has_signs(found):
-                return found if is_negative_then_positive(found) else found[::-1]
+                pair = found if is_negative_then_positive(found) else found[::-1]
+                if self._width == 1 or self._names("scores") or not self._has_scores:
+                    return pair
+                if pair == found:  # The columns are in the order of the classes.
+                    self._check_sorted_order_is_meant()
+                    return pair
         raise self._unclear(
             "nothing says which class is positive", "pass classes=(negative, positive)"
         )
@@ -157,7 +164,7 @@ class Inference:
             if not are_numbers or all(str(name).lstrip("-").isdecimal() for name in names):
                 return [int(name) if are_numbers else str(name) for name in names]
         if all(type(each) is int and 0 <= each < width for each in found):
-            if found and found[0] and not (names and match_columns(names, range(width))):
+            if found and found[0] and not any(_ZERO.search(str(name)) for name in names):
                 raise self._unclear(
                     f"the {width:,} columns of scores may count from 0 or 1", _ORDERED_CLASSES
                 )

@@ -40,11 +40,13 @@ class ListColumn:
         """Lists of just this length, with NaN for whatever is no number or of another length."""
         values, nan = self._column, f"'nan'::{self._kind}"
         if self._is_vector:
-            stored = f"({values}).values[list_position(({values}).indices, place)]"
-            spread = f"list_transform(range({length}), lambda place: coalesce({stored}, 0))"
+            size, indices, stored = (f"({values}).{each}" for each in ("size", "indices", "values"))
+            at = f"list_position({indices}, place)"
+            entry = f"CASE WHEN {at} IS NULL THEN 0 ELSE {stored}[{at}] END"
+            fits = f"{size} = {length} AND coalesce(list_max({indices}), 0) < {length}"
             values = (
-                f"CASE WHEN ({values}).indices IS NULL THEN ({values}).values "
-                f"WHEN ({values}).size = {length} THEN {spread} END"
+                f"CASE WHEN {indices} IS NULL THEN {stored} "
+                f"WHEN {fits} THEN list_transform(range({length}), lambda place: {entry}) END"
             )
         whole = f"list_transform({values}, lambda score: coalesce(score, {nan}))"
         return f"CASE WHEN len({values}) = {length} THEN {whole} ELSE repeat([{nan}], {length}) END"
