@@ -21,7 +21,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 SMALL_LIMITS = {
-    tally_settings: {"AUTO_EXACT_SCORES": 300, "AUTO_MIN_BINS": 16, "AUTO_TOTAL_BINS": 64},
+    tally_settings: {
+        "AUTO_EXACT_SCORES": 300,
+        "AUTO_MIN_BINS": 16,
+        "AUTO_TOTAL_BINS": 64,
+        "AUTO_WINDOW_BINS": 64,
+    },
     buffer: {
         "FEWEST_WAITING_SCORES": 96,
         "MOST_WAITING_SCORES": 400,

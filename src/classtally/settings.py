@@ -28,6 +28,7 @@ MIN_BINS = 16
 MAX_BINS = 1 << 30
 AUTO_EXACT_SCORES = 1 << 26
 AUTO_TOTAL_BINS = 1 << 22
+AUTO_WINDOW_BINS = 1 << 25  # for all of a window's older panes
 AUTO_MIN_BINS = 1024
 AUTO_MAX_BINS = 1 << 20
 AUTO_MAX_BYTES = 1 << 31

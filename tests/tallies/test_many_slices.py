@@ -13,6 +13,7 @@ from sklearn.metrics import roc_auc_score
 from support.streams import TASKS, streams
 
 import classtally as ct
+from classtally import settings as limits
 from classtally.metrics.built_in import METRICS
 
 RNG = np.random.default_rng(0)
@@ -152,6 +153,24 @@ def test_slices_and_windows_do_not_change_the_overall_number(in_window):
     tally = ct.Window(tally, span=86_400, step=300) if in_window else tally
     tally.update(labels, scores, by=rng.integers(0, 5, labels.size))
     assert tally.compute().overall.roc_auc() == pytest.approx(roc_auc_score(labels, scores), 1e-12)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rows", [50_000, 250_000], ids=["panes stay exact", "panes are binned"])
+def test_a_day_of_minutes_past_the_budget_resolves_crowded_scores(rows, monkeypatch):
+    for name in "AUTO_EXACT_SCORES", "AUTO_WINDOW_BINS":  # A tenth of the day, and of the budgets.
+        monkeypatch.setattr(limits, name, getattr(limits, name) // 10)
+    monkeypatch.setattr(limits, "AUTO_MAX_BINS", limits.AUTO_MAX_BINS // 10)
+    rng = np.random.default_rng(0)
+    labels = rng.random(rows) < 0.3
+    crowd = 0.3 + 1e-5 * (rng.normal(size=rows) + 1.2 * labels)
+    scores = np.where(rng.random(rows) < 0.98, crowd, rng.random(rows)).astype(np.float32)
+    window = ct.Window(ct.Binary(), span=144 * 60, step=60)
+    for minute in range(144):
+        window.update(labels, scores, at=60 * minute)
+    result = window.compute(at=143 * 60).roc_auc()
+    assert result.bounds == pytest.approx([roc_auc_score(labels, scores)] * 2, abs=1e-3)
+    assert window.nbytes < 4 * limits.AUTO_EXACT_SCORES + 32 * limits.AUTO_WINDOW_BINS
 
 
 def test_a_day_of_panes_with_a_thousand_keys_is_saved_in_a_few_small_arrays():

@@ -29,18 +29,22 @@ def binning_of(settings: Settings, counts: Array, rows: int, pane_count: int = 0
     """For groups with these counts, which add up to `rows`.
 
     With "auto", all are exact while they fit the budget. Then they share the bins: the largest
-    groups are binned first. A window's older panes have one `pane_count`-th of the bins each.
+    groups are binned first. A window's older panes have `pane_count` equal shares of a larger
+    budget, since a span is only as fine as its coarsest pane.
     """
     if isinstance(settings.bins, int):  # Up to this many rows, each score has a bin anyway.
         return Binning(counts.size, settings.bins, larger_than(settings.bins, counts, rows))
     if settings.bins != "auto":
         return Binning(counts.size)
     finest, exact_rows = settings.auto_bins, limits.AUTO_EXACT_SCORES // settings.columns
+    histograms = settings.histogram_count
     if rows <= exact_rows and not pane_count:
         return Binning(counts.size, finest, (), finest if counts.size > 1 else 0)
-    fewest, shares = min(_FEWEST_SHARED_BINS, finest), pane_count or 1
-    limit = finest = max(finest // shares, fewest)
-    budget = max(limits.AUTO_TOTAL_BINS // settings.histogram_count // shares, finest)
+    fewest, total = min(_FEWEST_SHARED_BINS, finest), limits.AUTO_TOTAL_BINS
+    if pane_count:
+        total = min(total, limits.AUTO_WINDOW_BINS // pane_count)
+        finest = min(max(limits.AUTO_WINDOW_BINS // pane_count // histograms, fewest), finest)
+    limit, budget = finest, max(total // histograms, finest)
     while limit > fewest and np.minimum(counts / SCORES_PER_BIN, limit).sum() > budget:
         limit = max(limit // 2, fewest)
     binned = larger_than(min(SCORES_PER_BIN * limit, exact_rows), counts, rows)
