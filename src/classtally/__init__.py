@@ -29,6 +29,7 @@ from classtally.tallies.sliced import Sliced
 from classtally.tallies.tally import Tally
 from classtally.tallies.tasks import Binary, Multiclass, Multilabel
 from classtally.tallies.window import Window
+from classtally.tracing import untrace_methods
 
 __version__ = "0.1.0"
 
@@ -68,3 +69,5 @@ __all__ = [
     "scorer",
     "serve",
 ]
+
+untrace_methods(map(globals().get, __all__))

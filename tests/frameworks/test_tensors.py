@@ -115,14 +115,24 @@ def test_a_list_of_tensors_that_need_gradients():
 
 
 COMPILED_STEP = """
+import warnings
 import torch
 import classtally as ct
 
 def step(tally, labels, logits, **by):
     tally.update(labels, logits.softmax(1), **by)
-    report = tally.compute()
-    report = getattr(report, "overall", report)
-    return float(report.accuracy()), float(report.roc_auc()), report.to_dict()["f1/macro"]
+    report = reports = tally.compute()
+    found = []
+    if by:
+        found += reports.mean("roc_auc"), reports.worst("f1").key, reports.gap("recall")
+        report = reports.overall
+    found += report.confusion_matrix().tolist(), report.roc_curve(0).tpr.tolist()
+    found += report.at_threshold(0.3, 0).tp, report.best_threshold("f1", 0).threshold
+    found += report.accuracy().interval(), report.roc_auc(), report.to_dict()["f1/macro"]
+    found += report.support, str(report), ct.from_bytes(ct.merge([tally]).to_bytes()) == tally
+    fresh = ct.Multiclass(3)
+    fresh.update(labels, logits.softmax(1))
+    return *found, ct.compare(fresh, fresh.copy()).f1(), ct.evaluate(labels, logits.softmax(1)).f1()
 
 torch.manual_seed(0)
 batches = [(torch.randint(3, (64,)), torch.randn(64, 3)) for _ in range(3)]
@@ -132,10 +142,16 @@ for tally, by in (ct.Multiclass(3), {}), (ct.Sliced(ct.Multiclass(3)), keys):
     plain = tally.copy()
     assert [compiled(tally, *b, **by) for b in batches] == [step(plain, *b, **by) for b in batches]
     assert tally == plain and tally.count == 192
+
+coarse = ct.Binary(bins=16)
+coarse.update(torch.arange(999) % 2, torch.rand(999))
+with warnings.catch_warnings(record=True) as caught:
+    coarse.compute().roc_auc()
+assert [warning.filename for warning in caught] == [__file__]
 """
 
 
 def test_a_compiled_step_can_be_the_first_to_use_a_tally(tmp_path):
     (script := tmp_path / "step.py").write_text(COMPILED_STEP)
     ran = subprocess.run([sys.executable, script], capture_output=True, text=True)
-    assert ran.returncode == 0, ran.stderr[-3000:]
+    assert (ran.returncode, ran.stderr[-3000:]) == (0, "")  # Nor does torch warn.

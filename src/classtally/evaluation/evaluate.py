@@ -14,6 +14,7 @@ from classtally.settings import Task
 from classtally.tallies.base import expect_one_batch
 from classtally.tallies.sliced import Sliced
 from classtally.tallies.tasks import Binary, Multiclass, Multilabel
+from classtally.tracing import untraced
 
 _TALLIES: dict[str, Any] = {"binary": Binary, "multiclass": Multiclass, "multilabel": Multilabel}
 _SETTINGS = {task: [*inspect.signature(kind).parameters] for task, kind in _TALLIES.items()}
@@ -27,6 +28,7 @@ def evaluate(labels: Any, scores: Any = None, *, by: None = None, **options: Any
 def evaluate(labels: Any, scores: Any = None, *, by: Any, **options: Any) -> SlicedReport: ...
 
 
+@untraced
 def evaluate(
     labels: Any,
     scores: Any = None,

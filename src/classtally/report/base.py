@@ -18,7 +18,6 @@ from classtally.report.methods import Classes, MetricMethods, Strategy
 from classtally.report.result import PerClass, Result
 from classtally.settings import Name, Settings, real_number, whole_number
 from classtally.state.state import State
-from classtally.tracing import untraced
 
 
 class BaseReport(MetricMethods[Result]):
@@ -52,7 +51,6 @@ class BaseReport(MetricMethods[Result]):
         """Each class's share of the rows."""
         return dict(zip(self.classes, self._data.prevalence.tolist(), strict=True))
 
-    @untraced
     def result(
         self,
         metric: Metric | str,

@@ -18,7 +18,6 @@ from classtally.report.sliced import Measure, SlicedReport
 from classtally.report.table import TableContents
 from classtally.settings import Name
 from classtally.state.replicates import Replicates
-from classtally.tracing import untraced
 from classtally.wording import some_names
 
 
@@ -48,7 +47,6 @@ class Comparison(MetricMethods[Difference]):
         """The names of the classes."""
         return self.new.classes
 
-    @untraced
     def result(
         self,
         metric: Metric | str,

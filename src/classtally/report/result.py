@@ -33,7 +33,7 @@ WIDE_BOUNDS = 0.02
 
 _CLASSES_IN_FULL = 6
 _WORST_CLASSES = 5
-_PACKAGE = __name__.partition(".")[0]
+_OWN_FRAMES = "classtally.", "torch._dynamo."  # torch's lie between ours, from `untraced`.
 _is_quiet = ContextVar("is_quiet", default=False)
 
 
@@ -278,7 +278,7 @@ def warned_if_wide(result: Result) -> Result:
     if not result.bounds[1] - result.bounds[0] > WIDE_BOUNDS or _is_quiet.get():
         return result
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == _PACKAGE:
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(_OWN_FRAMES):
         frame, level = frame.f_back, level + 1
     # The text has no figures or class names, so that Python shows it once and not at every poll.
     warnings.warn(

@@ -32,6 +32,7 @@ from classtally.report.sampling import of_mean
 from classtally.report.table import TableContents
 from classtally.state.keys import NO_KEYS, Keys
 from classtally.state.state import State
+from classtally.tracing import untraced
 
 Measure = Metric | str | Callable[[Report], Any]
 
@@ -79,6 +80,7 @@ class SlicedReport(Mapping[Key, Report]):
         self._reports: dict[int, Report] = {}
 
     @cached_property
+    @untraced
     def overall(self) -> Report:
         """The report of all rows."""
         return Report(self._state.regrouped(np.zeros_like(self._state.counts), None))

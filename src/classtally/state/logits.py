@@ -8,11 +8,13 @@ from classtally.errors import InputError
 from classtally.inputs.arrays import as_scores, for_kernel
 from classtally.kernels import Array, kernel
 from classtally.state.elementary import exp, exponentiate, log
+from classtally.tracing import untraced
 
 _LARGEST = float(np.finfo(np.float32).max)
 _BLOCK = 1024
 
 
+@untraced
 def log_odds(logits: Any) -> Array:
     """The scores that Multiclass ranks (rows, classes) logits by, and gives thresholds in."""
     scores, _ = as_scores(logits)

@@ -19,6 +19,7 @@ from classtally.state.state import State
 from classtally.tallies.buffer import BufferedState
 from classtally.tallies.grouping import Grouping
 from classtally.tallies.origins import Origins, load_record
+from classtally.tracing import untraced
 
 _STATE_KEY = "classtally"
 # In format version 1, a Sliced or Window with bins="auto" was saved as having this many.
@@ -210,6 +211,7 @@ class Mergeable(ABC):
         return from_bytes, (self.to_bytes(),)
 
 
+@untraced
 def merge(tallies: Iterable[_Kind]) -> _Kind:
     """A new tally with the rows of all of these. A generator is read one tally at a time.
 
@@ -294,6 +296,7 @@ def from_fields(fields: Any, *kinds: type) -> Any:
         raise FormatError(f"the saved settings are wrong: {error}") from error
 
 
+@untraced
 def _decoded(data: bytes, is_checkpoint: bool) -> Any:
     with codec.decode(data) as (fields, section):
         tally, panes = decode(fields, section)

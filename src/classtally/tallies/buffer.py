@@ -27,7 +27,6 @@ from classtally.tallies.in_flight import InFlight
 from classtally.tallies.locks import Guard
 from classtally.tallies.placing import with_states
 from classtally.tallies.routing import Route
-from classtally.tracing import untraced
 
 # The more that waits, the better threads share the work; so the room grows with the tally, within
 # these limits.
@@ -67,7 +66,6 @@ class BufferedState(Guard):
         self._in_flight: InFlight | None = None  # None until a batch has come from a device
         self._next_id = 0  # for rows that come without one
 
-    @untraced
     def update(
         self,
         labels: Any,
@@ -158,7 +156,6 @@ class BufferedState(Guard):
                 remedy="build it with intervals=True, or leave the ids out",
             )
 
-    @untraced
     def current(self, raises: bool = True) -> Panes:
         """Of all rows so far. `raises` is whether to report a bad batch from a device."""
         self._wait_for_device(raises)
@@ -171,7 +168,6 @@ class BufferedState(Guard):
                 return self._flushed(self._held).panes
             return self._changing(self._flush).panes
 
-    @untraced
     def change(self, change: Callable[[Panes], Panes]) -> None:
         """Replace the panes by what `change` makes of them."""
         self._wait_for_device(raises=False)
@@ -181,7 +177,6 @@ class BufferedState(Guard):
         if self._in_flight is not None:
             self._in_flight.restart_numbers()
 
-    @untraced
     def count(self) -> int:
         if self.grouping.retention:  # Waiting rows may push others out.
             return self.current().rows

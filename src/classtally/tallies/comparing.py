@@ -10,6 +10,7 @@ from classtally.tallies.base import what_is
 from classtally.tallies.sliced import Sliced
 from classtally.tallies.tally import Tally
 from classtally.tallies.window import AnyTally, Window
+from classtally.tracing import untraced
 
 
 @overload
@@ -18,6 +19,7 @@ def compare(new: Tally | Report, old: Tally | Report) -> Comparison: ...
 def compare(new: Sliced | SlicedReport, old: Sliced | SlicedReport) -> SlicedComparison: ...
 @overload
 def compare(new: Window, old: Window) -> Any: ...
+@untraced
 def compare(new: Any, old: Any) -> Any:
     """The differences between two evaluations, with their intervals and p-values.
 
