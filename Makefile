@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
 
-.PHONY: demo test test-all lint bench dashboard clean
+.PHONY: demo test test-all lint bench simulate dashboard clean
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/digits.py
@@ -23,6 +23,9 @@ lint: $(VENV)/.all
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m bench $(ONLY)
+
+simulate: $(VENV)/.test
+	PYTHONPATH=tests $(BIN)/python -m support.simulation
 
 dashboard: $(VENV)/.dashboard
 	$(BIN)/python examples/dashboard.py

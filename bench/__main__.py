@@ -12,6 +12,7 @@ GROUPS = (
     "wide",
     "questions",
     "one_call",
+    "intervals",
     "polling",
     "windows",
     "slices",

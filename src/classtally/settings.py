@@ -33,6 +33,7 @@ AUTO_MIN_BINS = 1024
 AUTO_MAX_BINS = 1 << 20
 AUTO_MAX_BYTES = 1 << 31
 BYTES_PER_BIN = 32
+_REPLICATE_BINS_A_BIN = 8  # the most that "auto" comes to, in all the replicates together
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,14 @@ class Settings:
         """Refuse to start histograms that the default could let outgrow its memory limit."""
         per_bin = self.histogram_count * BYTES_PER_BIN
         most = per_bin * (auto_bins or self.auto_bins)
+        with_replicates = most * (1 + _REPLICATE_BINS_A_BIN * self.intervals)
+        if self.bins == "auto" and most <= AUTO_MAX_BYTES < with_replicates:
+            raise InputError(
+                f'with intervals=True, bins="auto" could grow to {with_replicates / 2**30:.1f} GiB '
+                f"for {self.histogram_count:,} histograms, above its limit of 2 GiB",
+                argument="bins",
+                remedy='choose bins="off" or bins="exact", or do without intervals',
+            )
         if self.bins != "auto" or most <= AUTO_MAX_BYTES:
             return
         few = max(MIN_BINS, 1 << max(0, (AUTO_MAX_BYTES // 4 // per_bin).bit_length() - 1))

@@ -44,7 +44,7 @@ class Measurement(NamedTuple):
     # For `trials.py`, which has the defaults. They are of `overall`, `per_class` and either.
     trials: Callable[[], Array] | None = None
     class_trials: Callable[[], Array] | None = None
-    bias: Callable[[], Array | float] | None = None
+    bias: Callable[[Array], Array | float] | None = None  # given the trials in a unit of weight
     delong: Callable[[int, float], Span] | None = None  # the classic interval of a class's ROC-AUC
 
 

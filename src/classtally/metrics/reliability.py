@@ -14,10 +14,12 @@ from classtally.errors import InputError, UnavailableError
 from classtally.kernels import Array
 from classtally.metrics.arithmetic import divide
 from classtally.metrics.statistics import Statistics
-from classtally.metrics.trials import Sureness
 from classtally.settings import whole_number
 from classtally.state.calibration import GRID, Calibration, CalibrationTotals
 from classtally.state.curves import Curve
+
+_MEAN_SIZE = math.sqrt(2 / math.pi)  # of a standard normal value
+_BEYOND_DOUBT = 3  # standard errors
 
 
 class Reliability(NamedTuple):
@@ -75,14 +77,30 @@ def error(sums: Array) -> Array:
     return divide(np.abs(hits - confidence).sum(-1), weight.sum(-1))
 
 
-def error_sureness(sums: Array) -> Sureness:
-    """Of `error`. Chance opens a gap in every bin, and those add up however good the model is."""
-    weight, _, confidence = np.moveaxis(sums, -1, 0)
-    variances = np.maximum(confidence * (1 - divide(confidence, weight, 0.0)), 0)
-    total, variance = weight.sum(-1), variances.sum(-1)
-    bias = math.sqrt(2 / math.pi) * divide(np.sqrt(variances).sum(-1), np.sqrt(variance), 0.0)
-    value = np.maximum(error(sums), divide(bias * np.sqrt(variance), total)).clip(0, 0.5)
-    return Sureness(np.fmin(value * (1 - value) * total * divide(total, variance), total), bias)
+def error_trials(sums: Array) -> Array:
+    """Those of `error`, which is taken to be no less than chance alone would make it."""
+    total, variances = sums[..., 0].sum(-1), _gap_variances(sums)
+    by_chance = divide(_MEAN_SIZE * np.sqrt(variances).sum(-1), total)
+    value = np.maximum(error(sums), by_chance).clip(0, 0.5)
+    return np.fmin(value * (1 - value) * total * divide(total, variances.sum(-1)), total)  # type: ignore[no-any-return]
+
+
+def error_bias(sums: Array, share: Array) -> Array:
+    """The most that chance adds to `error` on average, in standard errors.
+
+    It opens a gap in every bin, and only in one whose own gap is beyond doubt does that cancel.
+    `share` is how much of a trial a unit of weight is.
+    """
+    variances, gaps = _gap_variances(sums), sums[..., 1] - sums[..., 2]
+    is_in_doubt = np.abs(gaps) * np.sqrt(share[..., None]) < _BEYOND_DOUBT * np.sqrt(variances)
+    added = _MEAN_SIZE * np.sqrt(variances * is_in_doubt).sum(-1)
+    return divide(added, np.sqrt(variances.sum(-1)), 0.0)
+
+
+def _gap_variances(sums: Array) -> Array:
+    """Of each bin's hits, going by its confidence or its frequency, whichever gives more."""
+    weight, expected = sums[..., :1], sums[..., 1:]
+    return (expected * (1 - divide(expected, weight, 0.0))).max(-1, initial=0)  # type: ignore[no-any-return]
 
 
 def quantile_errors(data: Statistics, positions: Sequence[int], bins: Any) -> tuple[Array, Array]:

@@ -57,7 +57,8 @@ def of_classes(data: Statistics, query: Query, found: Measurement, share: Any = 
     else:
         trials = query.chosen(np.minimum(data.support, data.negatives))
     return Sureness(
-        trials * share, np.broadcast_to(found.bias() if found.bias else 0, trials.shape)
+        trials * share,
+        np.broadcast_to(found.bias(np.asarray(share)) if found.bias else 0, trials.shape),
     )
 
 
@@ -67,7 +68,10 @@ def of_value(
     """Of the value that a result has. The shares are as in `of_classes`."""
     if found.per_class is None or found.overall is not None:
         trials = np.asarray(found.trials() if found.trials else data.weight) * share
-        return Sureness(trials, np.broadcast_to(found.bias() if found.bias else 0, trials.shape))
+        return Sureness(
+            trials,
+            np.broadcast_to(found.bias(np.asarray(share)) if found.bias else 0, trials.shape),
+        )
     if class_share is None:
         class_share = np.asarray(share)[..., None]
     trials, bias = of_classes(data, query, found, class_share)

@@ -31,7 +31,7 @@ _SCORES_BY_REPLICATES = 1 << 21
 _MOST_BINS, _FEWEST_BINS = 1024, 128
 _MOST_PIECES = 64
 _CODE_MASK = (1 << CODE_BITS) - 1
-_FIRST_ROWS = 4096
+_FIRST_ROWS = 1024
 
 
 class Piece(NamedTuple):
@@ -247,7 +247,7 @@ def _limit(settings: Settings, rows: int) -> int:
 def _bin_limit(whole: Binning) -> int:
     if not whole.groups:
         return _MOST_BINS
-    return min(max(whole.limit // 8, _FEWEST_BINS), whole.limit, _MOST_BINS)
+    return min(max(whole.limit // 16, _FEWEST_BINS), whole.limit, _MOST_BINS)
 
 
 def _binning(counts: Array, limit: int) -> Binning:
@@ -304,13 +304,17 @@ def _mixed(word: np.uint64) -> np.uint64:
 def _hash_rows(ids: Array, labels: Array) -> tuple[Array, Array]:
     """Each row's code, and a hash of its id and its labels, which are (rows, any)."""
     codes, marks = np.empty(ids.size, np.uint32), np.empty(ids.size, np.uint64)
-    factors = np.empty(labels.shape[1], np.uint64)
+    factors, flat = np.empty(labels.shape[1], np.uint64), labels.reshape(labels.size)
     for column in range(factors.size):
         factors[column] = _mixed(np.uint64(column)) | np.uint64(1)
     for row in range(ids.size):
-        word = _mixed(np.uint64(ids[row]))
+        marks[row] = word = _mixed(np.uint64(ids[row]))
         codes[row] = word >> np.uint64(64 - CODE_BITS)
+    for row in range(ids.size if factors.size == 1 else 0):
+        marks[row] += np.uint64(flat[row]) * factors[0]
+    for row in range(ids.size if factors.size > 1 else 0):
         for column in range(factors.size):
-            word += np.uint64(labels[row, column]) * factors[column]
-        marks[row] = _mixed(word)
+            marks[row] += np.uint64(labels[row, column]) * factors[column]
+    for row in range(ids.size):
+        marks[row] = _mixed(marks[row])
     return codes, marks

@@ -30,6 +30,7 @@ PARTS: tuple[type[Part], ...] = (
 # Their size is fixed, so that sums do not depend on the number of cores.
 PIECE_SCORES = 1 << 18
 PIECE_ROWS = 64
+_PIECE_ROWS_OF_REPLICATES = 4096
 _PIECE_COUNTED = 1 << 20  # if only counts are kept
 _PIECES_AT_ONCE = 16
 
@@ -231,13 +232,20 @@ def kept_parts(settings: Settings, outputs: Outputs) -> list[type[Part]]:
     return [k for k in PARTS if k.is_kept(settings) and k.needs_scores <= outputs.scores]
 
 
+def piece_rows(settings: Settings) -> int:
+    """The fewest that are worth adding. Replicates part them, and each part has a fixed cost."""
+    if not settings.intervals:
+        return PIECE_ROWS
+    return min(max(16 * PIECE_SCORES // settings.columns, PIECE_ROWS), _PIECE_ROWS_OF_REPLICATES)
+
+
 def _piece_count(settings: Settings, batch: Batch) -> int:
     rows, only_counts = len(batch.labels), batch.scores is None or settings.bins == "off"
     # Once the top columns are found, counting needs the scores no more.
     is_scanned = only_counts and batch.top is not None and not settings.calibration
     work = batch.labels.size if batch.scores is None or is_scanned else batch.scores.size
     wanted = round(work / (_PIECE_COUNTED if only_counts else PIECE_SCORES))
-    count = max(min(wanted, rows // PIECE_ROWS), 1)
+    count = max(min(wanted, rows // piece_rows(settings)), 1)
     # An odd piece would keep all threads but one waiting.
     return count - count % 2 if 2 < count < _PIECES_AT_ONCE else count
 

@@ -21,7 +21,7 @@ from classtally.inputs.row_buffer import RowBuffer, array_types
 from classtally.inputs.rows import Rows
 from classtally.state.outputs import Outputs, check_alike
 from classtally.state.panes import Panes
-from classtally.state.state import PIECE_ROWS
+from classtally.state.state import piece_rows
 from classtally.tallies.grouping import Grouping
 from classtally.tallies.in_flight import InFlight
 from classtally.tallies.locks import Guard
@@ -279,7 +279,8 @@ class BufferedState(Guard):
         """With the batch in the buffer; None if it is too large or unusual to wait."""
         (panes, route, row_buffer, _, _), retention = held, self.grouping.retention
         rows, room = len(batch.labels), self._room(held)
-        is_large = 2 * rows > room or rows * self._settings.columns > MOST_WAITING_SCORES // 4
+        is_long = rows * self._settings.columns > MOST_WAITING_SCORES // 4
+        is_large = 2 * rows > room or (is_long and not self._settings.intervals)
         if route is None or is_large or self.takes_one_batch or not route.has_room(self.grouping):
             return None
         if retention:
@@ -368,4 +369,6 @@ class BufferedState(Guard):
         scores = state.count * settings.columns // (8 if is_exact else 1)
         scores = min(max(scores, FEWEST_WAITING_SCORES), MOST_WAITING_SCORES)
         for_slices = min(4 * state.counts.size, 4 * MOST_WAITING_SCORES // settings.columns)
-        return max(scores // settings.columns, PIECE_ROWS, for_slices)  # A flush passes over them.
+        return max(
+            scores // settings.columns, piece_rows(settings), for_slices
+        )  # A flush passes over them.

@@ -24,17 +24,12 @@ _Formula = Callable[[Statistics], Array]
 
 
 def _measurement(
-    figures: _Formula,
-    trials: _Formula,
-    data: Statistics,
-    query: Query,
-    construction: str = "",
-    bias: _Formula | None = None,
+    figures: _Formula, trials: _Formula, data: Statistics, query: Query, construction: str = ""
 ) -> Measurement:
     def read(formula: _Formula) -> Array:
         return query.chosen(formula(data)) if data.is_multilabel else formula(data)[..., 0]
 
-    found = Measurement(_PREVALENCE, construction, bias=partial(read, bias) if bias else None)
+    found = Measurement(_PREVALENCE, construction)
     if data.is_multilabel:
         return found._replace(per_class=read(figures), class_trials=partial(read, trials))
     return found._replace(overall=read(figures), trials=partial(read, trials))
@@ -121,30 +116,23 @@ def _measure_ratio(data: Statistics, query: Query) -> Measurement:
 def _measure_calibration_error(
     data: Statistics, query: Query, bins: Any = 15, strategy: Any = "uniform"
 ) -> Measurement:
-    judged = _JUDGED[data.settings.task]
-    if not reliability.is_quantile(strategy):
-        sums = reliability.even_bins(data, bins)
-        return _measurement(
-            lambda _: exact(reliability.error(sums), 0),
-            lambda _: reliability.error_sureness(sums).trials,
-            *(data, query, f"{judged}, {bins} even bins"),
-            lambda _: reliability.error_sureness(sums).bias,
+    judged, is_by_class = _JUDGED[data.settings.task], data.is_multilabel
+    if reliability.is_quantile(strategy):
+        construction = f"{judged.replace('top label', 'one-vs-rest')}, {bins} equal-weight bins"
+        is_by_class = not data.is_binary
+        figures, sums = reliability.quantile_errors(
+            data, query.classes if is_by_class else [1], bins
         )
-    construction = f"{judged.replace('top label', 'one-vs-rest')}, {bins} equal-weight bins"
-    figures, sums = reliability.quantile_errors(
-        data, [1] if data.is_binary else query.classes, bins
-    )
-    sums = sums[..., 0, :, :] if data.is_binary else sums
-    found = Measurement(
-        _PREVALENCE, construction, bias=lambda: reliability.error_sureness(sums).bias
-    )
-
-    def trials() -> Array:
-        return reliability.error_sureness(sums).trials
-
-    if data.is_binary:
-        return found._replace(overall=figures[..., 0], trials=trials)
-    return found._replace(per_class=figures, class_trials=trials)
+    else:
+        construction, sums = f"{judged}, {bins} even bins", reliability.even_bins(data, bins)
+        sums = sums.take(query.classes, -3) if is_by_class else sums
+        figures = exact(reliability.error(sums), 0)
+    sums = sums if is_by_class else sums[..., 0, :, :]
+    found = Measurement(_PREVALENCE, construction, bias=partial(reliability.error_bias, sums))
+    trials = partial(reliability.error_trials, sums)
+    if is_by_class:
+        return found._replace(per_class=figures, class_trials=trials)
+    return found._replace(overall=figures[..., 0], trials=trials)
 
 
 _loss = partial(Metric, higher_is_better=False, range=(0.0, math.inf), needs=Calibration)

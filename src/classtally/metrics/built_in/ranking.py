@@ -164,7 +164,7 @@ def _of_each(
 
 def _measure_ks(data: Statistics, query: Query) -> Measurement:
     figures = partial(_of_each, data, sweeps.widest_gap)
-    return _measurement(data, query, figures, _in_series, _CHANCE, bias=lambda: _KS_BIAS)
+    return _measurement(data, query, figures, _in_series, _CHANCE, bias=lambda _: _KS_BIAS)
 
 
 def _measure_top(as_lift: bool, data: Statistics, query: Query, share: Any = 0.1) -> Measurement:
