@@ -196,3 +196,41 @@ def test_ids_turn_intervals_on():
     tally.update(Y, P, ids=np.arange(60) // 2)
     report = ct.evaluate(Y, P, ids=np.arange(60) // 2)
     assert report.roc_auc().interval() == tally.compute().roc_auc().interval()
+
+
+@pytest.mark.parametrize("names", [("no", "yes"), ("negative", "positive"), ("-1", "1")])
+def test_the_order_of_two_named_columns_does_not_choose_the_positive_class(names):
+    scores = pd.DataFrame(TWO, columns=names)
+    for columns in scores, scores.iloc[:, ::-1]:
+        report = ct.evaluate(np.array(names)[B], columns)
+        assert report.classes == names
+        assert report.f1() == pytest.approx(sk.f1_score(B, S >= 0.5))
+
+
+def test_a_number_in_the_columns_name_may_be_a_position():
+    with pytest.raises(ct.InputError, match="'p_1' may name a class or a position"):
+        ct.evaluate(B + 1, pd.Series(S, name="p_1"))
+    assert ct.evaluate(B + 1, pd.Series(S, name="p_2")).classes == (1, 2)
+    assert ct.evaluate(2 - 2 * B, pd.Series(S, name="p_0")).classes == (2, 0)
+
+
+@pytest.mark.parametrize("convert", [list, np.array, pd.Series])
+@pytest.mark.parametrize(("names", "padding"), [([0, 1, 7], -100), (["no", "yes", "eh"], "pad")])
+def test_predictions_in_ignored_rows_are_no_classes(convert, names, padding):
+    no, yes, other = names
+    labels, predictions = convert([no, yes, yes, padding]), convert([no, yes, no, other])
+    report = ct.evaluate(labels, predictions=predictions, ignore=padding)
+    assert (report.classes, report.recall()) == ((no, yes), 0.5)
+
+
+@pytest.mark.parametrize("weights", [2.0, [1, 0, 3]])
+def test_one_weight_for_all_or_for_each_image(weights):
+    rows, options = (Y.reshape(3, 20), P.reshape(3, 20, 3)), {"weights": weights, "class_axis": -1}
+    tally = ct.Multiclass(3)
+    tally.update(*rows, **options)
+    assert ct.evaluate(*rows, **options).to_dict() == tally.compute().to_dict()
+
+
+def test_text_as_the_second_argument():
+    with pytest.raises(ct.InputError, match="pass hard predictions as predictions="):
+        ct.evaluate(MAIL, MAIL)

@@ -107,3 +107,37 @@ def test_what_the_estimator_leaves_open_is_refused():
         ct.scorer("log_loss")(RidgeClassifier().fit(X, B), X, B)
     with pytest.raises(ct.InputError, match="each pair"):
         ct.scorer("roc_auc")(SVC(decision_function_shape="ovo").fit(X, Y), X, Y)
+
+
+CHURN = np.array(["stay", "churn"])[B]
+
+
+def test_a_scorer_that_was_sent_to_another_process():
+    model = sklearn.clone(LINEAR).fit(X, CHURN)
+    scoring = pickle.loads(pickle.dumps(ct.scorer("roc_auc")))
+    assert scoring(model, X, CHURN) == pytest.approx(get_scorer("roc_auc")(model, X, CHURN))
+
+
+def test_a_threshold_is_of_the_class_that_is_named():
+    model = sklearn.clone(LINEAR).fit(X, CHURN)
+    for at, name in enumerate(model.classes_):
+        wanted = pytest.approx(f1_score(name == CHURN, model.predict_proba(X)[:, at] >= 0.2))
+        assert ct.scorer(f"f1/class/{name}", threshold=0.2)(model, X, CHURN) == wanted
+        classes = model.classes_[1 - at], name
+        assert ct.scorer("f1", threshold=0.2, classes=classes)(model, X, CHURN) == wanted
+    with pytest.raises(ct.InputError, match="threshold= needs classes="):
+        ct.scorer("accuracy", threshold=0.2)(model, X, CHURN)
+
+
+def test_classes_say_which_is_positive():
+    named, counted = (RidgeClassifier().fit(X, labels) for labels in (CHURN, B))
+    scoring = ct.scorer("average_precision", classes=("stay", "churn"))
+    assert scoring(named, X, CHURN) == pytest.approx(get_scorer("average_precision")(counted, X, B))
+    with pytest.raises(ct.InputError, match="the estimator has the class 0"):
+        scoring(counted, X, B)
+
+
+@pytest.mark.parametrize("name", ["treshold", "score_type", "task"])
+def test_wrong_settings_are_refused_before_a_search_hides_the_error(name):
+    with pytest.raises(ct.InputError, match=f"no setting {name}="):
+        ct.scorer("f1", **{name: "logit"})

@@ -17,7 +17,7 @@ from classtally.tallies.tasks import Binary, Multiclass, Multilabel
 from classtally.tracing import untraced
 
 _TALLIES: dict[str, Any] = {"binary": Binary, "multiclass": Multiclass, "multilabel": Multilabel}
-_SETTINGS = {task: [*inspect.signature(kind).parameters] for task, kind in _TALLIES.items()}
+SETTINGS = {task: [*inspect.signature(kind).parameters] for task, kind in _TALLIES.items()}
 _OF_UPDATE = [*inspect.signature(Binary.update).parameters][3:]  # after self, labels and scores
 _NO_ARGUMENTS: dict[str, Any] = dict.fromkeys(_OF_UPDATE)
 
@@ -112,9 +112,9 @@ def _converted_once(name: str, given: Any) -> Any:
 
 def _check_settings(task: Task, settings: dict[str, Any]) -> None:
     for name in settings:
-        if name not in _SETTINGS[task]:
+        if name not in SETTINGS[task]:
             raise InputError(
                 f"the task is {task}, which has no option {name}=; it takes "
-                f"{', '.join(_SETTINGS[task] + _OF_UPDATE)}, by and task",
+                f"{', '.join(SETTINGS[task] + _OF_UPDATE)}, by and task",
                 argument=name,
             )

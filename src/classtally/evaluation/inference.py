@@ -16,12 +16,14 @@ from classtally.inputs.arrays import as_array, as_table, column_names, to_floats
 from classtally.inputs.distinct import factorize_array, factorize_column
 from classtally.inputs.keys import plain_key
 from classtally.inputs.matching import SUM_TOLERANCE, match_columns, names_negative_class
+from classtally.inputs.rows import Rows
 from classtally.inputs.shapes import Layout
 from classtally.kernels import Array
 from classtally.settings import Name, Task, whole_number
 
 _SIGNED = {"0 1", "-1 1", "false true", "no yes", "n y", "neg pos", "negative positive"}
 _ZERO = re.compile(r"(?<!\d)0+(?!\d)")  # in the name of the first of columns that count from 0
+_TWO_CLASSES = "pass classes=(negative, positive)"
 _ORDERED_CLASSES = "pass classes= with the label of each column of scores, in order"
 
 
@@ -138,11 +140,11 @@ class Inference:
         if len(found) > 2:
             remedy = "pass a column of scores for each class, or hard predictions as predictions="
             raise self._unclear("one score a row is for two classes", remedy)
+        if self._has_scores and any(isinstance(v, str) for v in self._array("scores").flat[:1]):
+            raise self._unclear("scores has text", "pass hard predictions as predictions=")
         if len(found) == 2:
-            name = (self._names("scores") or [getattr(self._batch["scores"], "name", None)])[-1]
-            for pair in found, found[::-1]:
-                if isinstance(name, str) and names_negative_class(name, pair[::-1]):
-                    return pair
+            if self._width == 1 and (named := self._pair_by_column_name()):
+                return named
             if _has_signs(found):
                 pair = found if is_negative_then_positive(found) else found[::-1]
                 if self._width == 1 or self._names("scores") or not self._has_scores:
@@ -150,9 +152,18 @@ class Inference:
                 if pair == found:  # The columns are in the order of the classes.
                     self._check_sorted_order_is_meant()
                     return pair
-        raise self._unclear(
-            "nothing says which class is positive", "pass classes=(negative, positive)"
-        )
+        raise self._unclear("nothing says which class is positive", _TWO_CLASSES)
+
+    def _pair_by_column_name(self) -> Sequence[Name] | None:
+        """The two classes, if the one column of scores is named after the second."""
+        found = self._found
+        (name,) = self._names("scores") or [getattr(self._batch["scores"], "name", None)]
+        for at, pair in (1, found), (0, found[::-1]):
+            if isinstance(name, str) and names_negative_class(name, pair[::-1]):
+                if str(pair[1]) == str(1 - at):  # Beside 1 and 2, p_1 may be the second column.
+                    raise self._unclear(f"{name!r} may name a class or a position", _TWO_CLASSES)
+                return pair
+        return None
 
     def _classes_of_columns(self) -> int | Sequence[Name]:
         """Of Multiclass with a score for each class."""
@@ -192,12 +203,12 @@ class Inference:
         """The classes in the rows that are kept, sorted."""
         found = self._distinct("labels")
         if self._batch["predictions"] is not None:
-            found |= self._distinct("predictions")
+            found |= self._distinct("predictions", among=self._are_labelled(found))
         found -= {None, *ignored_labels(self._settings)}  # The tally refuses nulls.
         if fractions := [each for each in found if isinstance(each, float)]:
             raise InputError(
                 f"labels or predictions has {fractions[0]}, which looks like a score; pass the "
-                "labels first, and the scores second",
+                "labels first, and the scores second, with no keyword",
                 argument="labels",
             )
         if not any(all(isinstance(each, kind) for each in found) for kind in (int, str)):
@@ -208,10 +219,21 @@ class Inference:
             )
         return sorted(found)
 
-    def _distinct(self, name: str, masked: bool = True) -> set[Any]:
+    def _are_labelled(self, found: set[Any]) -> Array | None:
+        """Which labels are not ignored, flat; None if all. `found` has the distinct ones."""
+        ignored = found.intersection(ignored_labels(self._settings)) - {None}
+        if not ignored:
+            return None
+        indices, distinct = factorize_array(self._array("labels").ravel())
+        return np.array([*(each not in ignored for each in distinct), True]).take(indices)
+
+    def _distinct(self, name: str, masked: bool = True, among: Array | None = None) -> set[Any]:
         factors = factorize_column(self._batch[name])
         values = factors[0] if factors else self._array(name)
-        if masked and (keep := self._keep(values.shape)) is not None:
+        keep = self._keep(values.shape) if masked else None
+        if among is not None and among.size == values.size:
+            keep = among if keep is None else keep & among
+        if keep is not None:
             values = values.ravel()[keep]
         if factors:
             return {factors[1][at] for at in distinct_values(values) if at >= 0}
@@ -227,12 +249,12 @@ class Inference:
 
     def _keep(self, shape: tuple[int, ...]) -> Array | None:
         """Which rows of this shape `mask` and `weights` keep, flat."""
-        keep = None
+        keep, rows = None, Rows(Layout(shape, None))
         for name in "mask", "weights":
             if self._batch[name] is not None:
                 array = self._array(name)
                 if array.ndim <= len(shape) or array.size == np.prod(shape):
-                    kept = Layout(shape, None).by_row(name, to_floats(array)) != 0
+                    kept = rows.spread(name, to_floats(array)) != 0
                     keep = kept if keep is None else keep & kept
         return keep
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from classtally.errors import InputError
-from classtally.evaluation.evaluate import evaluate
+from classtally.evaluation.evaluate import SETTINGS, evaluate
 from classtally.evaluation.inference import (
     distinct_values,
     ignored_labels,
@@ -24,6 +24,8 @@ from classtally.state.confusion import Confusion
 from classtally.state.histograms import PairHistograms
 
 _TOP_K = re.compile(r"top_(\d+)_accuracy")
+# They are the same for either of two classes. By name, since pickling a scorer copies its metrics.
+_SYMMETRIC = ROC_AUC.name, KS.name
 
 
 def scorer(metrics: Metric | str | Iterable[Metric | str], **settings: Any) -> "Scorer":
@@ -35,7 +37,8 @@ def scorer(metrics: Metric | str | Iterable[Metric | str], **settings: Any) -> "
     Args:
         metrics: a Metric, or a key such as "roc_auc/macro". A list of them is scored from one
             prediction, and gives a dictionary in which a loss's key starts with "neg_".
-        settings: a tally's. With `threshold=`, count metrics judge the probabilities.
+        settings: a tally's, but for `score_type`. With `threshold=`, count metrics judge the
+            positive class's probability. `classes=(negative, positive)` says which that is.
 
     >>> import classtally as ct
     >>> from sklearn.linear_model import LogisticRegression
@@ -55,6 +58,7 @@ class Scorer:
         self._metrics = {each: _definition(each) for each in flat.listed(metrics)}
         if not self._metrics:
             raise InputError('metrics is empty; pass at least one, such as "roc_auc"')
+        _check_settings(settings)
         self._is_one = isinstance(metrics, str | Metric)
         self._settings, self._weights_request = settings, None
         self._needed: dict[str, Any] = {}
@@ -108,27 +112,37 @@ class Scorer:
         # A rare class may be missing from the rows that the estimator was fitted to.
         unseen = sorted({*distinct_values(labels)} - {*known, *ignored_labels(options)})
         classes, scores = known + unseen, options.get("scores")
-        if len(known) == 1 and is_negative_then_positive(sorted(classes)):
+        if (given := options.get("classes")) is not None:
+            classes = _given_classes(given, known)
+        elif len(known) == 1 and is_negative_then_positive(sorted(classes)):
             classes.sort()
         is_binary = len(classes) == 2 and not (options.get("top_k") or options.get("pairwise"))
-        if is_binary and not is_negative_then_positive(classes):
-            self._check_no_class_is_positive(classes)
-        if scores is not None and (unseen or not is_binary):
+        if is_binary and given is None and not is_negative_then_positive(classes):
+            classes = self._with_positive_last(classes)
+        if scores is not None and (classes != known or not is_binary):
             scores = np.stack((-scores, scores), 1) if scores.ndim == 1 else scores
             never = -np.inf if options.get("score_type") == "raw" else 0
-            options["scores"] = np.full((len(scores), len(classes)), never, scores.dtype)
-            options["scores"][:, [*map(classes.index, known)]] = scores
+            columns = np.full((len(scores), len(classes)), never, scores.dtype)
+            columns[:, [*map(classes.index, known)]] = scores
+            options["scores"] = columns[:, 1] if is_binary else columns
         return options | {"task": "binary" if is_binary else "multiclass", "classes": classes}
 
-    def _check_no_class_is_positive(self, classes: list[Any]) -> None:
+    def _with_positive_last(self, classes: list[Any]) -> list[Any]:
         """The estimator sorts its classes, so "churn" would be the negative beside "stay"."""
+        unclear = f"nothing says which of the classes {classes} is positive"
         for asked, metric in self._metrics.items():
-            if metric.averages and metric not in (ROC_AUC, KS) and "/" not in str(asked):
+            if metric.averages and metric.name not in _SYMMETRIC and "/" not in str(asked):
                 raise InputError(
-                    f"nothing says which of the classes {classes} is positive; score "
-                    f'"{metric.name}/class/{classes[0]}", "{metric.name}/class/{classes[1]}" or '
-                    f'"{metric.name}/macro", or fit to labels of 0 and 1'
+                    f'{unclear}; score "{metric.name}/class/{classes[0]}", '
+                    f'"{metric.name}/class/{classes[1]}" or "{metric.name}/macro", or pass '
+                    "classes=(negative, positive)"
                 )
+        if self._settings.get("threshold") is None:
+            return classes
+        named = {str(asked).partition("/class/")[2] for asked in self._metrics} - {""}
+        if len(named) != 1:
+            raise InputError(f"{unclear}, so threshold= needs classes=(negative, positive)")
+        return sorted(classes, key=lambda name: str(name) in named)
 
     def set_score_request(self, *, sample_weight: Any) -> Self:
         """Under scikit-learn's metadata routing, say whether it takes the weights."""
@@ -150,6 +164,25 @@ class Scorer:
     def __repr__(self) -> str:
         asked = [*self._metrics]
         return f"scorer({asked[0] if self._is_one else asked!r})"
+
+
+def _check_settings(settings: dict[str, Any]) -> None:
+    """The estimator's methods say what type its scores are."""
+    known = sorted({name for names in SETTINGS.values() for name in names} - {"score_type"})
+    for name in settings:
+        if name not in known:
+            raise InputError(
+                f"a scorer has no setting {name}=; it takes {', '.join(known)}", argument=name
+            )
+
+
+def _given_classes(given: Any, known: list[Any]) -> list[Any]:
+    classes = [*range(given)] if isinstance(given, int) else [*given]
+    if lacking := [name for name in known if name not in classes]:
+        raise InputError(
+            f"the estimator has the class {lacking[0]!r}; add it to classes=", argument="classes"
+        )
+    return classes
 
 
 def _definition(asked: Metric | str) -> Metric:
