@@ -170,6 +170,7 @@ def test_binning_bounds_are_no_confidence_limits():
         ("compare a c", "cannot compare a binary tally with a multiclass one"),
         ("compare a a --metric nope", "--metric nope: there is no metric"),
         ("compare rows.csv a", "not a saved tally"),
+        ("compare rows.csv rows.csv", "to compare files of predictions, pass --labels"),
         ("compare rows.csv --labels y", "--scores --predictions is required"),
         ("compare rows.csv --labels y --scores new", "odd number of columns"),
         ("compare a b c --labels y --scores new", "name one file or folder"),

@@ -43,6 +43,7 @@ FORMS = {
         [{k: v for k, v in r.items() if v is not None} for r in VECTORS]
     ),
     "lists in csv": lambda: csv(P),
+    "lists of NumPy's numbers in csv": lambda: csv([[*row] for row in np.float32(P)]),
     "arrays in csv": lambda: csv([*np.array(P)]),
 }
 

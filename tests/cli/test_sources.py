@@ -94,3 +94,19 @@ def test_a_named_pipe():
     writer.start()
     assert refusal(f"score pipe {COLUMNS}").startswith("pipe: row 2, column 'score': 'x'")
     writer.join()
+
+
+@pytest.mark.parametrize(("ending", "packing"), [("gz", "gzip"), ("zst", "zstd")])
+def test_a_packed_part_with_no_rows(ending, packing):
+    os.mkdir("out")
+    whole = pa.compress(FRAME.to_csv().encode(), packing, asbytes=True)
+    Path(f"out/part-0.csv.{ending}").write_bytes(pa.compress(b"", packing, asbytes=True))
+    Path(f"out/part-1.csv.{ending}").write_bytes(whole)
+    assert metrics(f"score out {COLUMNS}") == expected(ct.Binary(), FRAME.label, FRAME.score)
+    Path(f"out/part-0.csv.{ending}").write_bytes(whole[:11])  # Cut short, it is not empty.
+    assert "part-0" in refusal(f"score out {COLUMNS}")
+
+
+def test_json_in_a_file_whose_name_does_not_say_so():
+    write("rows", FRAME.to_json(orient="records", lines=True))
+    assert "pass --format jsonl" in refusal(f"score rows {COLUMNS}")

@@ -143,3 +143,13 @@ def test_bins_as_keys_and_no_slices():
         assert ct.Sliced(ct.Binary()).compute().to_frame(library=library).shape == (0, 12)
     with pytest.raises(ct.InputError, match="library must be"):
         reports.to_frame(library="excel")
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_keys_that_are_large_hashes(library):
+    def column(keys):
+        frame = ct.evaluate([0, 1], [0.2, 0.7], by=keys).to_frame(metrics="f1", library=library)
+        return frame["slice"].to_pylist() if library == "arrow" else [*frame["slice"]]
+
+    assert column([1, 2**63 + 1]) == [1, 2**63 + 1]
+    assert column([-1, 2**63 + 1]) == ["-1", str(2**63 + 1)]

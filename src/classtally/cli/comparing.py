@@ -4,7 +4,8 @@ from argparse import Namespace
 from typing import Any
 
 from classtally.cli import paths, sources, states, terminal
-from classtally.cli.errors import CommandError, concerning
+from classtally.cli.errors import CommandError, concerning, message_for
+from classtally.errors import FormatError
 from classtally.extras import needs
 from classtally.loading import load
 from classtally.report.comparison import Comparison, SlicedComparison
@@ -32,7 +33,12 @@ def comparison(options: Namespace, outputs: dict[str, str | None]) -> Comparison
 def _loaded(options: Namespace, outputs: dict[str, str | None]) -> list[Any]:
     for path in options.files:
         paths.check([path], outputs)
-    return [*map(load, options.files)]
+    try:
+        return [*map(load, options.files)]
+    except FormatError as error:
+        raise CommandError(
+            f"{message_for(error)}; to compare files of predictions, pass --labels and --scores"
+        ) from error
 
 
 def _scored(options: Namespace, outputs: dict[str, str | None]) -> list[Any]:

@@ -6,7 +6,7 @@ import stat
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import PurePath
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -15,6 +15,7 @@ from classtally.cli import terminal
 from classtally.cli.errors import CommandError
 
 STANDARD_INPUT = "-"
+COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd"}
 
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 # The logs of tables that keep the files of their earlier versions.
@@ -87,11 +88,22 @@ def _files_in(top: str) -> list[str]:
             terminal.say(f"{folder}: has _temporary, so the job that writes it may be unfinished")
         folders[:] = sorted(name for name in folders if not _is_hidden(name))
         paths = (os.path.join(folder, name) for name in sorted(names) if not _is_hidden(name))
-        # Spark writes an empty text file for a partition with no rows.
-        files += [path for path in paths if os.path.getsize(path) or path.endswith(_NEVER_EMPTY)]
+        files += [path for path in paths if not _is_empty_text(path)]
     if not files:
         raise CommandError(f"{top}: has no files, but for empty ones and those named .* or _*")
     return files
+
+
+def _is_empty_text(path: str) -> bool:
+    """Spark writes such a file, packed or not, for a partition with no rows."""
+    size, packing = os.path.getsize(path), COMPRESSIONS.get(PurePath(path).suffix.lower())
+    if size and packing:
+        import pyarrow as pa
+
+        # A damaged file is left for its reader to explain.
+        with suppress(OSError, pa.ArrowException), pa.OSFile(path) as file:
+            return not pa.CompressedInputStream(file, packing).read(1)
+    return not size and not path.endswith(_NEVER_EMPTY)
 
 
 def _is_hidden(name: str) -> bool:

@@ -87,7 +87,11 @@ def _arrow(table: Table) -> Any:
     import pyarrow as pa
 
     def column(values: Sequence[Any], codes: Array) -> Any:
-        array = pa.array(_of_one_type(values))
+        values = _of_one_type(values)
+        try:
+            array = pa.array(values)
+        except OverflowError:  # Arrow infers no unsigned type, which hashes need.
+            array = pa.array(values, pa.uint64())
         # Many rows of text pass the 2 GB that the plain string type holds.
         is_text = array.type in (pa.null(), pa.string())
         return (array.cast(pa.large_string()) if is_text else array).take(codes)
@@ -103,10 +107,15 @@ def _of_one_type(values: Sequence[Any]) -> Sequence[Any]:
         kinds = {datetime}
     if kinds == {datetime}:
         kinds = {type(value.tzinfo) for value in values if value}
-    if len(kinds) < 2 and Interval not in kinds:
+    if len(kinds) < 2 and Interval not in kinds and (kinds != {int} or _fit_64_bits(values)):
         return values
     distinct = [value for value in dict.fromkeys(values) if value is not None]
     return [*map(dict(zip(distinct, key_texts(distinct), strict=True)).get, values)]
+
+
+def _fit_64_bits(values: Sequence[int | None]) -> bool:
+    lowest, highest = (pick(filter(None, values), default=0) for pick in (min, max))
+    return highest < 2**64 if lowest >= 0 else lowest >= -(2**63) and highest < 2**63
 
 
 _BUILDERS = {"pandas": _pandas, "polars": _polars, "arrow": _arrow}

@@ -6,7 +6,7 @@ from classtally.cli.errors import CommandError
 
 WRONG_ENCODING = (
     "is not text in this encoding; pass --encoding, such as cp1252 or utf-16 for a file from "
-    "Windows, or --format if it is not CSV"
+    "Windows, or --format if it is not CSV; unpack it if it is packed and its name does not say so"
 )
 _STRAY_QUOTE = 'has a quote that is not closed; within quotes, write a quote as ""'
 _CAUSES = {

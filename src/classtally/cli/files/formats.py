@@ -12,14 +12,13 @@ from classtally.cli.files.delimited import CsvQuery
 from classtally.cli.files.engine import Engine, Scan, explained
 from classtally.cli.files.header import Wanted
 from classtally.cli.files.query import FLOAT16, SAMPLE_ROWS, TEXT, WIDE_DECIMAL, FileQuery
-from classtally.cli.sources import Source
+from classtally.cli.sources import COMPRESSIONS, Source
 
 _FORMATS = {
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
     **dict.fromkeys((".arrow", ".arrows", ".feather", ".ipc"), "arrow"),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
 }
-_COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd"}
 _REMEDIES = {
     **dict.fromkeys((".zip", ".bz2", ".xz"), "unpack it, or pack it with gzip or zstd"),
     **dict.fromkeys((".orc", ".avro"), "save the table as Parquet"),
@@ -40,7 +39,7 @@ class Dialect(NamedTuple):
 
 def open_query(engine: Engine, source: Source, dialect: Dialect, names: Sequence[str]) -> FileQuery:
     name, wanted = Path(source.name.lower()), Wanted(source.name, names, source.partitions)
-    compression = _COMPRESSIONS.get(name.suffix, "none")
+    compression = COMPRESSIONS.get(name.suffix, "none")
     suffix = (name if compression == "none" else name.with_suffix("")).suffix
     if not os.path.getsize(source.path):
         raise CommandError(f"{source.name}: the file is empty")

@@ -40,6 +40,8 @@ class Header:
     def _hint(self, name: str) -> str:
         if "," in name and all(map(self.matches, name.split(","))):
             return "put spaces between names, not commas"
+        if self.titles and self.titles[0].startswith(('{"', "[{")):
+            return "if this is JSON, pass --format jsonl"
         close = difflib.get_close_matches(name, self.titles, n=1)
         guess = f" (did you mean {close[0]!r}?)" if close else ""
         delimiter = "; if that is several, pass --delimiter" if len(self.titles) == 1 else ""

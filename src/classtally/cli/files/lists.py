@@ -17,6 +17,8 @@ class ListColumn:
         self._is_vector = bool(_VECTOR.fullmatch(stored)) or sample.startswith("{")
         if stored == TEXT and self._is_vector:
             column = f"try(json_transform({column}, {_VECTOR_IN_JSON}))"
+        elif stored == TEXT and "np." in sample:  # a list of NumPy's numbers, as Python prints it
+            column = rf"regexp_replace({column}, 'np\.\w+\(([^)]*)\)', '\1', 'g')"
         elif stored == TEXT and "," not in sample:  # NumPy puts only spaces between the numbers.
             column = rf"regexp_replace({column}, '([^\s,\[])\s+', '\1,', 'g').replace(',]', ']')"
         self._column = column if self._is_vector else f"try_cast({column} AS {self._kind}[])"
