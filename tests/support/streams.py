@@ -135,7 +135,7 @@ def figures(report):
     """Everything in a report, without the warnings that so few bins give."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ct.PrecisionWarning)
-        return report.to_dict(per_class=True)
+        return report.to_dict(per_class=True, intervals=False)
 
 
 def assert_same_figures(ours, theirs, to_the_bit=True):
