@@ -7,10 +7,11 @@ import pytorch_lightning as pl
 import torch
 from frameworks.ranks import on_ranks
 from frameworks.samples import CHOSEN, FDR, NAMES, filled, three_classes
+from frameworks.trainers import History, trainer
 from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint, OnExceptionCheckpoint
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities import CombinedLoader
-from support.running import LOCAL_ONLY, ROOT, run_example
+from support.running import LOCAL_ONLY, ROOT, run_example, run_python
 from torch.utils.data import (
     BatchSampler,
     DataLoader,
@@ -99,8 +100,17 @@ class Stream(IterableDataset):
 
 
 class OlderLookup(pl.LightningModule):
-    def validation_step(self, batch):
+    def __init__(self):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.zeros(1))
+
+    def training_step(self, batch):
+        return {"loss": self.weight.sum()} | plain(batch)
+
+    def validation_step(self, batch, batch_idx, dataloader_idx=0):
         return plain(batch)
+
+    configure_optimizers = Lookup.configure_optimizers
 
 
 class SpawnedThroughFile(DDPStrategy):
@@ -113,20 +123,6 @@ class SpawnedThroughFile(DDPStrategy):
     def setup_distributed(self):
         torch.distributed.init_process_group("gloo", self.store, rank=self.local_rank, world_size=2)
         super().setup_distributed()
-
-
-def trainer(*callbacks, ranks=1, package=L, **options):
-    saves = any(isinstance(each, ModelCheckpoint | OnExceptionCheckpoint) for each in callbacks)
-    return package.Trainer(
-        accelerator="cpu",
-        devices=ranks,
-        callbacks=list(callbacks),
-        logger=False,
-        enable_checkpointing=saves,
-        enable_progress_bar=False,
-        enable_model_summary=False,
-        **{"max_epochs": 1, "strategy": "ddp" if ranks > 1 else "auto"} | options,
-    )
 
 
 def validated(loaders, model=None, ranks=1, template=TEMPLATE, **options):
@@ -381,6 +377,99 @@ def test_a_pair_may_have_batches_of_saturated_scores():
     model = Lookup(lambda rows: (labels[rows], scores[rows]))
     tallies = validated(loader(range(5), 2), model, template=ct.Binary())
     assert tallies == {"val": filled(ct.Binary(), labels, scores)}
+
+
+HEADLINES = ["accuracy", "f1/macro", "roc_auc/macro"]
+
+
+@pytest.mark.parametrize(
+    ("options", "shown"),
+    [
+        ({}, []),
+        ({"prog_bar": True}, HEADLINES),
+        ({"prog_bar": True, "metrics": [FDR, "mcc"]}, ["fdr/macro", "mcc"]),
+        ({"prog_bar": "fdr/micro", "metrics": [FDR, "mcc"]}, ["fdr/micro"]),
+        ({"prog_bar": ["recall/class/cat", FDR]}, ["recall/class/cat", "fdr/macro"]),
+    ],
+)
+def test_the_progress_bar_shows_what_is_asked(options, shown, capsys):
+    bar = L.pytorch.callbacks.TQDMProgressBar()
+    fitter = trainer(
+        TallyCallback(TEMPLATE, stages="val", **options), bar, enable_progress_bar=True
+    )
+    fitter.fit(Lookup(), loader(TRAIN), loader(VAL))
+    report, printed = expected(VAL).compute(), capsys.readouterr().out
+    wanted = {f"val/{key}": report.to_dict(metrics=[key, FDR])[key] for key in shown}
+    assert fitter.progress_bar_metrics == pytest.approx(wanted)
+    assert all(f"{key}=" in printed for key in wanted) and "val/mcc" in fitter.callback_metrics
+
+
+def test_the_headlines_are_those_that_the_rows_allow():
+    model = Lookup(lambda rows: {"labels": rows % 2, "predictions": rows % 2, "by": rows % 3})
+    fitter = trainer(TallyCallback(ct.Sliced(ct.Binary()), prog_bar=True))
+    fitter.validate(model, loader(VAL), verbose=False)
+    assert fitter.progress_bar_metrics == {"val/accuracy": 1, "val/f1": 1}
+
+
+def test_on_step_logs_each_batch_and_leaves_the_epoch_whole():
+    callback, history = TallyCallback(TEMPLATE, on_step=True, prog_bar="accuracy"), History()
+    fitter = trainer(callback, logger=history, log_every_n_steps=1)
+    fitter.fit(Lookup(), loader(TRAIN, 12), [loader(VAL, 9), loader(OTHER, 5)])
+    for name, batches in [
+        ("train/{}_step", [TRAIN[:12], TRAIN[12:]]),
+        ("val/{}_step/dataloader_idx_0", [VAL[:9], VAL[9:]]),
+        ("val/{}_step/dataloader_idx_1", [OTHER]),
+        ("train/{}", [TRAIN]),
+    ]:
+        for key in HEADLINES:
+            wanted = [expected(rows).compute().result(key).value for rows in batches]
+            assert history.of(name.format(key)) == pytest.approx(wanted)
+    shown = {key for key in fitter.progress_bar_metrics if key.startswith("train")}
+    assert shown == {"train/accuracy", "train/accuracy_step"}
+
+
+@pytest.mark.parametrize("argument", ["prog_bar", "on_step"])
+def test_their_keys_are_checked_like_the_others(argument):
+    with pytest.raises(ct.InputError, match="no metric 'luck'"):
+        TallyCallback(TEMPLATE, **{argument: ["luck"]})
+    monitor = "train/fdr/macro" + "_step" * (argument == "on_step")
+    fitter = trainer(TallyCallback(TEMPLATE, **{argument: FDR}), EarlyStopping(monitor, mode="max"))
+    with pytest.raises(ct.InputError, match='pass mode="min"'):
+        fitter.fit(Lookup(), loader(TRAIN))
+
+
+@pytest.mark.filterwarnings("ignore:::pytorch_lightning")
+def test_pytorch_lightning_fits_monitors_and_resumes(tmp_path):
+    def fit(*others, **options):
+        callback = TallyCallback(TEMPLATE, prog_bar=True, on_step=True)
+        fitter = trainer(callback, *others, package=pl, enable_progress_bar=True)
+        fitter.fit(OlderLookup(), Resumable(TRAIN, 4), [loader(VAL), loader(OTHER)], **options)
+        return callback.tallies
+
+    saver = pl.callbacks.ModelCheckpoint(tmp_path, "{step}", every_n_train_steps=2, save_top_k=-1)
+    for tallies in fit(saver), fit(ckpt_path=tmp_path / "step=2.ckpt"):
+        assert tallies["train"] == expected(TRAIN)
+        assert tallies["val/dataloader_idx_1"] == expected(OTHER)
+    with pytest.raises(ct.InputError, match='pass mode="max"'):
+        fit(pl.callbacks.EarlyStopping("val/accuracy/dataloader_idx_0"))
+
+
+def test_pytorch_lightning_needs_no_lightning_beside_it(tmp_path):
+    code = """
+import sys
+sys.modules["lightning"] = None
+import pytorch_lightning as pl, torch, classtally as ct
+from classtally.integrations.lightning import TallyCallback, TallyMetric
+
+class Model(pl.LightningModule):
+    def validation_step(self, rows):
+        return rows % 2, rows / 4
+
+callback = TallyCallback(ct.Binary(), metrics="roc_auc")
+trainer = pl.Trainer(accelerator="cpu", callbacks=callback, logger=False, enable_progress_bar=False)
+print(trainer.validate(Model(), torch.utils.data.DataLoader(range(4)), verbose=False))
+"""
+    assert run_python("-c", code, folder=tmp_path).endswith("[{'val/roc_auc': 0.75}]\n")
 
 
 def test_stages_leave_the_others_out():

@@ -18,6 +18,7 @@ with needs("torch"):
     import torch
     import torch.distributed as dist
 
+_SAMPLE_SIZE = 1 << 16
 _REMEDY = (
     "shard with classtally.integrations.torch.EvalSampler (for training, with drop_last=True in "
     "DistributedSampler), or count the repeats with drop_padding=False"
@@ -66,33 +67,67 @@ class Padding:
 class Fingerprint:
     """Tells whether two ranks got the same batches from these loaders.
 
-    It hashes the first batch whole, and then only labels, since inputs are large.
+    It takes in the first batch, and then only labels, since inputs are large. Tensors are reduced
+    where they lie and read at the end, so that no step waits for a device.
     """
 
     def __init__(self, loaders: Sequence[Any], world_size: int) -> None:
         shares = {getattr(sampler_of(loader), "num_replicas", 1) for loader in loaders}
         self._is_sharded = world_size == 1 or world_size in shares
         self._digest = b""
+        self._samples: list[torch.Tensor] = []  # of the first batch's tensors
+        self._checksum: Any = 0  # of all labels that are tensors
 
     def add(self, batch: Any, arguments: Mapping[str, Any]) -> None:
-        if not self._is_sharded:
-            digest = hashlib.sha256(self._digest)
-            for piece in _pieces(arguments["labels"] if self._digest else [batch, arguments]):
+        if self._is_sharded:
+            return
+        labels, digest = arguments["labels"], hashlib.sha256(self._digest)
+        for piece in _pieces(labels if self._digest else [batch, arguments]):
+            if isinstance(piece, bytes):
                 digest.update(piece)
-            self._digest = digest.digest()
+            elif not self._digest:
+                self._samples.append(_sample(piece))
+        self._digest = digest.digest()
+        for piece in _pieces(labels):
+            if isinstance(piece, torch.Tensor):
+                factors = _scattered(piece.numel(), piece.device)
+                self._checksum = (
+                    31 * self._checksum + ((piece.flatten().long() + 1) * factors).sum()
+                )
+
+    def digest(self) -> bytes:
+        """Empty if the ranks are known to differ, or if there was no batch."""
+        digest = hashlib.sha256(self._digest + str(int(self._checksum)).encode())
+        for sample in self._samples:
+            digest.update(sample.cpu().double().numpy().tobytes())
+        return self._digest and digest.digest()
 
     def repeats_earlier_rank(self) -> bool:
         """Every rank must call it."""
-        digests = [b""] * dist.get_world_size()
-        dist.all_gather_object(digests, self._digest)
-        return bool(self._digest) and self._digest in digests[: dist.get_rank()]
+        ours, digests = self.digest(), [b""] * dist.get_world_size()
+        dist.all_gather_object(digests, ours)
+        return bool(ours) and ours in digests[: dist.get_rank()]
 
 
-def _pieces(value: Any) -> Iterator[bytes]:
-    """The bytes of the arrays, numbers and text in nested lists and dicts."""
+def _scattered(count: int, device: torch.device) -> torch.Tensor:
+    """Large numbers with no pattern, the same on every rank."""
+    numbers = torch.arange(1, count + 1, device=device) * 2654435761
+    return numbers ^ (numbers // 8192)
+
+
+def _sample(tensor: torch.Tensor) -> torch.Tensor:
+    """A copy of its values, or of a scattering of them if they are many."""
+    flat = tensor.flatten()
+    if len(flat) <= _SAMPLE_SIZE:
+        return flat.clone()
+    return flat.index_select(0, _scattered(_SAMPLE_SIZE, flat.device) % len(flat))
+
+
+def _pieces(value: Any) -> Iterator[bytes | torch.Tensor]:
+    """The tensors, and the bytes of the arrays, numbers and text, in nested lists and dicts."""
     if isinstance(value, torch.Tensor):
         if value.layout == torch.strided and not (value.is_nested or value.is_complex()):
-            yield value.detach().cpu().flatten().double().numpy().tobytes()
+            yield value.detach()
     elif isinstance(value, Mapping | list | tuple):
         for item in value.values() if isinstance(value, Mapping) else value:
             yield from _pieces(item)

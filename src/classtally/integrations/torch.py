@@ -38,7 +38,7 @@ def all_merge(tally: TallyKind, group: "dist.ProcessGroup | None" = None) -> Tal
         tally: this rank's rows. It is unchanged.
         group: the ranks to merge; by default all.
     """
-    rank, size = _place(group)
+    rank, size = rank_and_size(group)
     if size == 1:
         check_is_tally(tally)
         return cast(TallyKind, tally.copy())
@@ -112,11 +112,11 @@ class EvalSampler(DistributedSampler[int]):
     # Looked up on use, since a loader is often built before the process group.
     @property
     def rank(self) -> int:  # type: ignore[override]
-        return _place(self._group)[0]
+        return rank_and_size(self._group)[0]
 
     @property
     def num_replicas(self) -> int:  # type: ignore[override]
-        return _place(self._group)[1]
+        return rank_and_size(self._group)[1]
 
     def __iter__(self) -> Iterator[int]:
         return iter(_share(self))
@@ -174,7 +174,15 @@ def _share(sampler: Any) -> range:
     return range(sampler.rank, len(sampler.dataset), sampler.num_replicas)
 
 
-def _place(group: "dist.ProcessGroup | None") -> tuple[int, int]:
+def on_any_rank(is_true: bool, group: "dist.ProcessGroup | None") -> bool:
+    """Whether it is true on any rank. Every rank of the group must call it."""
+    members: Any = dist.group.WORLD if group is None else group
+    votes = torch.tensor([int(is_true)], device=_device(members))
+    dist.all_reduce(votes, group=members)
+    return bool(votes)
+
+
+def rank_and_size(group: "dist.ProcessGroup | None") -> tuple[int, int]:
     """This process's rank, and the number of ranks."""
     if not (dist.is_available() and dist.is_initialized()):
         return 0, 1
@@ -205,7 +213,7 @@ class _Wire:
 
     def __init__(self, group: "dist.ProcessGroup | None") -> None:
         self._group: Any = dist.group.WORLD if group is None else group
-        self._rank, self._size = _place(group)
+        self._rank, self._size = rank_and_size(group)
         self._device = _device(cast(dist.ProcessGroup, self._group))
         self._failure, self._cause = "", cast(Exception | None, None)
 

@@ -8,61 +8,22 @@ from functools import partial
 from typing import Any
 
 from classtally.errors import InputError
-from classtally.extras import needs
-from classtally.inputs.arrays import as_array
 from classtally.integrations.feeding import check_is_tally, update_arguments
-from classtally.integrations.logged import LoggedMetrics
+from classtally.integrations.lightning.checks import refuse_uneven_training, watchers
+from classtally.integrations.lightning.epoch import Epoch
+from classtally.integrations.lightning.package import (
+    Callback,
+    LightningModule,
+    Trainer,
+    rank_zero_warn,
+)
+from classtally.integrations.logged import LoggedMetrics, overall
+from classtally.integrations.torch import all_merge, rank_and_size
 from classtally.report.flat import Metrics
 from classtally.tallies.window import AnyTally
 
-with needs("lightning"):
-    import torch.distributed as dist
-    from lightning.pytorch import Callback, LightningModule, Trainer
-    from lightning.pytorch.utilities import CombinedLoader, rank_zero_warn
-
-from classtally.integrations.repeats import Fingerprint, Padding
-from classtally.integrations.torch import EvalSampler, all_merge
-
-__all__ = ["TallyCallback"]
-
 _STEPS = {"train": "training_step", "val": "validation_step", "test": "test_step"}
 _REMEDY = 'return {"labels": ..., "scores": ...} from it, pass select=, or leave it out of stages='
-
-
-class _Epoch:
-    """One rank's tallies for one pass over a stage's loaders."""
-
-    def __init__(self, template: AnyTally, loaders: Any, world_size: int) -> None:
-        self.loaders = CombinedLoader(loaders).flattened
-        self.tallies: list[Any] = [template.empty_like() for _ in self.loaders]
-        self.paddings: dict[int | None, Padding] = {}
-        self.fingerprints = [Fingerprint([loader], world_size) for loader in self.loaders]
-        self.is_fed = False
-        self.is_partial = False  # whether it resumed from a checkpoint that lacked earlier batches
-        self.has_pairs = self.has_fractions = False  # only fractions tell scores from labels
-        self.is_combined = False  # whether the loaders' batches come together, as one
-        self._first_batch: int | None = None
-        self.next_batch = 0
-
-    def place_in_loader(self, batch: int) -> int:
-        """After a checkpoint Lightning counts on, but a loader that has no state starts over."""
-        if self._first_batch is None:
-            resumes = all(hasattr(loader, "load_state_dict") for loader in self.loaders)
-            self._first_batch = 0 if resumes else batch
-        return batch - self._first_batch
-
-    def named(self, labels: Any, scores: Any) -> dict[str, Any]:
-        """A step's pair as arguments of `update`. It notes whether the order is beyond doubt."""
-        if not self.has_fractions and (values := as_array("scores", scores)).size:
-            self.has_pairs, self.has_fractions = True, bool(((values != 0) & (values != 1)).any())
-        return {"labels": labels, "scores": scores}
-
-    def padding(self, loader: int | None) -> Padding:
-        """Of one loader; None stands for all of them, whose batches come together."""
-        if loader not in self.paddings:
-            loaders = self.loaders if loader is None else [self.loaders[loader]]
-            self.paddings[loader] = Padding(loaders)
-        return self.paddings[loader]
 
 
 class TallyCallback(Callback):
@@ -79,6 +40,10 @@ class TallyCallback(Callback):
         prefix: starts every key. Several of these callbacks need one each.
         metrics: the Metrics and keys to log, as in `Report.to_dict`; by default the usual ones.
         per_class: also log each class's values.
+        prog_bar: the keys to show in the progress bar. True stands for `metrics` or, without
+            those, for accuracy, F1 and ROC-AUC.
+        on_step: the keys, or True as above, to log for each batch too, as "train/accuracy_step".
+            They are of this rank's batch, and each step then waits for the device.
         drop_padding: leave out the repeats with which `DistributedSampler` evens out the ranks.
 
     Attributes:
@@ -94,6 +59,8 @@ class TallyCallback(Callback):
         prefix: str = "",
         metrics: Metrics | None = None,
         per_class: bool = False,
+        prog_bar: bool | Metrics = False,
+        on_step: bool | Metrics = False,
         drop_padding: bool = True,
     ) -> None:
         check_is_tally(tally)
@@ -104,8 +71,9 @@ class TallyCallback(Callback):
         self._arguments = update_arguments(tally)
         self._select, self._prefix = select, prefix
         self._logged, self._drop_padding = LoggedMetrics(tally, per_class, metrics), drop_padding
+        self._shown, self._stepwise = self._logged.few(prog_bar), self._logged.few(on_step)
         self.tallies: dict[str, Any] = {}
-        self._epochs: dict[str, _Epoch] = {}
+        self._epochs: dict[str, Epoch] = {}
         self._restored: dict[str, Any] = {}
         self._world_size = 1
         self._is_failing = self._is_resuming = self._has_named_keys = False
@@ -116,7 +84,7 @@ class TallyCallback(Callback):
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         self._world_size, self._is_failing = trainer.world_size, False
-        if self._world_size > 1 and not dist.is_initialized():
+        if self._world_size > 1 and rank_and_size(None)[1] == 1:
             raise InputError(
                 f"{type(trainer.strategy).__name__} does not use torch.distributed, so its ranks "
                 "cannot be merged; use a DDP strategy, or one device"
@@ -126,13 +94,15 @@ class TallyCallback(Callback):
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         ours = rf"{re.escape(self._prefix)}(?:{'|'.join(self._stages)})/(.+?)(/dataloader_idx_\d+)?"
-        for watcher, monitor in _watchers(trainer):
+        for watcher, monitor in watchers(trainer):
             found, mode = re.fullmatch(ours, monitor or ""), getattr(watcher, "mode", "")
             if found and mode in ("max", "min"):
-                self._logged.check_mode(found[1], mode, type(watcher).__name__, 'mode="{mode}"')
+                for logged in self._logged, self._shown, self._stepwise:
+                    for key in found[1], found[1].removesuffix("_step"):
+                        logged.check_mode(key, mode, type(watcher).__name__, 'mode="{mode}"')
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        _refuse_uneven_training(trainer)
+        refuse_uneven_training(trainer)
         self._is_resuming = trainer.fit_loop.total_batch_idx >= 0
         validation = trainer.fit_loop.epoch_loop.val_loop
         if validation.restarted_mid_evaluation and "val" in self._stages:
@@ -151,7 +121,7 @@ class TallyCallback(Callback):
         # A resumed fit may begin an epoch with no call of on_train_epoch_start.
         if batch_idx == 0 or "train" not in self._epochs:
             self._open("train", trainer.train_dataloader)
-        self._feed("train", outputs, batch, batch_idx, None)
+        self._feed("train", pl_module, outputs, batch, batch_idx, None)
         epoch = self._epochs["train"]
         epoch.is_partial |= self._is_resuming and batch_idx > epoch.next_batch
         epoch.next_batch, self._is_resuming = batch_idx + 1, False
@@ -183,12 +153,15 @@ class TallyCallback(Callback):
         batch_idx: int,
         dataloader_idx: int | None = None,
     ) -> None:
-        self._feed("val", outputs, batch, batch_idx, dataloader_idx)
+        self._feed("val", pl_module, outputs, batch, batch_idx, dataloader_idx)
 
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         epoch = self._epochs.pop("val")
         # Sanity batches are fed, so that a mistake shows before training, and then forgotten.
-        if not trainer.sanity_checking:
+        if trainer.sanity_checking:
+            for tally in epoch.tallies:
+                tally.compute()  # A bad batch on a device is found by the next read.
+        else:
             self._publish("val", epoch, pl_module)
 
     def on_test_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -203,7 +176,7 @@ class TallyCallback(Callback):
         batch_idx: int,
         dataloader_idx: int | None = None,
     ) -> None:
-        self._feed("test", outputs, batch, batch_idx, dataloader_idx)
+        self._feed("test", pl_module, outputs, batch, batch_idx, dataloader_idx)
 
     def on_test_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._publish("test", self._epochs.pop("test"), pl_module)
@@ -226,11 +199,19 @@ class TallyCallback(Callback):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._restored = state_dict
 
-    def _open(self, stage: str, loaders: Any) -> _Epoch:
-        self._epochs[stage] = _Epoch(self._template, loaders, self._world_size)
+    def _open(self, stage: str, loaders: Any) -> Epoch:
+        self._epochs[stage] = Epoch(self._template, loaders, self._world_size)
         return self._epochs[stage]
 
-    def _feed(self, stage: str, outputs: Any, batch: Any, index: int, loader: int | None) -> None:
+    def _feed(
+        self,
+        stage: str,
+        module: LightningModule,
+        outputs: Any,
+        batch: Any,
+        index: int,
+        loader: int | None,
+    ) -> None:
         if stage not in self._stages:
             return
         epoch = self._epochs[stage]
@@ -247,6 +228,17 @@ class TallyCallback(Callback):
             if arguments:
                 epoch.tallies[loader or 0].update(**arguments)
                 epoch.fingerprints[loader or 0].add(batch, arguments)
+                if not self._stepwise.is_empty and not module.trainer.sanity_checking:
+                    self._log_step(stage, module, arguments)
+
+    def _log_step(self, stage: str, module: LightningModule, arguments: Mapping[str, Any]) -> None:
+        tally: Any = self._template.empty_like()
+        tally.update(**arguments)
+        report = overall(tally)
+        shown = self._shown.keys_in(report)
+        for key, value in self._stepwise.values_in(report).items():
+            name = f"{self._prefix}{stage}/{key}_step"
+            module.log(name, value, prog_bar=key in shown, on_step=True, on_epoch=False)
 
     @contextmanager
     def _explaining(self, stage: str, outputs: Any) -> Iterator[None]:
@@ -278,19 +270,19 @@ class TallyCallback(Callback):
             rank_zero_warn(message)
         return None
 
-    def _merged(self, epoch: _Epoch, index: int) -> Any:
+    def _merged(self, epoch: Epoch, index: int) -> Any:
         tally = epoch.tallies[index]
         if self._world_size == 1:
             return tally
         is_repeat = epoch.fingerprints[index].repeats_earlier_rank()
         return all_merge(self._template if is_repeat else tally)
 
-    def _publish(self, stage: str, epoch: _Epoch, module: LightningModule) -> None:
+    def _publish(self, stage: str, epoch: Epoch, module: LightningModule) -> None:
         if stage not in self._stages:
             return
         # A rank with no batches cannot tell these by itself.
         on_any_rank = partial(module.trainer.strategy.reduce_boolean_decision, all=False)
-        if on_any_rank(epoch.has_pairs) and not on_any_rank(epoch.has_fractions):
+        if on_any_rank(epoch.has_pairs) and not on_any_rank(bool(epoch.is_order_sure)):
             raise InputError(
                 f"{_STEPS[stage]} gave pairs whose scores are all 0 or 1, so either half could be "
                 'the labels; name them, as in {"labels": ..., "predictions": ...}'
@@ -303,37 +295,16 @@ class TallyCallback(Callback):
         for index, tally in enumerate(tallies):
             suffix = f"/dataloader_idx_{index}" if len(tallies) > 1 else ""
             self.tallies[stage + suffix] = tally
-            for key, value in self._logged.of(tally).items():
+            shown = self._shown.values_in(overall(tally))
+            for key, value in (self._logged.of(tally) | shown).items():
                 # Every rank has the whole value. These two flags together tell Lightning so: it
                 # neither reduces it again nor warns that it was not reduced.
                 module.log(
                     f"{self._prefix}{stage}/{key}{suffix}",
                     value,
+                    prog_bar=key in shown,
                     add_dataloader_idx=False,
                     batch_size=1,
                     sync_dist=True,
                     rank_zero_only=True,
                 )
-
-
-def _watchers(trainer: Trainer) -> Iterator[tuple[Any, str | None]]:
-    """The callbacks and schedulers that may act on a logged value, each with that value's key."""
-    savers = [each for each in trainer.checkpoint_callbacks if getattr(each, "save_top_k", 1)]
-    for callback in *savers, *trainer.early_stopping_callbacks:
-        yield callback, getattr(callback, "monitor", None)
-    for config in trainer.lr_scheduler_configs:
-        yield config.scheduler, config.monitor
-
-
-def _refuse_uneven_training(trainer: Trainer) -> None:
-    """DDP would wait for ever on a rank that has run out of batches."""
-    loaders = CombinedLoader(trainer.train_dataloader).flattened
-    if not any(isinstance(getattr(each, "sampler", None), EvalSampler) for each in loaders):
-        return
-    batches = trainer.num_training_batches
-    differs = trainer.strategy.broadcast(batches) != batches
-    if trainer.strategy.reduce_boolean_decision(differs, all=False):
-        raise InputError(
-            "EvalSampler gives the ranks different numbers of training batches, on which DDP "
-            "hangs; keep it for validation and test, and train with DistributedSampler"
-        )
