@@ -10,7 +10,7 @@ demo: $(VENV)/.demo
 	$(BIN)/python examples/digits.py
 
 test: $(VENV)/.test
-	$(BIN)/python -m pytest -q --ignore=tests/frameworks -m "not slow"
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 --ignore=tests/frameworks -m "not slow"
 
 test-all: $(VENV)/.all
 	$(BIN)/python -m pytest -q

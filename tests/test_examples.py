@@ -7,6 +7,7 @@ from support.running import EXAMPLES, run_example
 import classtally as ct
 
 
+@pytest.mark.slow
 def test_worker_processes_give_the_report_of_one_process(tmp_path):
     example = runpy.run_path(str(EXAMPLES / "futures.py"))
     whole = ct.Binary(score_type="logit")
@@ -22,6 +23,7 @@ def test_the_comparison_of_saved_tallies_is_paired(tmp_path):
     assert printed.endswith("the new model is better.\n")
 
 
+@pytest.mark.slow
 def test_the_demo_reports_on_every_digit(tmp_path):
     example = runpy.run_path(str(EXAMPLES / "digits.py"))
     rows = math.ceil(0.7 * len(example["imbalanced_digits"]()[1]))

@@ -155,7 +155,7 @@ def spiky(rng, size):
         spiky,
     ],
 )
-def test_a_guess_at_the_cells_changes_no_bin(draw, per_bin, bins):
+def test_scores_added_through_a_dense_table_get_the_bins_that_sorting_gives(draw, per_bin, bins):
     rng, size = np.random.default_rng(0), int(per_bin * bins)
     labels, scores = rng.random(size) < 0.3, draw(rng, size)
     binned, exact = ct.Binary(bins=bins), ct.Binary(bins="exact")

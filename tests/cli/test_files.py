@@ -211,6 +211,7 @@ def test_a_late_fraction_is_not_rounded(kind, small_chunks):
     assert metrics(f"score {name} {COLUMNS}") == expected(ct.Binary(), labels, scores)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("late", ["1,0.5\r\n", " \n1,0.5\n"])
 def test_late_untidy_lines_lose_and_repeat_nothing(late, monkeypatch):
     Path("scratch").mkdir()
@@ -222,6 +223,7 @@ def test_late_untidy_lines_lose_and_repeat_nothing(late, monkeypatch):
     assert not list(Path("scratch").iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(25))
 def test_any_mix_of_titles_quotes_and_line_ends(seed):
     choose = random.Random(seed).choice
@@ -276,6 +278,7 @@ SEVEN_TENTHS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", SEVEN_TENTHS)
 @pytest.mark.parametrize("second", SEVEN_TENTHS)
 def test_scores_of_any_two_types_reach_their_threshold(first, second):

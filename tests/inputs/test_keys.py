@@ -246,6 +246,7 @@ def test_many_keys_in_many_batches(form):
         assert read(numbers, by, size) == by.tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [np.array, pd.Categorical, pa.array, lambda a: {"a": a, "b": a}])
 def test_an_interrupt_at_any_line_leaves_it_usable(form):
     by = form(np.arange(600).astype(str))

@@ -141,6 +141,7 @@ def test_losses_equal_scikit_learn(task, data):
         assert ours().value == close(np.mean(expected), 1e-9)
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(streams("multiclass", "exact"))
 def test_one_vs_one_and_top_k_equal_their_definitions(stream):
@@ -212,6 +213,7 @@ def test_bounds_hold_the_exact_value(task, bins, data):
     assert binned.confusion_matrix() == close(exact.confusion_matrix())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bins", ["exact", 16])
 @pytest.mark.parametrize("task", TASKS)
 @settings(max_examples=15)

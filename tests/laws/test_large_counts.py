@@ -25,6 +25,7 @@ def test_mcc_and_kappa_match_integer_arithmetic(counts):
     assert report.cohen_kappa().value == pytest.approx(float(kappa), abs=1e-14)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bins", [16, "off"])
 @pytest.mark.parametrize("task", TASKS)
 @settings(max_examples=5)

@@ -31,6 +31,7 @@ def assert_same_intervals(ours, theirs):
         assert (low, high) == pytest.approx(other.interval(), 1e-6, 1e-6, nan_ok=True), key
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bins", ["exact", "auto", 16, "off"])
 @pytest.mark.parametrize("task", TASKS)
 def test_any_route_gives_the_same_intervals(task, bins):
@@ -54,6 +55,7 @@ def test_any_route_gives_the_same_intervals(task, bins):
     assert reached >= {"coarse", "an id each", "binned"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["sliced", "window", "window of slices"])
 @pytest.mark.parametrize("task", TASKS)
 @settings(max_examples=8)

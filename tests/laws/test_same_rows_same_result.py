@@ -139,6 +139,7 @@ def test_slices_and_windows_obey_it_and_equal_plain_tallies(task, kind, data, rn
     assert_same_figures(report, overall.compute(), stream.has_whole_weights)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["sliced", "window", "window of slices"])
 @pytest.mark.parametrize("task", TASKS)
 def test_slices_and_windows_obey_it_through_the_switch_to_bins(task, kind, reached):

@@ -34,6 +34,7 @@ def together(*jobs):
             future.result(timeout=120)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bins", ["auto", "exact", 16, "off"])
 @pytest.mark.parametrize("task", TASKS)
 @settings(max_examples=3)
@@ -119,6 +120,7 @@ def test_a_child_forked_during_an_update_does_not_hang():
     assert process.exitcode == 0
 
 
+@pytest.mark.slow
 @forks
 @pytest.mark.parametrize(
     "more",

@@ -286,6 +286,7 @@ def test_totals_never_fall_or_double_when_workers_are_killed(tmp_path, dashboard
     assert report(dashboard)["workers"][0]["runs"] == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bins", ["auto", "exact", 64])
 @pytest.mark.parametrize("in_window", [False, True])
 def test_each_small_copy_equals_a_rebinning_of_all_rows(bins, in_window, small_limits):

@@ -132,6 +132,7 @@ def test_the_example_runs_several_workers():
         assert ask(f"{url}/api/page")["figures"]["sliceCount"] == 3
 
 
+@pytest.mark.slow
 def test_publishing_needs_no_extra_and_serving_says_which(tmp_path):
     code = """
 import sys

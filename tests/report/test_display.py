@@ -50,6 +50,7 @@ def test_html_escapes_names():
         assert "&lt;b onclick=x&gt;&amp;" in html
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("picture", ["roc", "pr", "confusion", "reliability"])
 @pytest.mark.parametrize(
     "arguments",
@@ -76,6 +77,7 @@ def test_the_drawn_curve_is_the_reports():
     assert chance.get_xydata().tolist() == [[0, 0], [1, 1]]
 
 
+@pytest.mark.slow
 def test_optional_packages_load_only_on_use_and_a_missing_one_names_its_extra():
     code = """
 import sys, classtally as ct

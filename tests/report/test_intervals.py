@@ -23,6 +23,7 @@ def results(report):
     return [*(metric().per_class[2] for metric in each), *(metric() for metric in whole)]
 
 
+@pytest.mark.slow
 def test_coverage_by_simulation(monkeypatch):
     monkeypatch.setattr("classtally.metrics.intervals._MOST_DRAWS", 200)
     rng, trials = np.random.default_rng(0), 400

@@ -123,6 +123,7 @@ def test_every_truncation_and_every_flipped_bit(name):
         ct.from_bytes(data + b"\0")
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:invalid value encountered in cast")
 @pytest.mark.parametrize("name", sorted(SAVED | OLD))
 def test_changes_behind_a_valid_checksum_are_refused_or_harmless(name):

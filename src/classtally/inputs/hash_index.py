@@ -13,11 +13,10 @@ from numba.cpython.unsafe.numbers import leading_zeros
 from numpy.lib.stride_tricks import as_strided
 
 from classtally.inputs.arrays import for_kernel
-from classtally.kernels import Array, kernel, parallel_map, thread_shares
+from classtally.kernels import Array, inner_kernel, kernel, parallel_map, thread_shares
 
 _GOLDEN = 0x9E3779B97F4A7C15
 _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
-_BLOCK_ROWS = 512
 _SHARED_ROWS = 1 << 19  # looked up by all threads, before one adds those that are new
 # The rows of `HashIndex._entries`. For text they also say how long it is, and where its words are.
 _WORD, _FIRST_ROW, _LENGTH, _START = range(4)
@@ -126,6 +125,15 @@ def _next(slot: np.uint64, slots: int) -> np.uint64:
     return (slot + np.uint64(1)) & np.uint64(slots - 1)
 
 
+@inner_kernel
+def _slot_of(word: np.uint64, slots: Array, words: Array) -> np.uint64:
+    """The slot that has this word's number, or else the empty one where that belongs."""
+    slot = _home(word, slots.size)
+    while slots[slot] >= 0 and words[np.uint32(slots[slot])] != word:
+        slot = _next(slot, slots.size)
+    return slot
+
+
 @kernel
 def _fill(slots: Array, words: Array) -> None:
     for at in range(words.size):
@@ -148,26 +156,10 @@ def _narrow(units: Array, data: Array) -> int:
 @kernel
 def _find_words(given: Array, slots: Array, entries: Array, out: Array) -> bool:
     """Write each entry's number, or -1 if it is new. Says whether any is."""
-    words, last, signs = entries[_WORD], np.uint64(slots.size - 1), np.int32(0)
-    rows, is_other = np.empty(_BLOCK_ROWS + 1, np.uint32), np.empty(_BLOCK_ROWS, np.uint8)
-    for start in range(0, out.size, _BLOCK_ROWS):
-        some, found = given[start : start + _BLOCK_ROWS], out[start : start + _BLOCK_ROWS]
-        # All rows take each step together and without a branch, so their waits for memory overlap.
-        for i in range(found.size):
-            rows[i], found[i] = i, slots[_home(np.uint64(some[i]), slots.size)]
-        count, step = found.size, np.uint64(0)
-        while count:
-            others = np.uint8(0)
-            for i in range(count):
-                at = found[rows[i]]
-                is_other[i] = (words[np.uint32(max(at, 0))] != some[rows[i]]) & (at >= 0)
-                others, signs = np.uint8(others | is_other[i]), np.int32(signs | at)
-            count, checked, step = 0, count if others else 0, step + np.uint64(1)
-            for i in range(checked):
-                rows[np.uint64(count)] = rows[i]
-                count += is_other[i]
-            for i in range(count):
-                found[rows[i]] = slots[(_home(np.uint64(some[rows[i]]), slots.size) + step) & last]
+    words, signs = entries[_WORD], np.int32(0)
+    for row in range(out.size):
+        out[row] = number = slots[_slot_of(np.uint64(given[row]), slots, words)]
+        signs |= number
     return bool(signs < 0)
 
 
@@ -179,9 +171,7 @@ def _add_words(
     words = entries[_WORD]
     for row in range(first, out.size):
         if out[row] < 0:
-            slot = _home(np.uint64(given[row]), slots.size)
-            while slots[slot] >= 0 and words[np.uint32(slots[slot])] != given[row]:
-                slot = _next(slot, slots.size)
+            slot = _slot_of(np.uint64(given[row]), slots, words)
             if slots[slot] < 0:
                 if count == words.size:
                     return row, count

@@ -84,13 +84,15 @@ class Histograms(Part):
 
     def merged(self, others: Sequence[Self], binning: Binning) -> Self:
         exact, bins, waiting = [*self.exact], self.bins, self.waiting
+        more: dict[int, list[GroupBins]] = {}
         for other in others:
             exact += other.exact
             waiting += sum(each.scores.size for each in other.exact)
-            bins = dict(bins) if other.bins else bins
             for group, pieces in other.bins.items():
-                bins[group] = bins.get(group, ()) + pieces  # type: ignore[index]
+                more.setdefault(group, []).extend(pieces)
                 waiting += _WAITING_PER_BIN * sum(map(_bin_count, pieces))
+        if more:
+            bins = {**bins, **{g: (*bins.get(g, ()), *pieces) for g, pieces in more.items()}}
         overall, is_lone = self.overall, binning.group_count == 1
         is_as_before = bins is self.bins and binning.group_count == self._groups
         if bins and not (is_as_before and bool(overall) == bool(binning.overall_limit)):

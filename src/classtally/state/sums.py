@@ -72,14 +72,14 @@ class Sums(Part):
         return type(self)(self.size, _NO_ENTRIES, loose, self.totals.cells.size + self.loose_size)
 
     def merged(self, others: Sequence[Self], binning: Binning) -> Self:
-        large, loose, loose_size = self.totals, self.loose, self.loose_size
+        large, loose, loose_size = self.totals, [*self.loose], self.loose_size
         for other in others:
             small = other.totals
             if small.cells.size > large.cells.size:
                 small, large = large, small
             loose += (*other.loose, small) if small.cells.size else other.loose
             loose_size += other.loose_size + small.cells.size
-        return type(self)(self.size, large, loose, loose_size)
+        return type(self)(self.size, large, (*loose,), loose_size)
 
     def bounded(self) -> Self:
         is_due = self.loose_size > 2 * self.totals.cells.size + 4096

@@ -279,7 +279,9 @@ class BufferedState(Guard):
         """With the batch in the buffer; None if it is too large or unusual to wait."""
         (panes, route, row_buffer, _, _), retention = held, self.grouping.retention
         rows, room = len(batch.labels), self._room(held)
-        is_long = rows * self._settings.columns > MOST_WAITING_SCORES // 4
+        # Scores that are only counted are sooner read where they lie than copied.
+        is_counted = self._is_plain and not self._settings.keeps_scores
+        is_long = rows * self._settings.columns > MOST_WAITING_SCORES // (16 if is_counted else 4)
         is_large = 2 * rows > room or (is_long and not self._settings.intervals)
         if route is None or is_large or self.takes_one_batch or not route.has_room(self.grouping):
             return None
