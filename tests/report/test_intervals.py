@@ -5,9 +5,11 @@ from collections import Counter
 import numpy as np
 import pytest
 from scipy.special import softmax
-from scipy.stats import binomtest
+from scipy.stats import binomtest, t
+from support.simulation import roc_coverage
 
 import classtally as ct
+from classtally.metrics import student
 
 
 def sample(rng, rows, **settings):
@@ -61,6 +63,34 @@ def test_delong_equals_its_definition(rows, small_limits):
     assert tally.compute().roc_auc().interval(method="delong") == pytest.approx(
         (wins.mean() - reach, wins.mean() + reach)
     )
+
+
+@pytest.mark.parametrize("spread", [1, 2])
+def test_roc_auc_with_few_positives_and_a_high_value(spread):
+    assert roc_coverage(25, 200, 1.75 * np.hypot(1, spread), spread, 400) >= 0.93
+
+
+def test_rows_along_extra_axes_have_no_default_interval():
+    rng, tally, flat = np.random.default_rng(0), ct.Binary(), ct.Binary()
+    tally.update(rng.integers(0, 2, (3, 8, 8)), rng.random((3, 8, 8)))
+    flat.update(rng.integers(0, 2, (9, 1)), rng.random((9, 1)))
+    assert flat.compute().accuracy().interval()
+    flat.merge(ct.from_bytes(tally.to_bytes()))
+    for result in tally.compute().jaccard("macro"), flat.compute().accuracy():
+        with pytest.raises(ct.UnavailableError, match=r"extra axes.*intervals=True"):
+            result.interval()
+    with pytest.raises(ct.UnavailableError, match="no DeLong"):
+        tally.compute().roc_auc().interval(method="delong")
+
+
+@pytest.mark.parametrize("freedom", [1, 2.5, 9, 63, 4000, np.inf])
+def test_students_t_equals_scipy(freedom):
+    for level in 1e-6, 0.5, 0.95, 1 - 1e-7:
+        assert student.reach(level, freedom) == pytest.approx(t.isf((1 - level) / 2, freedom))
+    for value in 0, 0.1, -2, 9:
+        assert student.two_tails(value, freedom) == pytest.approx(
+            2 * t.sf(abs(value), freedom), 1e-6, 0
+        )
 
 
 def test_a_flawless_sample_is_not_certainty():

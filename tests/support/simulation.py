@@ -60,7 +60,7 @@ class Population:
         more |= {"ids": users + rng.integers(1 << 60)} if intervals else {}
         reports = []
         for _ in range(models):
-            tally = self._tally(intervals)
+            tally = self.tally(intervals)
             logits = shared + 0.4 * rng.normal(size=truth.shape)
             tally.update(labels, logits.astype(np.float32), **more)
             reports.append(tally.compute())
@@ -72,7 +72,7 @@ class Population:
         (report,) = whole.sample(np.random.default_rng(0), intervals=False)
         return {name: result.value for name, result in results(report).items()}
 
-    def _tally(self, intervals):
+    def tally(self, intervals):
         common = {"score_type": "logit", "calibration": True, "bins": self.bins}
         if self.task == "multiclass":
             return ct.Multiclass(3, top_k=2, pairwise=True, intervals=intervals, **common)

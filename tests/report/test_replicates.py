@@ -1,0 +1,200 @@
+"""With intervals=True, a result's spread is that of really leaving each id out."""
+
+import gc
+import pickle
+import weakref
+
+import numpy as np
+import pytest
+from support import simulation
+from support.simulation import Population, every_result
+
+import classtally as ct
+from classtally.report.sampling import spread_of
+from classtally.tallies.shrinking import Shrinker
+
+USERS = np.arange(60) // 5
+
+
+def rows(task, weighted):
+    rng = np.random.default_rng(0)
+    shape = (60,) if task == "binary" else (60, 3)
+    labels = np.arange(60) % 3 if task == "multiclass" else rng.random(shape) < 0.4
+    truth = np.eye(3)[labels] if task == "multiclass" else labels
+    weights = rng.gamma(2, size=60) if weighted else np.ones(60)
+    return {
+        "labels": labels,
+        "scores": (rng.normal(size=shape) + truth).round(1),
+        "weights": weights,
+    }
+
+
+def results_of(task, columns, **ids):
+    tally = Population(task, 0).tally(intervals=bool(ids))
+    tally.update(**columns, **ids)
+    report = tally.compute()
+    results = every_result(report)
+    results["quantile"] = report.calibration_error(3, strategy="quantile")
+    results["quadratic"] = report.cohen_kappa("quadratic")
+    results["some classes"] = report.f1("weighted", classes=[0, 1])
+    return results
+
+
+@pytest.mark.parametrize(
+    ("task", "weighted"),
+    [("binary", False), ("binary", True), ("multiclass", False), ("multilabel", True)],
+)
+def test_every_metric_against_a_slow_jackknife(task, weighted):
+    columns = rows(task, weighted)
+    without = [
+        results_of(task, {name: each[user != USERS] for name, each in columns.items()})
+        for user in range(12)
+    ]
+    for name, result in results_of(task, columns, ids=USERS).items():
+        values, deviations = (
+            np.array([each[name] for each in without]),
+            spread_of(result).deviations,
+        )
+        if np.isfinite(values).all():
+            assert deviations @ deviations == pytest.approx(11 * values.var(), 1e-6, 1e-15), name
+        low, high = result.interval()
+        assert low <= result <= high, name
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("count", "dtype"), [(20_000, "f8"), (700_000, "f4")], ids=["exact", "binned"]
+)
+def test_many_rows_lose_little_to_the_common_points(count, dtype):
+    rng = np.random.default_rng(0)
+    labels, users = rng.random(count) < 0.05, rng.integers(0, 8, count)
+    scores = (1 / (1 + np.exp(3 - rng.normal(size=count) - 1.5 * labels))).astype(dtype)
+
+    def results(kept, **ids):
+        tally = ct.Binary(intervals=bool(ids))
+        tally.update(labels[kept], scores[kept], **ids)
+        report = tally.compute()
+        return report.roc_auc(), report.average_precision(), report.roc_auc(max_fpr=0.01)
+
+    slow = np.array([results(users != user) for user in range(8)]).std(0) * np.sqrt(7)
+    ours = [np.linalg.norm(spread_of(each).deviations) for each in results(..., ids=users)]
+    assert ours == pytest.approx(slow, rel=0.05)
+
+
+def test_replicates_are_fewer_as_rows_grow_but_keep_few_ids_apart():
+    rng = np.random.default_rng(0)
+    for count, ids, expected in (
+        (200, 200, 200),
+        (2000, 2000, 256),
+        (40_000, 40_000, 64),
+        (40_000, 50, 50),
+    ):
+        tally = ct.Binary(intervals=True, bins="off")
+        tally.update(rng.integers(0, 2, count), rng.random(count), ids=np.arange(count) % ids)
+        assert spread_of(tally.compute().accuracy()).deviations.size in (expected, expected - 1)
+
+
+def test_what_the_rows_cannot_show_is_not_certainty():
+    def report(labels, scores, **more):
+        tally = ct.Binary(intervals=True)
+        tally.update(labels, scores, **more)
+        return tally.compute()
+
+    flawless = [0, 1] * 600, [0.1, 0.9] * 600
+    assert 0.99 < report(*flawless).recall().interval()[0] < 0.998
+    assert report(*flawless, ids=np.arange(1200) // 120).recall().interval()[0] == pytest.approx(
+        0.72, abs=0.01
+    )
+    assert report(*flawless, ids="one user").roc_auc().interval() == (0, 1)
+    assert report([0, 0, 0, 1], [0.1, 0.2, 0.8, 0.7]).roc_auc().interval() == (0, 1)
+    assert np.isnan(report([], []).roc_auc().interval()).all()
+    assert np.isnan(report([0, 0], [0.1, 0.2]).roc_auc().interval()).all()
+
+
+def test_a_result_lets_the_rows_go_once_it_has_its_interval():
+    tally = ct.Binary(intervals=True)
+    tally.update(np.arange(50_000) % 2, np.random.default_rng(0).random(50_000))
+    report = tally.compute()
+    result, data = report.roc_auc(), weakref.ref(report._data)
+    saved = pickle.dumps(result)
+    gc.disable()
+    try:
+        del report
+        assert data() is None
+    finally:
+        gc.enable()
+    assert len(saved) < 20_000 and pickle.loads(saved).interval() == result.interval()
+
+
+def test_a_mean_over_slices():
+    rng = np.random.default_rng(0)
+    users, labels = np.arange(1000) // 25, rng.random(1000) < 0.5
+    scores = rng.normal(size=1000) + labels * rng.normal(1, 1, 40)[users]
+    by_user, by_row = (ct.Sliced(ct.Binary(score_type="raw", intervals=True)) for _ in range(2))
+    by_user.update(labels, scores, by=users, ids=users)
+    by_row.update(labels[:200], scores[:200], by=users[:200])
+
+    reports = by_user.compute()
+    error = np.std([each.roc_auc() for each in reports.values()], ddof=1) / np.sqrt(40)
+    assert np.linalg.norm(spread_of(reports.mean("roc_auc")).deviations) == pytest.approx(error)
+
+    reports = by_row.compute()  # These slices are fixed, and their rows are sampled.
+    each = np.hstack([spread_of(report.roc_auc()).deviations for report in reports.values()])
+    ours = np.linalg.norm(spread_of(reports.mean("roc_auc")).deviations)
+    assert ours == pytest.approx(np.linalg.norm(each) / 8, rel=0.02)
+
+
+def test_intervals_in_keys_and_tables():
+    asked, plain = (ct.Multiclass(3, score_type="logit", intervals=each) for each in (True, False))
+    for tally in asked, plain:
+        tally.update(**rows("multiclass", False))
+    asked, plain = asked.compute(), plain.compute()
+    values, (low, high) = asked.to_dict(per_class=True), asked.roc_auc().interval()
+    assert (values["roc_auc/macro/ci_low"], values["roc_auc/macro/ci_high"]) == (low, high)
+    assert values["f1/class/2/ci_high"] == asked.f1().per_class[2].interval()[1]
+    assert asked.to_dict(intervals=False) == plain.to_dict()
+    assert asked.to_dict(metrics=["roc_auc/ci_low", "mcc"]) == {
+        "roc_auc/ci_low": low,
+        "mcc": asked.mcc(),
+    }
+    assert [*asked.to_dict(metrics="mcc", intervals=True)] == ["mcc", "mcc/ci_low", "mcc/ci_high"]
+    some = plain.to_dict(intervals=True)
+    assert "accuracy/ci_low" in some and "roc_auc/macro/ci_low" not in some
+    with pytest.raises(ct.UnavailableError, match="intervals=True"):
+        plain.to_dict(metrics=["roc_auc/macro/ci_low"])
+    shown = f"{low:.4f} to {high:.4f}"
+    assert shown in str(asked) and shown in asked._repr_html_()
+    assert asked.table(intervals=False) == str(plain) != plain.table(intervals=True)
+
+
+def test_snapshots_leave_the_replicates_out():
+    tally = ct.Binary(score_type="logit", intervals=True)
+    tally.update(**rows("binary", False))
+    (pane,) = Shrinker(tally, None).take().panes.values()
+    assert (pane.state.count, pane.state.settings.intervals) == (60, False)
+
+
+def test_too_many_classes_for_the_default_budget():
+    tally = ct.Multiclass(10_000, intervals=True)
+    with pytest.raises(ct.InputError, match="with intervals=True"):
+        tally.update([0], np.zeros((1, 10_000)))
+
+
+def headline(report):
+    return {
+        each: report.result(each) for each in ("roc_auc", "average_precision", "f1", "log_loss")
+    }
+
+
+@pytest.mark.parametrize(
+    "population",
+    [
+        Population("binary", 200, clustered=True),
+        pytest.param(Population("multiclass", 100, weighted=True), marks=pytest.mark.slow),
+        pytest.param(Population("multilabel", 2000, bins=256), marks=pytest.mark.slow),
+    ],
+    ids=str,
+)
+def test_a_little_of_the_simulation(population):
+    held, differ = np.mean([*simulation.simulate(population, 80, headline).values()], 0)
+    assert 0.9 <= held <= 0.99 and differ <= 0.09
