@@ -35,7 +35,7 @@ clean:
 
 $(VENV)/.pip:
 	$(PYTHON) -m venv $(VENV)
-	$(PIP) --upgrade "pip>=25.1"
+	$(PIP) --upgrade "pip>=26.3"
 	touch $@
 
 $(VENV)/.demo: $(VENV)/.pip pyproject.toml
