@@ -25,7 +25,7 @@ class Data:
         kind = ct.Multiclass if self.task == "multiclass" else ct.Multilabel
         return kind(self.classes, **settings)
 
-    def probabilities(self) -> "Data":
+    def probabilities(self) -> Data:
         softmax = self.task == "multiclass"
         return replace(self, scores=self.scores.softmax(1) if softmax else self.scores.sigmoid())
 

@@ -37,7 +37,7 @@ class Section:
         self._arrays = arrays
         self._prefix = prefix
 
-    def __truediv__(self, name: str | int) -> "Section":
+    def __truediv__(self, name: str | int) -> Section:
         return Section(self._arrays, f"{self._prefix}{name}/")
 
     def __contains__(self, name: str) -> bool:

@@ -17,7 +17,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from queue import SimpleQueue
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core.compiler_lock import global_compiler_lock
@@ -27,9 +27,6 @@ from classtally.kernel_cache import KernelCache
 
 Array = NDArray[Any]
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-_Item = TypeVar("_Item")
-_Outcome = TypeVar("_Outcome")
 
 _MAX_THREADS = 8
 # Below this many elements, waking a thread costs more than it saves.
@@ -38,7 +35,9 @@ _WORK_PER_THREAD = 1 << 18
 _WORK_PER_ITEM = 1 << 11
 
 
-def kernel(function: _Function, fastmath: set[str] | None = None, **options: bool) -> _Function:
+def kernel[Function: Callable[..., Any]](
+    function: Function, fastmath: set[str] | None = None, **options: bool
+) -> Function:
     """Compile on first call. Kernels check no bounds and want contiguous, writable arrays."""
     # Left unset, fastmath would be inherited from whichever caller compiles it first.
     compiled = numba.njit(
@@ -47,15 +46,15 @@ def kernel(function: _Function, fastmath: set[str] | None = None, **options: boo
     if compiled is not function:  # NUMBA_DISABLE_JIT leaves it as it is.
         with suppress(RuntimeError):  # No folder is writable, so each process compiles for itself.
             compiled._cache = KernelCache(compiled)
-    return cast(_Function, compiled)
+    return cast(Function, compiled)
 
 
-def summing_kernel(function: _Function) -> _Function:
+def summing_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel that may add floats in any order, so that its sums run on vectors."""
     return kernel(function, fastmath={"reassoc"})
 
 
-def inner_kernel(function: _Function) -> _Function:
+def inner_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel that others call for each row or group. It may make no array, nor return one.
 
     Counting references to its arguments would cost more than its work, so that is turned off.
@@ -79,9 +78,9 @@ def thread_shares(length: int, work: int) -> list[slice]:
     return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]
 
 
-def parallel_map(
-    function: Callable[[_Item], _Outcome], items: Sequence[_Item], work: int
-) -> list[_Outcome]:
+def parallel_map[Item, Outcome](
+    function: Callable[[Item], Outcome], items: Sequence[Item], work: int
+) -> list[Outcome]:
     """Map in order, on several threads if `work` (elements in all) repays them."""
     count = min(thread_count(work), len(items)) if len(items) > 1 else 1
     if count < 2 or work < _WORK_PER_ITEM * len(items):
@@ -121,9 +120,9 @@ def parallel_map(
     return outcomes
 
 
-def map_by_size(
-    function: Callable[[_Item], _Outcome], sizes: Mapping[_Item, int]
-) -> dict[_Item, _Outcome]:
+def map_by_size[Item, Outcome](
+    function: Callable[[Item], Outcome], sizes: Mapping[Item, int]
+) -> dict[Item, Outcome]:
     """A large item has all the threads to itself, and the small ones share them."""
     done = {item: function(item) for item, size in sizes.items() if thread_count(size) > 1}
     small = [item for item in sizes if item not in done]

@@ -5,11 +5,11 @@ import reprlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, fields
+from functools import cached_property
 from itertools import islice
 from numbers import Integral, Real
 from typing import Any, Literal, get_args
 
-from classtally.caching import cached_property
 from classtally.errors import InputError, MergeError
 
 Name = str | int | bool
@@ -117,7 +117,7 @@ class Settings:
             argument="bins",
         )
 
-    def check_mergeable(self, other: "Settings") -> None:
+    def check_mergeable(self, other: Settings) -> None:
         if other is self or other == self:
             return
         name = next(f.name for f in fields(self) if getattr(self, f.name) != getattr(other, f.name))
@@ -148,7 +148,7 @@ class Settings:
             values["threshold"] = self.threshold[0] if one else list(self.threshold)
         return values
 
-    def with_bins(self, bins: BinsSetting) -> "Settings":
+    def with_bins(self, bins: BinsSetting) -> Settings:
         changes: dict[str, Any] = {"bins": bins, "pairwise": self.pairwise and bins != "off"}
         return make_settings(**self.arguments() | changes)
 

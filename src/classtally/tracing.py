@@ -8,15 +8,13 @@ import inspect
 import sys
 from collections.abc import Callable, Iterable
 from functools import wraps
-from typing import Any, TypeVar, cast
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
+from typing import Any, cast
 
 _PACKAGE = __name__.partition(".")[0]
 _WORKING_DUNDERS = "__eq__", "__getitem__", "__reduce__", "__repr__", "__str__"
 
 
-def untraced(function: _Function) -> _Function:
+def untraced[Function: Callable[..., Any]](function: Function) -> Function:
     """The function, which `torch.compile` runs as it is, with all that it calls."""
     hidden = None
 
@@ -29,7 +27,7 @@ def untraced(function: _Function) -> _Function:
             hidden = sys.modules["torch"].compiler.disable(function)
         return hidden(*args, **kwargs)
 
-    return cast(_Function, call)
+    return cast(Function, call)
 
 
 def untrace_methods(exported: Iterable[Any]) -> None:

@@ -207,7 +207,7 @@ def test_a_late_fraction_is_not_rounded(kind, small_chunks):
     labels, scores = [1, 0] * 15_000 + [1], [1, 0] * 15_000 + [0.4]
     form = "{},{}\n" if kind == "csv" else '{{"label": {}, "score": {}}}\n'
     header = "label,score\n" if kind == "csv" else ""
-    name = write(f"rows.{kind}", header + "".join(map(form.format, labels, scores)))
+    name = write(f"rows.{kind}", header + "".join(map(form.format, labels, scores, strict=True)))
     assert metrics(f"score {name} {COLUMNS}") == expected(ct.Binary(), labels, scores)
 
 

@@ -21,11 +21,11 @@ class Aligned(NamedTuple):
     weights: Tensor | None
     mask: Tensor | None  # like the labels
 
-    def mapped(self, change: Callable[[Tensor], Tensor]) -> "Aligned":
+    def mapped(self, change: Callable[[Tensor], Tensor]) -> Aligned:
         labels, *others = self
         return Aligned(change(labels), *(None if each is None else change(each) for each in others))
 
-    def part(self, index: Any) -> "Aligned":
+    def part(self, index: Any) -> Aligned:
         return self.mapped(lambda tensor: tensor[index])
 
 

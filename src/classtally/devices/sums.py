@@ -52,7 +52,7 @@ class Tables:
     pieces: list[bins.Pieces] = field(default_factory=list)
 
     @classmethod
-    def like(cls, settings: Settings, batch: Aligned) -> "Tables":
+    def like(cls, settings: Settings, batch: Aligned) -> Tables:
         has_scores, own = batch.scores is not None, batch.predictions is not None
         outputs = Outputs(settings.keeps_scores and has_scores, settings.predicts or own)
         return cls(settings, outputs, _precision(settings, batch.scores), own)

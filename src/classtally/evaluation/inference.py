@@ -6,11 +6,11 @@ A tally never does this, since a batch may lack a class. `evaluate` has all the 
 import re
 import reprlib
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from classtally.caching import cached_property
 from classtally.errors import InputError
 from classtally.inputs.arrays import as_array, as_table, column_names, to_floats
 from classtally.inputs.distinct import factorize_array, factorize_column

@@ -28,7 +28,7 @@ _TOP_K = re.compile(r"top_(\d+)_accuracy")
 _SYMMETRIC = ROC_AUC.name, KS.name
 
 
-def scorer(metrics: Metric | str | Iterable[Metric | str], **settings: Any) -> "Scorer":
+def scorer(metrics: Metric | str | Iterable[Metric | str], **settings: Any) -> Scorer:
     """A value for `scoring=` in scikit-learn's `cross_validate`, `GridSearchCV` and the like.
 
     The classes are the estimator's. Count metrics judge its `predict`, and the others its

@@ -77,7 +77,7 @@ def as_array(name: str, given: Any, width: int = 0) -> Array:
     if kind in _tensor_types and given.itemsize != 2:
         try:
             return given.numpy(force=True)  # type: ignore[no-any-return]
-        except (RuntimeError, TypeError):  # It is sparse, or NumPy lacks its type.
+        except RuntimeError, TypeError:  # It is sparse, or NumPy lacks its type.
             pass
     try:
         array = _convert(given)
@@ -333,7 +333,7 @@ def _as_float(value: Any, exact: bool) -> float | None:
         return None
     try:
         number = float(value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return None
     is_large = exact and _LARGEST_EXACT_INTEGER <= abs(number) < math.inf
     return None if is_large and int(number) != int(value) else number

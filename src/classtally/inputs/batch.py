@@ -47,11 +47,11 @@ class Batch:
     ids: Array | None = None  # int64, with intervals=True: what each row was sampled with
     extra_axes: bool = False  # whether rows came several to a sample, as an image's pixels do
 
-    def mapped(self, change: Callable[[Array], Array]) -> "Batch":
+    def mapped(self, change: Callable[[Array], Array]) -> Batch:
         """A batch with each of its arrays changed."""
         return self._of([None if array is None else change(array) for array in self.arrays()])
 
-    def take(self, rows: slice) -> "Batch":
+    def take(self, rows: slice) -> Batch:
         """These rows, as views."""
         return self.mapped(lambda array: array[rows])
 
@@ -69,7 +69,7 @@ class Batch:
         rows = self.labels, self.scores, self.predictions, self.weights
         return *rows, self.top, self.ranks, self.slices, self.panes, self.row_sums, self.ids
 
-    def _of(self, arrays: Sequence[Any]) -> "Batch":
+    def _of(self, arrays: Sequence[Any]) -> Batch:
         labels, scores, predictions, weights, *found = arrays
         batch = Batch(labels, scores, predictions, weights, self.precision, *found)
         batch.extra_axes = self.extra_axes

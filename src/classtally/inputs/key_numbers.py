@@ -80,12 +80,12 @@ class KeyNumbers:
             return True
         try:
             names, given = self._split(by)
-            columns = [*map(key_columns.as_column, given, given.values())]
+            columns = [*map(key_columns.as_column, given, given.values(), strict=True)]
             for column in columns:
                 if key_columns.shape_of(column) not in (out.shape, ()):
                     return False
             self._number(names, columns, out)
-        except (InputError, _NotAKeyError):
+        except InputError, _NotAKeyError:
             return False
         return True
 
@@ -122,12 +122,12 @@ class KeyNumbers:
             self._number_tuples([self._part(name) for name in names], columns, out)
         self.columns = names
 
-    def _part(self, name: str) -> "_Numbering":
+    def _part(self, name: str) -> _Numbering:
         if name not in self._parts:
             self._parts[name] = _Numbering()
         return self._parts[name]
 
-    def _number_tuples(self, parts: list["_Numbering"], columns: list[Column], out: Array) -> None:
+    def _number_tuples(self, parts: list[_Numbering], columns: list[Column], out: Array) -> None:
         """Number each column by itself, and then the rows of those numbers by their bytes."""
         codes = np.empty((out.size, len(parts)), np.int32)
         for at, (part, column) in enumerate(zip(parts, columns, strict=True)):

@@ -144,7 +144,7 @@ def _builtin(value: Any) -> Any:
         try:
             moment = value if value.utcoffset() is None else value.astimezone(UTC)
             return datetime.combine(moment.date(), moment.timetz())
-        except (OverflowError, NotImplementedError):  # It is outside the years 1 to 9999.
+        except OverflowError, NotImplementedError:  # It is outside the years 1 to 9999.
             return NotImplemented
     if isinstance(value, date):
         return date(value.year, value.month, value.day)

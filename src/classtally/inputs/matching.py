@@ -78,7 +78,9 @@ def _match(columns: tuple[str, ...], classes: Sequence[Hashable], listed: bool) 
         raise _unclear(columns, names, "partly match")
     if len(columns) != len(names) or len(columns) < 2:
         return None
-    order = next(filter(None, map(_pair, _spellings(columns), _spellings(names))), None)
+    order = next(
+        filter(None, map(_pair, _spellings(columns), _spellings(names), strict=False)), None
+    )
     if numbers := _numbers(columns):
         return _match_numbered(columns, names, numbers, order, listed)
     return order or _match_mentions(columns, names)

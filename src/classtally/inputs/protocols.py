@@ -64,7 +64,7 @@ def _from_dlpack(name: str, given: Any) -> Any:
     if given.__dlpack_device__()[0] != _DLPACK_CPU:
         try:
             return np.from_dlpack(given, device="cpu")
-        except (BufferError, RuntimeError, TypeError):  # It cannot copy itself this way.
+        except BufferError, RuntimeError, TypeError:  # It cannot copy itself this way.
             if not hasattr(given, "__array__"):
                 raise
     return given if hasattr(given, "__array__") else np.from_dlpack(given)

@@ -65,7 +65,9 @@ class BatchReader:
         """The kept rows, all checked, and where they came from. Dropped rows are not checked."""
         given = labels, scores, predictions, weights, mask
         if has_names := not have_no_names(given):
-            labels, scores, predictions, weights, mask = map(imported, _ARGUMENTS, given)
+            labels, scores, predictions, weights, mask = map(
+                imported, _ARGUMENTS, given, strict=True
+            )
             given = labels, scores, predictions, weights, mask
         if isinstance(scores, ReducedScores):
             return self._read_reduced(labels, scores, predictions, weights, mask, class_axis)

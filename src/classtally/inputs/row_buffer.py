@@ -71,7 +71,7 @@ class RowBuffer:
                 labels = labels.numpy()
             if type(scores) is not _ndarray:
                 scores = scores.numpy(force=True) if scores.requires_grad else scores.numpy()
-        except (RuntimeError, TypeError):
+        except RuntimeError, TypeError:
             return 0
         if labels.ndim != label_axes or scores.ndim != score_axes:
             return 0
@@ -94,7 +94,7 @@ class RowBuffer:
         """The rows taken, as views."""
         return self._held.take(slice(self.filled))
 
-    def emptied(self) -> "RowBuffer":
+    def emptied(self) -> RowBuffer:
         """A buffer that takes over this one's memory."""
         buffer = object.__new__(RowBuffer)
         buffer.__dict__.update(self.__dict__, filled=0)

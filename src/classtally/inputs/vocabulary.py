@@ -2,12 +2,12 @@
 
 import reprlib
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import repeat
 from typing import Any
 
 import numpy as np
 
-from classtally.caching import cached_property
 from classtally.errors import InputError
 from classtally.inputs.arrays import as_array, for_kernel
 from classtally.inputs.batch import IGNORED, UNKNOWN

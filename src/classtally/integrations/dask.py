@@ -7,7 +7,6 @@ from typing import Any
 
 from classtally.errors import InputError
 from classtally.extras import needs
-from classtally.integrations.feeding import TallyKind
 from classtally.integrations.partitions import FAN_IN, Columns, Selection, accumulated
 from classtally.tallies.base import Mergeable, merge
 from classtally.tallies.window import AnyTally
@@ -21,16 +20,16 @@ with needs("dask"):
 __all__ = ["accumulate"]
 
 
-def accumulate(
+def accumulate[Kind: AnyTally](
     frame: Any,
-    tally: TallyKind,
+    tally: Kind,
     *,
     labels: Columns,
     scores: Columns = None,
     weights: Columns = None,
     class_axis: int | None = None,
     **others: Columns,
-) -> TallyKind:
+) -> Kind:
     """Compute `frame` now, and give a new tally with its rows and those of `tally`.
 
     Args:

@@ -1,12 +1,10 @@
 """Checks on the tally that a user hands to an integration."""
 
 import inspect
-from typing import Any, TypeVar
+from typing import Any
 
 from classtally.errors import InputError
 from classtally.tallies.window import AnyTally
-
-TallyKind = TypeVar("TallyKind", bound=AnyTally)
 
 
 def check_is_tally(given: Any) -> None:

@@ -49,7 +49,7 @@ class LoggedMetrics:
         values: dict[str, float] = tally.compute().to_dict(self._per_class, metrics=self._metrics)
         return values
 
-    def few(self, given: bool | flat.Metrics | None) -> "LoggedMetrics":
+    def few(self, given: bool | flat.Metrics | None) -> LoggedMetrics:
         """Those that an argument such as `prog_bar=` names. True stands for these."""
         metrics = self._metrics if given is True else given or []
         return LoggedMetrics(self._template, False, metrics, self._own)

@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from classtally.errors import InputError
-from classtally.integrations.feeding import TallyKind, check_is_tally, update_arguments
+from classtally.integrations.feeding import check_is_tally, update_arguments
 from classtally.tallies.tally import Tally
 from classtally.tallies.window import AnyTally
 
@@ -28,7 +28,7 @@ class Selection:
     @classmethod
     def checked(
         cls, tally: AnyTally, available: Iterable[Any], given: Mapping[str, Any]
-    ) -> "Selection":
+    ) -> Selection:
         """Refuse, before any work is done, what every partition would refuse."""
         check_is_tally(tally)
         columns = {
@@ -71,20 +71,20 @@ class Selection:
             for key, names in self.columns.items()
         }
 
-    def tallied(self, template: TallyKind, frames: Iterable[Any]) -> TallyKind:
+    def tallied[Kind: AnyTally](self, template: Kind, frames: Iterable[Any]) -> Kind:
         """A new tally of these pandas frames, so that a retried task adds nothing."""
         tally: Any = template.empty_like()
         for frame in filter(len, frames):
             tally.update(**{key: frame[names] for key, names in self.columns.items()})
-        return cast(TallyKind, tally)
+        return cast(Kind, tally)
 
 
-def accumulated(
-    tally: TallyKind,
+def accumulated[Kind: AnyTally](
+    tally: Kind,
     selection: Selection,
     count_rows: Callable[[], int],
     job: Callable[[Any], Any],
-) -> TallyKind:
+) -> Kind:
     """A new tally with the rows of `tally` and those that `job(empty tally)` finds.
 
     If "auto" is going to bin the whole, the job is binned from the start.
@@ -97,10 +97,10 @@ def accumulated(
             binned = held.rebin(bins)
             binned.merge(job(binned.empty_like()))
             if settings.bin_limit(binned.count):
-                return cast(TallyKind, binned.rebin("auto"))
+                return cast(Kind, binned.rebin("auto"))
             # So many rows were dropped that the whole is exact after all.
     held.merge(job(held.empty_like()))
-    return cast(TallyKind, held)
+    return cast(Kind, held)
 
 
 def _plain(names: Any) -> Any:

@@ -8,7 +8,6 @@ from typing import Any
 
 from classtally.errors import ClasstallyError, InputError
 from classtally.extras import needs
-from classtally.integrations.feeding import TallyKind
 from classtally.integrations.partitions import FAN_IN, Columns, Selection, accumulated
 from classtally.tallies.base import merge
 from classtally.tallies.window import AnyTally
@@ -24,15 +23,15 @@ with needs("spark"):
 __all__ = ["accumulate"]
 
 
-def accumulate(
+def accumulate[Kind: AnyTally](
     frame: DataFrame,
-    tally: TallyKind,
+    tally: Kind,
     *,
     labels: Columns,
     scores: Columns = None,
     weights: Columns = None,
     **others: Columns,
-) -> TallyKind:
+) -> Kind:
     """Compute `frame` now, and give a new tally with its rows and those of `tally`.
 
     Args:

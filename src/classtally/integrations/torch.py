@@ -9,7 +9,7 @@ import numpy as np
 from classtally.errors import ClasstallyError, InputError, MergeError, UnavailableError
 from classtally.extras import needs
 from classtally.inputs.vocabulary import Vocabulary
-from classtally.integrations.feeding import TallyKind, check_is_tally
+from classtally.integrations.feeding import check_is_tally
 from classtally.kernels import Array
 from classtally.loading import from_bytes
 from classtally.tallies.window import AnyTally
@@ -28,7 +28,7 @@ __all__ = ["EvalSampler", "all_merge", "padding_mask", "reduce_scores"]
 _TELLING_SCORES = 16
 
 
-def all_merge(tally: TallyKind, group: "dist.ProcessGroup | None" = None) -> TallyKind:
+def all_merge[Kind: AnyTally](tally: Kind, group: dist.ProcessGroup | None = None) -> Kind:
     """A new tally with the rows of every rank. With no process group it is a copy.
 
     Every rank of the group must call it. All get the same result or, if anything fails on any of
@@ -41,7 +41,7 @@ def all_merge(tally: TallyKind, group: "dist.ProcessGroup | None" = None) -> Tal
     rank, size = rank_and_size(group)
     if size == 1:
         check_is_tally(tally)
-        return cast(TallyKind, tally.copy())
+        return cast(Kind, tally.copy())
     wire = _Wire(group)
     held: Any = None
     with wire.catching():
@@ -57,7 +57,7 @@ def all_merge(tally: TallyKind, group: "dist.ProcessGroup | None" = None) -> Tal
         step *= 2
     if rank:
         wire.send(held, rank - step)
-    return cast(TallyKind, wire.broadcast(held))
+    return cast(Kind, wire.broadcast(held))
 
 
 def reduce_scores(
@@ -98,7 +98,7 @@ class EvalSampler(DistributedSampler[int]):
         group: the ranks that share it; by default all.
     """
 
-    def __init__(self, dataset: Sized, group: "dist.ProcessGroup | None" = None) -> None:
+    def __init__(self, dataset: Sized, group: dist.ProcessGroup | None = None) -> None:
         if not isinstance(dataset, Sized):
             raise InputError(
                 f"EvalSampler needs a data set with a length, and {type(dataset).__name__} has "
@@ -174,7 +174,7 @@ def _share(sampler: Any) -> range:
     return range(sampler.rank, len(sampler.dataset), sampler.num_replicas)
 
 
-def on_any_rank(is_true: bool, group: "dist.ProcessGroup | None") -> bool:
+def on_any_rank(is_true: bool, group: dist.ProcessGroup | None) -> bool:
     """Whether it is true on any rank. Every rank of the group must call it."""
     members: Any = dist.group.WORLD if group is None else group
     votes = torch.tensor([int(is_true)], device=_device(members))
@@ -182,7 +182,7 @@ def on_any_rank(is_true: bool, group: "dist.ProcessGroup | None") -> bool:
     return bool(votes)
 
 
-def rank_and_size(group: "dist.ProcessGroup | None") -> tuple[int, int]:
+def rank_and_size(group: dist.ProcessGroup | None) -> tuple[int, int]:
     """This process's rank, and the number of ranks."""
     if not (dist.is_available() and dist.is_initialized()):
         return 0, 1
@@ -211,7 +211,7 @@ class _Wire:
     So none waits for ever, and at the end all raise together.
     """
 
-    def __init__(self, group: "dist.ProcessGroup | None") -> None:
+    def __init__(self, group: dist.ProcessGroup | None) -> None:
         self._group: Any = dist.group.WORLD if group is None else group
         self._rank, self._size = rank_and_size(group)
         self._device = _device(cast(dist.ProcessGroup, self._group))
@@ -287,7 +287,7 @@ class _Wire:
         return None
 
 
-def _device(group: "dist.ProcessGroup") -> torch.device:
+def _device(group: dist.ProcessGroup) -> torch.device:
     """The CPU if the backend can send from it; NCCL needs this rank's GPU."""
     kinds = [pair.partition(":")[0] for pair in dist.get_backend_config(group).split(",")]
     if "cpu" in kinds:

@@ -21,7 +21,7 @@ def serve(
     every: float = 1.0,
     bins: int | None = None,
     until: Until = "now",
-) -> "Dashboard":
+) -> Dashboard:
     """Serve the dashboard of a tally, or of a folder of snapshots, from a background thread.
 
     `port=0` picks a free port. A tally is read at most once in `every` seconds, with `bins` as in

@@ -87,7 +87,7 @@ class Collector:
                     add(series, f"{key.metric.title} of the slice", result)
         return list(gauges.families.values())
 
-    def _add_overall(self, gauges: "_Gauges", report: Report) -> None:
+    def _add_overall(self, gauges: _Gauges, report: Report) -> None:
         data = statistics(report)
         for (metric, _, _), result in flat.shown_results(report):
             add = partial(gauges.add, average=result.average or "")

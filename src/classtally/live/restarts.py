@@ -98,5 +98,5 @@ class EarlierRuns:
 def _read_header(path: Path) -> tuple[Run, Record] | None:
     try:
         return snapshots.read_header(codec.read_fields(path))
-    except (FormatError, OSError):
+    except FormatError, OSError:
         return None

@@ -53,7 +53,7 @@ class Snapshot(NamedTuple):
         """Whether it has the rows of all its panes from this number on."""
         return not any(pane.is_outline for n, pane in self.contents.panes.items() if n >= first)
 
-    def trimmed(self, first: int) -> "Snapshot":
+    def trimmed(self, first: int) -> Snapshot:
         """With only outlines of the panes before this number."""
         panes = self.contents.panes
         old = {n: pane.outline() for n, pane in panes.items() if n < first and not pane.is_outline}

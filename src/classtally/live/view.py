@@ -5,10 +5,9 @@ Most panes do not change from one moment to the next, so their sums are cached a
 
 import threading
 from collections.abc import Callable, Hashable, Sequence
-from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
-from classtally.caching import cached_property
 from classtally.live import trend
 from classtally.live.trend import History, Moment, Trend
 from classtally.report.report import Report
@@ -18,7 +17,6 @@ from classtally.state.state import State
 from classtally.tallies.publishing import empty_state, mismatch, start_of
 from classtally.tallies.window import AnyTally, Window
 
-_Value = TypeVar("_Value")
 _Key = tuple[str, frozenset[Hashable]]
 
 # The newest pane alone may have barely begun.
@@ -38,7 +36,7 @@ class RunPane(NamedTuple):
 class Memo:
     """A cache keyed by sets of runs' panes. It keeps only what the last view or this one used."""
 
-    def __init__(self, earlier: "Memo | None" = None) -> None:
+    def __init__(self, earlier: Memo | None = None) -> None:
         self._offered: dict[_Key, Any] = earlier._used.copy() if earlier else {}
         self._used: dict[_Key, Any] = {}
 
@@ -47,11 +45,13 @@ class Memo:
         keys = {each.key for each in run_panes}
         self._offered = {key: value for key, value in self._offered.items() if key[1] <= keys}
 
-    def get(self, purpose: str, run_panes: Sequence[RunPane], make: Callable[[], _Value]) -> _Value:
+    def get[Value](
+        self, purpose: str, run_panes: Sequence[RunPane], make: Callable[[], Value]
+    ) -> Value:
         key = purpose, frozenset(each.key for each in run_panes)
         if key not in self._used:
             self._used[key] = self._offered[key] if key in self._offered else make()
-        value: _Value = self._used[key]
+        value: Value = self._used[key]
         return value
 
 
@@ -59,7 +59,7 @@ class View:
     """The sum of some runs' panes. Each figure is computed when first asked for, and cached."""
 
     def __init__(
-        self, shape: AnyTally, run_panes: list[RunPane], time: float, earlier: "View | None"
+        self, shape: AnyTally, run_panes: list[RunPane], time: float, earlier: View | None
     ) -> None:
         self.shape = shape
         self._time = time
@@ -75,14 +75,14 @@ class View:
         self._moments: Memo = earlier._moments if earlier else Memo()
         self._answers: dict[Hashable, Any] = {}
 
-    def answer(self, question: Hashable, work: Callable[["View"], _Value]) -> _Value:
+    def answer[Value](self, question: Hashable, work: Callable[[View], Value]) -> Value:
         """`work(self)`, computed once for each `question`. Any thread may call it."""
         with self._lock, quietly():
             if question not in self._answers:
                 if len(self._answers) >= _MOST_ANSWERS:
                     self._answers.clear()
                 self._answers[question] = work(self)
-            value: _Value = self._answers[question]
+            value: Value = self._answers[question]
             return value
 
     @cached_property

@@ -30,7 +30,7 @@ class Areas(NamedTuple):
     larger_side: Array
     outlines: list[Array]  # each (groups, 2): negatives and positives, from the top score down
 
-    def reshaped(self, groups: tuple[int, ...]) -> "Areas":
+    def reshaped(self, groups: tuple[int, ...]) -> Areas:
         """With the figures of each group's curves along their own axis."""
         return self._replace(
             roc=self.roc.reshape(4, *groups, -1), ap=self.ap.reshape(4, *groups, -1)

@@ -56,7 +56,7 @@ class Metric:
         higher_is_better: bool | None,
         title: str | None = None,
         range: Span | None = None,
-    ) -> "Metric":
+    ) -> Metric:
         """A metric of each class's confusion counts. It gets averages, a baseline and intervals.
 
         Args:
@@ -90,7 +90,7 @@ class Metric:
         higher_is_better: bool | None,
         title: str | None = None,
         range: Span | None = None,
-    ) -> "Metric":
+    ) -> Metric:
         """One number worked out from a report's other results.
 
         Its baseline is the same function of their baselines, or NaN if it reads anything else.

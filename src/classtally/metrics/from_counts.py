@@ -200,7 +200,7 @@ def _trials(formula: CountFormula, span: Span | None, data: Statistics, counts: 
             versions.append(
                 (counts + _EVEN_ROWS * row) * divide(pairs, pairs + 2 * _EVEN_ROWS * row)
             )
-    return np.min([_delta_trials(formula, span, each) for each in versions], 0)  # type: ignore[no-any-return]
+    return np.min([_delta_trials(formula, span, each) for each in versions], 0)
 
 
 def _delta_trials(formula: CountFormula, span: Span | None, counts: Array) -> Array:

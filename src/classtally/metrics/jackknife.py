@@ -1,7 +1,7 @@
 """Sampling error from replicates: how a value moves when each one is left out in turn."""
 
 import math
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,6 @@ from classtally.state.histograms import Histograms
 from classtally.state.left_out import LeftOutHistograms, LeftOutSums
 from classtally.state.part import Part
 from classtally.state.replicates import CODE_BITS, Replicates
-
-_Part = TypeVar("_Part", bound=Part)
 
 _VALUES_AT_ONCE = 1 << 20
 _ROUNDING = 1e-12  # A relative spread below this is the noise of floats.
@@ -130,6 +128,6 @@ class _Statistics(Statistics):
     def has(self, kind: type[Part]) -> bool:
         return kind is not Replicates and super().has(kind)
 
-    def part(self, kind: type[_Part]) -> _Part:
+    def part[P: Part](self, kind: type[P]) -> P:
         found: Any = self.kept(kind, lambda: self._left_out.source(kind).part(self._some))
         return found  # type: ignore[no-any-return]

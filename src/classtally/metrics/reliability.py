@@ -68,7 +68,7 @@ def even_bins(data: Statistics, bins: Any) -> Array:
             f"bins must divide the {GRID:,} cells that are kept, and {bins} does not; use "
             f"{nearest[0]} or {nearest[1]}"
         )
-    return grid.reshape(*grid.shape[:-2], bins, -1, 3).sum(-2)  # type: ignore[no-any-return]
+    return grid.reshape(*grid.shape[:-2], bins, -1, 3).sum(-2)
 
 
 def error(sums: Array) -> Array:

@@ -5,10 +5,10 @@ Among hundreds of slices, the lowest value is nearly always that of a tiny one t
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from classtally.caching import cached_property
 from classtally.kernels import Array
 from classtally.metrics import student
 from classtally.metrics.arithmetic import divide
@@ -51,7 +51,7 @@ class Field:
                 variance = variance_of_one(np.maximum(values, rest), self.span)
                 error = np.sqrt(variance / trials + variance / rest_trials)
                 found = self.sign * (rest - values) / error
-        return np.nan_to_num(found) - (0 if self.higher_is_better else self.sureness.bias)  # type: ignore[no-any-return]
+        return np.nan_to_num(found) - (0 if self.higher_is_better else self.sureness.bias)
 
     def sort_keys(self, level: float) -> tuple[Array, ...]:
         """For `np.lexsort`: those below the rest come first, by how good they are at best."""
@@ -97,4 +97,4 @@ def _likelihood_root(own: Array, trials: Array, rest: Array, rest_trials: Array)
 
 def _divergence(share: Array, expected: Array) -> Array:
     sides = (share, expected), (1 - share, 1 - expected)
-    return np.sum([np.where(seen > 0, seen * np.log(seen / due), 0) for seen, due in sides], 0)  # type: ignore[no-any-return]
+    return np.sum([np.where(seen > 0, seen * np.log(seen / due), 0) for seen, due in sides], 0)

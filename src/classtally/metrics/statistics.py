@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from copy import copy
-from typing import Any, TypeVar
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from classtally.caching import cached_property
 from classtally.errors import InputError, UnavailableError
 from classtally.kernels import Array
 from classtally.metrics.arithmetic import divide
@@ -26,9 +26,6 @@ from classtally.state.histograms import Histograms
 from classtally.state.part import Part
 from classtally.state.state import State
 from classtally.wording import some_names
-
-_Part = TypeVar("_Part", bound=Part)
-_Value = TypeVar("_Value")
 
 
 class Statistics:
@@ -53,7 +50,7 @@ class Statistics:
         """Whether the curves of its first group are."""
         return self.state.is_binned(self._groups.start if self._groups else 0)
 
-    def afresh(self) -> "Statistics":
+    def afresh(self) -> Statistics:
         """Of the same rows. What this one keeps may hold it, and the two still form no cycle."""
         other = copy(self)
         other._kept = {}
@@ -62,7 +59,7 @@ class Statistics:
     def has(self, kind: type[Part]) -> bool:
         return kind in self.state.parts
 
-    def part(self, kind: type[_Part]) -> _Part:
+    def part[P: Part](self, kind: type[P]) -> P:
         """One part of the state, settled. If it was not kept, the error says how to keep it."""
         if kind in self._kept:
             return self._kept[kind]  # type: ignore[no-any-return]
@@ -82,7 +79,7 @@ class Statistics:
         self._kept[kind] = part = part if self._groups is None else part.selected(self._groups)
         return part
 
-    def kept(self, key: Hashable, work: Callable[[], _Value]) -> _Value:
+    def kept[Value](self, key: Hashable, work: Callable[[], Value]) -> Value:
         """Do work that several metrics share once."""
         if key not in self._kept:
             self._kept[key] = work()

@@ -51,10 +51,10 @@ class OperatingPoint:
     recall: float
     fpr: float
     f1: float
-    per_class: Mapping[Name, "OperatingPoint"] = field(default_factory=dict, repr=False, hash=False)
+    per_class: Mapping[Name, OperatingPoint] = field(default_factory=dict, repr=False, hash=False)
 
     @classmethod
-    def of_counts(cls, threshold: Any, counts: Array, **more: Any) -> "OperatingPoint":
+    def of_counts(cls, threshold: Any, counts: Array, **more: Any) -> OperatingPoint:
         """From tp, fp, fn and tn."""
         tp, fp, fn, tn = (int(count) if count.is_integer() else count for count in counts.tolist())
         rates: dict[str, Any] = {"precision": precision, "recall": recall, "fpr": fpr, "f1": fbeta}

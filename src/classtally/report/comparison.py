@@ -1,9 +1,9 @@
 """Two reports side by side, overall and by slice. `compare` makes them."""
 
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import Any, Literal
 
-from classtally.caching import cached_property
 from classtally.errors import InputError
 from classtally.inputs.keys import Key, key_texts
 from classtally.metrics.definition import Metric
@@ -147,7 +147,7 @@ class SlicedComparison(Mapping[Key, Comparison]):
         self.new, self.old = new, old.by(*new.columns) if new.columns else old
         self.overall = Comparison(new.overall, old.overall)
 
-    def by(self, *columns: str) -> "SlicedComparison":
+    def by(self, *columns: str) -> SlicedComparison:
         """The same rows, sliced by just these `columns`."""
         return SlicedComparison(self.new.by(*columns), self.old.by(*columns))
 

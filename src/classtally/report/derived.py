@@ -60,7 +60,7 @@ def _number(giver: str, value: Any) -> float:
         raise InputError(f"{giver} gave the method {name} itself; call it, as in r.{name}()")
     try:
         return float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         is_plain = isinstance(value, str | list | tuple | None)
         shown = reprlib.repr(value) if is_plain else f"a {type(value).__name__}"
         raise InputError(f"{giver} gave {shown}; return one number") from None

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import FrozenInstanceError
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from classtally.caching import cached_property
 from classtally.errors import UnavailableError
 from classtally.metrics import student
 from classtally.metrics.jackknife import Spread, variance_of
@@ -36,7 +36,7 @@ class Difference(float):
     old: Result
     paired: bool
 
-    def __new__(cls, new: Result, old: Result, paired: bool) -> "Difference":
+    def __new__(cls, new: Result, old: Result, paired: bool) -> Difference:
         difference = super().__new__(cls, new.value - old.value)
         difference.__dict__.update(new=new, old=old, paired=paired)
         return difference
@@ -57,7 +57,7 @@ class Difference(float):
         return self.new.bounds[0] - self.old.bounds[1], self.new.bounds[1] - self.old.bounds[0]
 
     @property
-    def per_class(self) -> Mapping[Name, "Difference"]:
+    def per_class(self) -> Mapping[Name, Difference]:
         """Each class's Difference by name."""
         return _PerClass(self)
 

@@ -36,7 +36,7 @@ class Ranking(NamedTuple):
         """Worst first, and the undefined last. `ties` are further keys, as for `np.lexsort`."""
         return np.lexsort((*ties, *self.sort_keys, ~self.is_flagged, np.isnan(self.values)))
 
-    def taken(self, positions: Array) -> "Ranking":
+    def taken(self, positions: Array) -> Ranking:
         keys = tuple(key.take(positions) for key in self.sort_keys)
         return Ranking(self.values.take(positions), self.is_flagged.take(positions), keys)
 

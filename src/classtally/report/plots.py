@@ -31,7 +31,7 @@ _POOL: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 1.4}
 
 
 @quietly()
-def roc(report: BaseReport, classes: Sequence[Name] | None, ax: "Axes | None") -> "Axes":
+def roc(report: BaseReport, classes: Sequence[Name] | None, ax: Axes | None) -> Axes:
     overall = report.roc_auc()
     results, which = _curves(report, ROC_AUC, classes)
     ax = _unit_square(ax, "false positive rate", "true positive rate")
@@ -44,9 +44,7 @@ def roc(report: BaseReport, classes: Sequence[Name] | None, ax: "Axes | None") -
 
 
 @quietly()
-def precision_recall(
-    report: BaseReport, classes: Sequence[Name] | None, ax: "Axes | None"
-) -> "Axes":
+def precision_recall(report: BaseReport, classes: Sequence[Name] | None, ax: Axes | None) -> Axes:
     overall = report.average_precision()
     results, which = _curves(report, AVERAGE_PRECISION, classes)
     ax = _unit_square(ax, "recall", "precision")
@@ -63,7 +61,7 @@ def precision_recall(
 
 
 @quietly()
-def reliability(report: BaseReport, bins: int, strategy: Strategy, ax: "Axes | None") -> "Axes":
+def reliability(report: BaseReport, bins: int, strategy: Strategy, ax: Axes | None) -> Axes:
     confidence, frequency, weight, edges = report.reliability(bins, strategy=strategy)
     of_top_label = report.settings.task == "multiclass" and strategy == "uniform"
     judged = "confidence in the top label" if of_top_label else "predicted probability"
@@ -84,7 +82,7 @@ def reliability(report: BaseReport, bins: int, strategy: Strategy, ax: "Axes | N
     return _finish(ax, report.calibration_error(bins, strategy=strategy), "", "best")
 
 
-def confusion(report: BaseReport, classes: Sequence[Name] | None, ax: "Axes | None") -> "Axes":
+def confusion(report: BaseReport, classes: Sequence[Name] | None, ax: Axes | None) -> Axes:
     """Cells are shaded by their share of the row; the last row is what no skill would give."""
     matrix, recall = report.confusion_matrix(), report.recall("macro")
     is_multilabel = statistics(report).is_multilabel
@@ -122,7 +120,7 @@ def confusion(report: BaseReport, classes: Sequence[Name] | None, ax: "Axes | No
     return _finish(ax, recall, which, None)
 
 
-def _write_cells(ax: "Axes", counts: Array, shares: Array) -> None:
+def _write_cells(ax: Axes, counts: Array, shares: Array) -> None:
     for (row, column), share in np.ndenumerate(shares):
         is_count = row < counts.shape[0] and column < counts.shape[1]
         text = amount(float(counts[row, column])) if is_count else f"{share:.0%}"
@@ -165,7 +163,7 @@ def _name(result: Result) -> str:
     return f" {name}" if name.startswith("_") else name
 
 
-def _axes(ax: "Axes | None", x_label: str, y_label: str) -> "Axes":
+def _axes(ax: Axes | None, x_label: str, y_label: str) -> Axes:
     if ax is None:
         with needs("plot"):
             from matplotlib import pyplot
@@ -174,14 +172,14 @@ def _axes(ax: "Axes | None", x_label: str, y_label: str) -> "Axes":
     return ax
 
 
-def _unit_square(ax: "Axes | None", x_label: str, y_label: str) -> "Axes":
+def _unit_square(ax: Axes | None, x_label: str, y_label: str) -> Axes:
     ax = _axes(ax, x_label, y_label)
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     ax.grid(alpha=0.2)
     return ax
 
 
-def _finish(ax: "Axes", result: Result, which: str, legend_at: Any) -> "Axes":
+def _finish(ax: Axes, result: Result, which: str, legend_at: Any) -> Axes:
     figures = f"{number(result.value)}, no-skill {number(result.baseline)}"
     lines = result.title, "; ".join(filter(None, (figures, which and f"showing {which}")))
     ax.set_title("\n".join(lines), fontsize="medium", parse_math=False)

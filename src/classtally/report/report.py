@@ -93,7 +93,7 @@ class Report(BaseReport):
         most = table.row_limit("max_classes", max_classes)
         return render.as_text(table.of_classes(self, most, intervals))
 
-    def plot_roc(self, classes: Drawn = None, *, ax: "Axes | None" = None) -> "Axes":
+    def plot_roc(self, classes: Drawn = None, *, ax: Axes | None = None) -> Axes:
         """Draw ROC curves with matplotlib.
 
         Args:
@@ -102,17 +102,17 @@ class Report(BaseReport):
         """
         return plots.roc(self, classes, ax)
 
-    def plot_pr(self, classes: Drawn = None, *, ax: "Axes | None" = None) -> "Axes":
+    def plot_pr(self, classes: Drawn = None, *, ax: Axes | None = None) -> Axes:
         """Draw precision-recall curves. Arguments are as in `plot_roc`."""
         return plots.precision_recall(self, classes, ax)
 
-    def plot_confusion(self, classes: Drawn = None, *, ax: "Axes | None" = None) -> "Axes":
+    def plot_confusion(self, classes: Drawn = None, *, ax: Axes | None = None) -> Axes:
         """Draw the confusion matrix. Arguments are as in `plot_roc`."""
         return plots.confusion(self, classes, ax)
 
     def plot_reliability(
-        self, bins: int = 15, *, strategy: Strategy = "uniform", ax: "Axes | None" = None
-    ) -> "Axes":
+        self, bins: int = 15, *, strategy: Strategy = "uniform", ax: Axes | None = None
+    ) -> Axes:
         """Draw frequency against confidence. Arguments are as in `reliability` and `plot_roc`."""
         return plots.reliability(self, bins, strategy, ax)
 

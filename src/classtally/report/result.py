@@ -7,13 +7,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import FrozenInstanceError
-from functools import partial
+from functools import cached_property, partial
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from classtally.caching import cached_property
 from classtally.errors import InputError, PrecisionWarning, UnavailableError
 from classtally.kernels import Array
 from classtally.metrics.built_in.ranking import PREVALENCE
@@ -74,7 +73,7 @@ class Result(float):
     higher_is_better: bool | None
     zero_division: float | None = None
     cls: Name | None = None
-    per_class: Mapping[Name, "Result"] = MappingProxyType({})
+    per_class: Mapping[Name, Result] = MappingProxyType({})
     skipped: tuple[Name, ...] = ()
     _metric_title: str
     _range: Span | None

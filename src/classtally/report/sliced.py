@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from classtally.caching import cached_property
 from classtally.errors import InputError, UnavailableError
 from classtally.inputs.keys import Key, key_order, key_texts, plain_key
 from classtally.kernels import Array, parallel_map
@@ -95,7 +95,7 @@ class SlicedReport(Mapping[Key, Report]):
         """The names of the columns of `by`, if it had any."""
         return self._keys.columns or ()
 
-    def by(self, *columns: str) -> "SlicedReport":
+    def by(self, *columns: str) -> SlicedReport:
         """The same rows, sliced by just these `columns`."""
         are_known = all(name in self.columns for name in columns) or not self.count
         if not columns or not are_known or len({*columns}) < len(columns):

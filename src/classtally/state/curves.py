@@ -27,11 +27,11 @@ class Curve(NamedTuple):
     highs: Array = _NO_HIGHS
 
     @classmethod
-    def of_scores(cls, exact: ExactScores, histogram: int) -> "Curve":
+    def of_scores(cls, exact: ExactScores, histogram: int) -> Curve:
         return cls(*exact.segment(2 * histogram), *exact.segment(2 * histogram + 1))
 
     @classmethod
-    def of_bins(cls, bins: Array) -> "Curve":
+    def of_bins(cls, bins: Array) -> Curve:
         return cls(bins[LOW], bins[NEGATIVES], bins[LOW], bins[POSITIVES], bins[HIGH])
 
     @property
@@ -46,7 +46,7 @@ class Curve(NamedTuple):
             )
         return grid.add_scores(grid.NO_BINS, self[:2], self[2:4], False, grid.NO_LIMIT).array
 
-    def mirrored(self, about: float = 0.0) -> "Curve":
+    def mirrored(self, about: float = 0.0) -> Curve:
         """The other class's view of a binary histogram, with scores `about - score`."""
 
         def mirror(scores: Array) -> Array:

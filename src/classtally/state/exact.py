@@ -38,7 +38,7 @@ class ExactScores(NamedTuple):
     def all_weights(self) -> Array:
         return self.weights if self.weights.size else np.ones(self.scores.size)
 
-    def regrouped(self, positions: Array) -> "ExactScores":
+    def regrouped(self, positions: Array) -> ExactScores:
         return ExactScores(*self[:3], positions.take(self.groups))
 
 

@@ -151,7 +151,7 @@ class Histograms(Part):
         return Curve.of_scores(self.exact[0], group * self.width + index)
 
     def same_as(self, other: Self) -> bool:
-        alike = all(map(np.array_equal, self.exact[0][:3], other.exact[0][:3]))
+        alike = all(map(np.array_equal, self.exact[0][:3], other.exact[0][:3], strict=True))
         groups = {*self.bins, *other.bins} if alike else range(self._groups)
         return all(
             _same_curve(self.curve(index, group), other.curve(index, group))
@@ -215,7 +215,7 @@ class Histograms(Part):
 
     def _only_adds_to(self, earlier: Self) -> bool:
         has_grown = len(self.exact) >= len(earlier.exact)
-        is_kept = has_grown and all(map(is_, self.exact, earlier.exact))
+        is_kept = has_grown and all(map(is_, self.exact, earlier.exact, strict=False))
         return is_kept and (self.bins is earlier.bins or not (self.bins or earlier.bins))
 
     def _worth_a_pass(self, groups: int) -> int:
@@ -298,7 +298,7 @@ def _weights(piece: GroupBins) -> Array:
 
 
 def _same_curve(ours: Curve, theirs: Curve) -> bool:
-    if all(map(np.array_equal, ours, theirs)):
+    if all(map(np.array_equal, ours, theirs, strict=True)):
         return True
     our_bins, their_bins = ours.as_bins(), theirs.as_bins()
     return np.array_equal(our_bins[:NEGATIVES], their_bins[:NEGATIVES]) and same_sums(

@@ -14,7 +14,7 @@ class Keys(NamedTuple):
     columns: tuple[str, ...] | None  # their names; () if `by` had none, and None before any rows
     values: list[Key]  # by group; with several columns, each is a tuple
 
-    def joined(self, others: Sequence["Keys"]) -> tuple["Keys", list[Array | None]]:
+    def joined(self, others: Sequence[Keys]) -> tuple[Keys, list[Array | None]]:
         """These keys and then the new ones; and where each other's groups go, unless they stay."""
         columns, values, positions = self.columns, self.values, None
         moves: list[Array | None] = []
@@ -29,7 +29,7 @@ class Keys(NamedTuple):
             moves.append(np.array([positions.setdefault(key, len(positions)) for key in theirs]))
         return Keys(columns, values if positions is None else [*positions]), moves
 
-    def with_some(self, other: "Keys", groups: Array) -> tuple["Keys", Array]:
+    def with_some(self, other: Keys, groups: Array) -> tuple[Keys, Array]:
         """As `joined`, for some of the other's groups, which ascend."""
         held, stop = len(self.values), int(groups[-1]) + 1
         are_next = groups.size - groups.searchsorted(held) >= stop - held
@@ -42,7 +42,7 @@ class Keys(NamedTuple):
         keys, (moves,) = self.joined([other.taken(groups)])
         return keys, np.arange(groups.size) if moves is None else moves
 
-    def taken(self, groups: Array) -> "Keys":
+    def taken(self, groups: Array) -> Keys:
         """Those of some groups, which ascend."""
         if groups.size == len(self.values):
             return self

@@ -15,7 +15,7 @@ class Outputs(NamedTuple):
     predictions: bool  # whether they were given, or follow from the scores
 
     @classmethod
-    def of(cls, settings: Settings, batch: Batch) -> "Outputs":
+    def of(cls, settings: Settings, batch: Batch) -> Outputs:
         return cls(
             settings.keeps_scores and (batch.scores is not None or batch.top is not None),
             settings.predicts or batch.predictions is not None,

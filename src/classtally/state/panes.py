@@ -46,7 +46,7 @@ class Panes(NamedTuple):
         numbers: Sequence[int],
         keys: Keys | None,
         check: Callable[[Keys], None] | None,
-    ) -> "Panes":
+    ) -> Panes:
         """With a batch whose `panes` are positions in `numbers`; the rest is as in `State`."""
         parts = {0: batch}
         if batch.panes is not None:
@@ -58,7 +58,7 @@ class Panes(NamedTuple):
             states[number] = self.pane(number).added(part, keys, check)
         return Panes(self.empty, states, self.losses)
 
-    def merged(self, others: Sequence["Panes"]) -> "Panes":
+    def merged(self, others: Sequence[Panes]) -> Panes:
         """With the others' rows. Their losses are the caller's to add."""
         firsts = [next(iter(each.states.values())) for each in (self, *others) if each.states]
         check_alike(state.outputs for state in firsts)
@@ -75,12 +75,12 @@ class Panes(NamedTuple):
             states[number] = merged.bounded()
         return Panes(self.empty, states, self.losses)
 
-    def mapped(self, change: Callable[[State], State]) -> "Panes":
+    def mapped(self, change: Callable[[State], State]) -> Panes:
         return Panes(
             change(self.empty), {n: change(s) for n, s in self.states.items()}, self.losses
         )
 
-    def same_as(self, other: "Panes") -> bool:
+    def same_as(self, other: Panes) -> bool:
         """Whether both hold the same rows. What was let go depends on order, and is left out."""
         return self.states.keys() == other.states.keys() and all(
             state.same_as(other.states[number]) for number, state in self.states.items()

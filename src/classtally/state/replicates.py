@@ -168,7 +168,7 @@ class Replicates(Part):
         ours, theirs = self.piece, other.piece
         return (
             ours.shift == theirs.shift
-            and all(map(np.array_equal, ours[:3], theirs[:3]))
+            and all(map(np.array_equal, ours[:3], theirs[:3], strict=True))
             and all(part.same_as(theirs.parts[kind]) for kind, part in ours.parts.items())
         )
 

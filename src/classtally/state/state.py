@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -34,7 +34,6 @@ _PIECE_ROWS_OF_REPLICATES = 4096
 _PIECE_COUNTED = 1 << 20  # if only counts are kept
 _PIECES_AT_ONCE = 16
 
-_Part = TypeVar("_Part", bound=Part)
 # A state, and the position that each of its groups is to have, unless they stay where they are.
 _Placed = tuple["State", Array | None]
 
@@ -58,13 +57,13 @@ class State:
     )
 
     @classmethod
-    def empty(cls, settings: Settings, keys: Keys | None = None) -> "State":
+    def empty(cls, settings: Settings, keys: Keys | None = None) -> State:
         outputs = Outputs(settings.keeps_scores, settings.predicts)
         parts = {kind: kind.empty(settings) for kind in kept_parts(settings, outputs)}
         return cls(settings, np.zeros(0 if keys else 1, np.int64), 0, outputs, parts, keys=keys)
 
     @classmethod
-    def of_batch(cls, settings: Settings, batch: Batch, ends: Array) -> "State":
+    def of_batch(cls, settings: Settings, batch: Batch, ends: Array) -> State:
         """Of rows that are in the order of their groups, which end at `ends`."""
         if batch.weights is not None and (batch.weights == 1).all():
             batch = replace(batch, weights=None)
@@ -98,17 +97,17 @@ class State:
         groups = part.bins, part.binning.groups
         return any(groups) if group is None else any(group in each for each in groups)
 
-    def settled_part(self, kind: type[_Part]) -> _Part:
-        part: _Part = self.parts[kind].settled()
+    def settled_part[P: Part](self, kind: type[P]) -> P:
+        part: P = self.parts[kind].settled()
         self.parts[kind] = part
         return part
 
-    def settled(self) -> "State":
+    def settled(self) -> State:
         for kind in self.parts:
             self.settled_part(kind)
         return self
 
-    def bounded(self) -> "State":
+    def bounded(self) -> State:
         """Do the work that was put off, where too much of it waits."""
         for kind, part in self.parts.items():
             if (bounded := part.bounded()) is not part:
@@ -117,7 +116,7 @@ class State:
 
     def added(
         self, batch: Batch, keys: Keys | None = None, check: Callable[[Keys], None] | None = None
-    ) -> "State":
+    ) -> State:
         """With a batch, whose `slices` are positions in `keys`. `check` may refuse the new keys."""
         rows, groups, ends = len(batch.labels), None, np.array([len(batch.labels)])
         if keys and self.keys and batch.slices is not None:
@@ -145,7 +144,7 @@ class State:
             state = state._joined(pieces, keys).bounded()
         return state
 
-    def merged(self, others: Sequence["State"], pane_count: int | None = None) -> "State":
+    def merged(self, others: Sequence[State], pane_count: int | None = None) -> State:
         """With others of the same settings, whose groups join by key. It sorts and bins nothing."""
         first, *rest = [state for state in (self, *others) if state.count] or [self]
         if not rest and pane_count in (None, first.pane_count):
@@ -157,7 +156,7 @@ class State:
             pane_count = max(state.pane_count for state in (first, *rest))
         return first._joined([*zip(rest, moves, strict=True)], keys, pane_count)
 
-    def regrouped(self, positions: Array, keys: Keys | None) -> "State":
+    def regrouped(self, positions: Array, keys: Keys | None) -> State:
         """With each group moved to its position among other keys; with none, all in one group."""
         return State.empty(self.settings, keys)._joined([(self, positions)], keys, self.pane_count)
 
@@ -165,8 +164,8 @@ class State:
         self,
         settings: Settings,
         binning: Binning | None = None,
-        before: tuple["State", "State"] | None = None,
-    ) -> "State":
+        before: tuple[State, State] | None = None,
+    ) -> State:
         """With the bins of other settings, or fewer still.
 
         `before` is an earlier state and its result for as many bins, to save work.
@@ -183,7 +182,7 @@ class State:
         precision = self.precision if Histograms in parts else None
         return replace(self, settings=settings, outputs=outputs, precision=precision, parts=parts)
 
-    def same_as(self, other: "State") -> bool:
+    def same_as(self, other: State) -> bool:
         """Whether both hold the same rows."""
         ours, theirs = self._outline(), other._outline()
         if ours != theirs or not self.count:
@@ -201,7 +200,7 @@ class State:
 
     def _joined(
         self, others: Sequence[_Placed], keys: Keys | None, pane_count: int | None = None
-    ) -> "State":
+    ) -> State:
         placed = [(state, to) for state, to in ((self, None), *others) if state.count]
         if not placed:
             return self

@@ -3,7 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Container, Iterable, Mapping
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 from classtally import codec
 from classtally.codec import Section
@@ -25,15 +25,13 @@ _STATE_KEY = "classtally"
 # In format version 1, a Sliced or Window with bins="auto" was saved as having this many.
 _FORMER_AUTO_BINS = 4096
 
-_Kind = TypeVar("_Kind", bound="Mergeable")
-
 
 class Mergeable(ABC):
     """The base of Tally, Sliced and Window. Any thread may call any method."""
 
     kind: ClassVar[str]  # its name in saved state
 
-    _kinds: ClassVar[dict[str, type["Mergeable"]]] = {}
+    _kinds: ClassVar[dict[str, type[Mergeable]]] = {}
     _origins = Origins()  # It changes together with the rows, under the buffer's lock.
 
     def __init__(self, settings: Settings, grouping: Grouping, reader: BatchReader) -> None:
@@ -212,7 +210,7 @@ class Mergeable(ABC):
 
 
 @untraced
-def merge(tallies: Iterable[_Kind]) -> _Kind:
+def merge[Kind: Mergeable](tallies: Iterable[Kind]) -> Kind:
     """A new tally with the rows of all of these. A generator is read one tally at a time.
 
     >>> import classtally as ct

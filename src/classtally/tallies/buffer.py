@@ -7,7 +7,7 @@ comes the same way, but later: see `in_flight`.
 
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,8 +35,6 @@ MOST_WAITING_SCORES = 1 << 21
 MOST_WAITING_BATCHES = 1024
 
 _ARGUMENTS = ["labels", "scores", "predictions", "weights", "mask", "class_axis", "by", "at", "ids"]
-
-_Outcome = TypeVar("_Outcome")
 
 
 class _Held(NamedTuple):
@@ -193,7 +191,7 @@ class BufferedState(Guard):
                 + (held.row_buffer.filled if held.row_buffer else 0)
             )
 
-    def _changing(self, work: Callable[..., _Outcome], *arguments: Any) -> _Outcome:
+    def _changing[Outcome](self, work: Callable[..., Outcome], *arguments: Any) -> Outcome:
         with self.lock:
             if self.is_busy:
                 raise InputError(

@@ -39,7 +39,7 @@ class Grouping(NamedTuple):
                 "with_max_slices()",
             )
 
-    def check_same(self, other: "Grouping") -> None:
+    def check_same(self, other: Grouping) -> None:
         for (name, ours), theirs in zip(
             self.arguments().items(), other.arguments().values(), strict=True
         ):

@@ -32,7 +32,7 @@ class Pane(NamedTuple):
     def is_outline(self) -> bool:
         return not self.rows.parts
 
-    def outline(self) -> "Pane":
+    def outline(self) -> Pane:
         """Without its arrays and keys: it still says how many rows it had, and of what kind."""
         keys = self.rows.keys and self.rows.keys._replace(values=[])
         return Pane(self.stamp, replace(self.rows, counts=_NO_COUNTS, parts={}, keys=keys))
@@ -87,7 +87,7 @@ def _part_from_parent() -> None:
         tally._origins = origins._replace(taken=record).published()
 
 
-_published: "weakref.WeakValueDictionary[int, AnyTally]" = weakref.WeakValueDictionary()
+_published: weakref.WeakValueDictionary[int, AnyTally] = weakref.WeakValueDictionary()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_part_from_parent)
 

@@ -30,7 +30,7 @@ class Route(NamedTuple):
     covered_from: float = -math.inf  # the oldest pane whose keys are in `keys`
 
     @classmethod
-    def of(cls, grouping: Grouping, panes: Panes, earlier: "Route | None" = None) -> "Route":
+    def of(cls, grouping: Grouping, panes: Panes, earlier: Route | None = None) -> Route:
         """`earlier` is the route that all rows since some earlier state have come by."""
         numbers, newest = range(0), 0
         if grouping.retention and panes.states:
@@ -67,6 +67,6 @@ class Route(NamedTuple):
     def known_keys(self) -> Keys | None:
         return None if self.keys is None else Keys(self.keys.columns, self.keys.keys())
 
-    def _with_keys(self, keys: KeyNumbers, covered_from: float) -> "Route":
+    def _with_keys(self, keys: KeyNumbers, covered_from: float) -> Route:
         start = int(max(self.panes.start, covered_from))
         return Route(keys, range(start, self.panes.stop), self.newest, covered_from)

@@ -1,6 +1,6 @@
 """A tally for each region, user or any other key."""
 
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from classtally import codec
 from classtally.errors import InputError
@@ -14,8 +14,6 @@ from classtally.tallies.grouping import Grouping
 from classtally.tallies.tally import Tally, settings_call, settings_fields
 
 MAX_SLICES = 1 << 24
-
-_Kind = TypeVar("_Kind", bound=Mergeable)
 
 
 class Sliced(Mergeable):
@@ -101,7 +99,7 @@ class Sliced(Mergeable):
         return sliced_call(self._settings, self.max_slices)
 
 
-def with_max_slices(tally: _Kind, max_slices: int) -> _Kind:
+def with_max_slices[Kind: Mergeable](tally: Kind, max_slices: int) -> Kind:
     limit = _checked_limit(tally.settings, max_slices)
     changed = tally._converted(tally.settings, tally._buffer.grouping._replace(max_slices=limit))
     held = max((each.counts.size for each in changed._buffer.current().states.values()), default=0)

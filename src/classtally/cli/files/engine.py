@@ -40,7 +40,7 @@ class Scan(NamedTuple):
             return io.BufferedReader(pa.CompressedInputStream(pa.OSFile(self.file), "zstd"))
         return (gzip.open if self.options["compression"] == "gzip" else open)(self.file, "rb")
 
-    def having(self, **options: Any) -> "Scan":
+    def having(self, **options: Any) -> Scan:
         return self._replace(options={**self.options, **options})
 
     @property

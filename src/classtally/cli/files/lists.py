@@ -24,7 +24,7 @@ class ListColumn:
         self._column = column if self._is_vector else f"try_cast({column} AS {self._kind}[])"
 
     @classmethod
-    def find(cls, query: FileQuery, name: str, sample: str) -> "ListColumn | None":
+    def find(cls, query: FileQuery, name: str, sample: str) -> ListColumn | None:
         stored = query.type(name)
         is_typed = stored.endswith("]") and stored.count("[") == 1
         is_vector = _VECTOR.fullmatch(stored) or re.match(r'{\s*"type"\s*:.*"values"', sample)

@@ -78,7 +78,7 @@ class PredictionFile:
 
     def chunks(
         self, texts: Sequence[str], numbers: Sequence[str], ids: str | None = None
-    ) -> Iterator["Chunk"]:
+    ) -> Iterator[Chunk]:
         """Read `texts` as they are spelled, and `numbers` with NaN for whatever is no number."""
         columns = [*map(self._as_text, texts), *map(self._as_number, numbers)]
         columns += [] if ids is None else self._as_id(ids)

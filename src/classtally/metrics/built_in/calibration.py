@@ -108,7 +108,7 @@ def _predicted_to_observed(data: Statistics) -> Array:
 
 def _measure_ratio(data: Statistics, query: Query) -> Measurement:
     def observed(data: Statistics) -> Array:
-        return kept_sums(data).grid[..., 1].sum(-1)  # type: ignore[no-any-return]
+        return kept_sums(data).grid[..., 1].sum(-1)
 
     return _measurement(_predicted_to_observed, observed, data, query, _JUDGED[data.settings.task])
 
