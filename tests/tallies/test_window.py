@@ -72,7 +72,7 @@ def test_a_wild_time_wipes_nothing_in_a_replay_of_the_past_either():
     assert window(1000, START, 1010).compute(at=1010).count == 2
 
 
-@pytest.mark.parametrize("start", [0, time.time() - 100, 4e9])
+@pytest.mark.parametrize("start", [0, pytest.param(time.time() - 100, id="now"), 4e9])
 @pytest.mark.parametrize("stride", [10, 10**6])
 def test_memory_is_bounded_and_the_newest_rows_are_kept(start, stride):
     tally = window()
