@@ -46,12 +46,19 @@ def test_pairing_shows_what_two_intervals_cannot():
     assert found == found.value == found.new - found.old
     assert found.new.interval()[0] < found.old.interval()[1]
     assert found.paired and found.p_value < 1e-8 and found.interval()[0] > 0
-    assert found.interval(1 - found.p_value)[0] == pytest.approx(0, abs=1e-6)
     back = ct.compare(tallied(OLD), tallied(NEW)).roc_auc()
     assert back.interval() == pytest.approx([-end for end in found.interval()[::-1]])
     assert (found.verdict(), back.verdict()) == ("better", "worse")
     assert str(pickle.loads(pickle.dumps(found))) == str(found)
     assert json.loads(json.dumps(found)) == found
+
+
+@pytest.mark.parametrize("metric", ["roc_auc", "log_loss"])
+def test_the_interval_reaches_zero_at_the_level_of_the_p_value(metric):
+    few = slice(100)  # With all the rows, p is too small to take from 1.
+    found = ct.compare(tallied(NEW, few), tallied(OLD, few)).result(metric)
+    assert 1e-9 < found.p_value < 0.9
+    assert min(map(abs, found.interval(1 - found.p_value))) == pytest.approx(0, abs=1e-6)
 
 
 def test_other_ids_labels_or_rows_are_not_paired():

@@ -171,7 +171,7 @@ def test_snapshots_leave_the_replicates_out():
     tally = ct.Binary(score_type="logit", intervals=True)
     tally.update(**rows("binary", False))
     (pane,) = Shrinker(tally, None).take().panes.values()
-    assert (pane.state.count, pane.state.settings.intervals) == (60, False)
+    assert (pane.rows.count, pane.rows.settings.intervals) == (60, False)
 
 
 def test_too_many_classes_for_the_default_budget():

@@ -23,7 +23,7 @@ def keys_of(flagged):
 
 @pytest.mark.parametrize(
     "metric",
-    ["roc_auc", "average_precision", "ks", "f1/macro", "fnr", "mcc", "log_loss", "brier", MISSED],
+    ["roc_auc", "average_precision", "f1/macro", "fnr", "mcc", "log_loss", "brier", MISSED],
     ids=str,
 )
 def test_the_broken_slice_is_found_where_the_lowest_value_is_luck(reports, metric):
@@ -31,6 +31,13 @@ def test_the_broken_slice_is_found_where_the_lowest_value_is_luck(reports, metri
     assert BROKEN not in (gap.lowest.key, gap.highest.key)
     assert reports.worst(metric).key == BROKEN
     assert reports.flagged(metric) == [(BROKEN, reports[BROKEN].result(metric))]
+
+
+def test_ks_which_luck_only_raises(reports):
+    """Tiny slices lift the rest, and the large healthy ones must not be flagged for that."""
+    assert reports.mean("ks") > reports[0].ks() + 0.1
+    assert reports.worst("ks").key == BROKEN
+    assert reports.flagged("ks") == [(BROKEN, reports[BROKEN].ks())]
 
 
 def test_functions_of_a_report(reports):
