@@ -1,4 +1,4 @@
-"""A table of results as a pandas, Polars or Arrow data frame."""
+"""Columns of results as a pandas, Polars or Arrow data frame."""
 
 from collections.abc import Sequence
 from datetime import date, datetime, time
@@ -22,7 +22,7 @@ class Coded(NamedTuple):
     codes: Array
 
 
-Table = dict[str, Coded | Array]
+Columns = dict[str, Coded | Array]
 
 
 def check_library(library: Any) -> None:
@@ -30,16 +30,16 @@ def check_library(library: Any) -> None:
         raise InputError(f'library must be "pandas", "polars" or "arrow", not {library!r}')
 
 
-def as_frame(table: Table, library: Library) -> Any:
+def as_frame(frame: Columns, library: Library) -> Any:
     with needs(library):
-        return _BUILDERS[library](table)
+        return _BUILDERS[library](frame)
 
 
-def stacked(tables: Sequence[Table]) -> Table:
+def stacked(pieces: Sequence[Columns]) -> Columns:
     """The rows of all these, which have the same columns."""
-    whole: Table = {}
-    for name, first in tables[0].items():
-        columns: list[Any] = [table[name] for table in tables]
+    whole: Columns = {}
+    for name, first in pieces[0].items():
+        columns: list[Any] = [piece[name] for piece in pieces]
         if not isinstance(first, Coded):
             whole[name] = np.concatenate(columns)
             continue
@@ -52,7 +52,7 @@ def stacked(tables: Sequence[Table]) -> Table:
     return whole
 
 
-def _pandas(table: Table) -> Any:
+def _pandas(frame: Columns) -> Any:
     import pandas as pd  # type: ignore[import-untyped]
 
     def column(values: Sequence[Any], codes: Array) -> Any:
@@ -69,21 +69,21 @@ def _pandas(table: Table) -> Any:
             return pd.Series(values).array.take(codes)
         return pd.Series(_of_one_type(values)).array.take(codes)
 
-    columns = {name: column(*c) if isinstance(c, Coded) else c for name, c in table.items()}
+    columns = {name: column(*c) if isinstance(c, Coded) else c for name, c in frame.items()}
     return pd.DataFrame(columns, copy=False)
 
 
-def _polars(table: Table) -> Any:
+def _polars(frame: Columns) -> Any:
     import polars as pl
 
     def column(values: Sequence[Any], codes: Array) -> Any:
         series = pl.Series(_of_one_type(values))
         return (series.cast(pl.String) if series.dtype == pl.Null else series).gather(codes)
 
-    return pl.DataFrame({n: column(*c) if isinstance(c, Coded) else c for n, c in table.items()})
+    return pl.DataFrame({n: column(*c) if isinstance(c, Coded) else c for n, c in frame.items()})
 
 
-def _arrow(table: Table) -> Any:
+def _arrow(frame: Columns) -> Any:
     import pyarrow as pa
 
     def column(values: Sequence[Any], codes: Array) -> Any:
@@ -96,7 +96,7 @@ def _arrow(table: Table) -> Any:
         is_text = array.type in (pa.null(), pa.string())
         return (array.cast(pa.large_string()) if is_text else array).take(codes)
 
-    return pa.table({n: column(*c) if isinstance(c, Coded) else c for n, c in table.items()})
+    return pa.table({n: column(*c) if isinstance(c, Coded) else c for n, c in frame.items()})
 
 
 def _of_one_type(values: Sequence[Any]) -> Sequence[Any]:

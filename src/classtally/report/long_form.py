@@ -21,7 +21,7 @@ from classtally.metrics.statistics import Statistics
 from classtally.report import flat, keys
 from classtally.report.averaging import query_of
 from classtally.report.base import BaseReport, statistics
-from classtally.report.data_frames import Coded, Table, stacked
+from classtally.report.data_frames import Coded, Columns, stacked
 from classtally.report.flat_differences import shared_keys
 from classtally.report.groups import cells_of_group, figures_of, measured
 from classtally.report.result import quietly
@@ -51,7 +51,7 @@ class _Entry(NamedTuple):
 
 
 @quietly()
-def of_report(report: BaseReport, request: Request) -> Table:
+def of_report(report: BaseReport, request: Request) -> Columns:
     data = statistics(report)
     entries = _entries(data, keys.shown_keys(data), request)
     figures = _figures_of_report(report, entries)[:, None]
@@ -60,7 +60,7 @@ def of_report(report: BaseReport, request: Request) -> Table:
 
 
 @quietly()
-def of_slices(state: State, request: Request) -> Table:
+def of_slices(state: State, request: Request) -> Columns:
     data, (slices, order) = Statistics(state), _slice_columns(state)
     entries = _entries(data, keys.shown_keys(data), request)
     figures = _figures_of_groups(state, entries).take(order, axis=1)
@@ -73,7 +73,7 @@ def of_slices(state: State, request: Request) -> Table:
 @quietly()
 def of_comparisons(
     overall: Any, slices: Mapping[Key, Any] | None, columns: Sequence[str], request: Request
-) -> Table:
+) -> Columns:
     """Of a Comparison, or of those of its `slices`, whose keys have these `columns`."""
     data, each = statistics(overall.new), [overall] if slices is None else [*slices.values()]
     entries = _entries(data, shared_keys(overall.new, overall.old), request)
@@ -93,29 +93,29 @@ def of_comparisons(
             "high": new[HIGH] - old[LOW],
         }
     numbers |= dict(zip(("ci_low", "ci_high", "p_value"), evidence, strict=True))
-    table = _labels(data, entries, len(each)) | {name: a.ravel() for name, a in numbers.items()}
-    table["paired"] = np.array([c.paired for c in each], bool).repeat(new.shape[2])
-    table["support"] = new[_SUPPORT].ravel()
-    table["rows"] = np.array([c.new.count for c in each], np.int64).repeat(new.shape[2])
-    return table if slices is None else _beside(_coded(columns, [*slices]), table, new.shape[2])
+    frame = _labels(data, entries, len(each)) | {name: a.ravel() for name, a in numbers.items()}
+    frame["paired"] = np.array([c.paired for c in each], bool).repeat(new.shape[2])
+    frame["support"] = new[_SUPPORT].ravel()
+    frame["rows"] = np.array([c.new.count for c in each], np.int64).repeat(new.shape[2])
+    return frame if slices is None else _beside(_coded(columns, [*slices]), frame, new.shape[2])
 
 
-def of_history(states: Mapping[float, State], empty: State, request: Request) -> Table:
+def of_history(states: Mapping[float, State], empty: State, request: Request) -> Columns:
     """`states` has each pane's by its start. `empty` gives the columns if there are none."""
     request = request._replace(
         metrics=None if request.metrics is None else flat.listed(request.metrics)
     )
-    tables = []
+    pieces = []
     for start, state in (states or {0.0: empty}).items():
-        table = of_slices(state, request) if state.keys else of_report(BaseReport(state), request)
-        rows = len(table["value"])
+        frame = of_slices(state, request) if state.keys else of_report(BaseReport(state), request)
+        rows = len(frame["value"])
         when = Coded([_EPOCH + timedelta(seconds=start)], np.zeros(rows, np.intp))
-        tables.append({"start": when} | table)
+        pieces.append({"start": when} | frame)
     if states:
-        return stacked(tables)
+        return stacked(pieces)
     return {
         n: c._replace(codes=c.codes[:0]) if isinstance(c, Coded) else c[:0]
-        for n, c in tables[0].items()
+        for n, c in pieces[0].items()
     }
 
 
@@ -146,7 +146,7 @@ def _count(entries: Sequence[_Entry]) -> int:
     return sum(len(entry.classes or [None]) for entry in entries)
 
 
-def _labels(data: Statistics, entries: Sequence[_Entry], groups: int) -> Table:
+def _labels(data: Statistics, entries: Sequence[_Entry], groups: int) -> Columns:
     rows: list[tuple[str, str | None, Name | None]] = []
     for metric, average, classes in entries:
         name = keys.name_in_keys(metric, data)
@@ -222,8 +222,8 @@ def _evidence(subjects: Iterable[Any], entries: Sequence[_Entry], like: Array, c
     return evidence
 
 
-def _report_columns(figures: Array, evidence: Array, counts: Array) -> Table:
-    columns: Table = {name: each.ravel() for name, each in zip(_FIGURES, figures, strict=True)}
+def _report_columns(figures: Array, evidence: Array, counts: Array) -> Columns:
+    columns: Columns = {name: each.ravel() for name, each in zip(_FIGURES, figures, strict=True)}
     support = columns.pop("support")
     columns |= {"ci_low": evidence[0].ravel(), "ci_high": evidence[1].ravel()}
     return columns | {"support": support, "rows": counts.repeat(figures.shape[2])}
@@ -253,14 +253,14 @@ def _coded(names: Sequence[str], slices: Sequence[Any]) -> dict[str, Coded]:
     return columns
 
 
-def _beside(slices: Mapping[str, Coded], table: Table, results: int) -> Table:
+def _beside(slices: Mapping[str, Coded], frame: Columns, results: int) -> Columns:
     """The slices' columns go first. One that has the name of another gets "slice_" before it."""
-    columns: Table = {}
-    taken = {*table, "start"}
+    columns: Columns = {}
+    taken = {*frame, "start"}
     for name, (values, codes) in slices.items():
         title = name
         while title in taken or (title != name and title in slices):
             title = f"slice_{title}"
         taken.add(title)
         columns[title] = Coded(values, codes.repeat(results))
-    return columns | table
+    return columns | frame
