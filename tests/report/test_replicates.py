@@ -2,6 +2,7 @@
 
 import gc
 import pickle
+import tracemalloc
 import weakref
 
 import numpy as np
@@ -124,6 +125,22 @@ def test_a_result_lets_the_rows_go_once_it_has_its_interval():
     finally:
         gc.enable()
     assert len(saved) < 20_000 and pickle.loads(saved).interval() == result.interval()
+
+
+def test_the_intervals_of_many_slices_take_little_memory():
+    rng, sliced = np.random.default_rng(0), ct.Sliced(ct.Binary(intervals=True))
+    sliced.update(rng.integers(0, 2, 40_000), rng.random(40_000), by=np.arange(40_000) % 40)
+    first, *rest = sliced.compute().values()
+    expected = first.roc_auc().interval()
+    tracemalloc.start()
+    try:
+        for report in rest:
+            report.roc_auc().interval()
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 10e6  # Each slice needs over 1 MB while its interval is worked out.
+    assert first.roc_auc().interval() == first.roc_auc(max_fpr=1).interval() == expected
 
 
 def test_a_mean_over_slices():

@@ -1,6 +1,7 @@
 """Student's t distribution, for any positive number of degrees of freedom."""
 
 import math
+from functools import lru_cache
 from statistics import NormalDist
 
 _AS_NORMAL = 1e6  # degrees of freedom
@@ -16,6 +17,7 @@ def two_tails(t: float, freedom: float) -> float:
     return 1 - _incomplete_beta(b, a, rest, x)
 
 
+@lru_cache
 def reach(level: float, freedom: float = math.inf) -> float:
     """How far from 0 the middle `level` of the distribution ends."""
     t = -NormalDist().inv_cdf((1 - level) / 2)

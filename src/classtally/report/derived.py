@@ -17,6 +17,8 @@ from classtally.report.result import Result, described, quietly, recipe_of
 from classtally.report.sampling import of_function
 from classtally.state.replicates import Replicates
 
+_BARE_TITLE = "the function's value"
+
 
 def derived_result(metric: Metric, report: Any, data: Statistics) -> Result:
     value: Any = metric.formula(report)
@@ -39,10 +41,8 @@ def bare_result(
     function: Callable[[Any], Any], value: Any, report: Any, data: Statistics
 ) -> Result:
     """Of a function of a report that gave a plain number."""
-    metric, value = (
-        Metric.from_report("value", function, higher_is_better=True),
-        _number("the function", value),
-    )
+    metric = Metric.from_report("value", function, higher_is_better=True, title=_BARE_TITLE)
+    value = _number("the function", value)
     return _described(metric, report, data, (value, math.nan, value, value))
 
 

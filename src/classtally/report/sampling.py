@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -21,6 +22,8 @@ from classtally.state.state import State
 
 WHOLE = -1  # the column of a result's own value, after those of its classes
 _MOST_SLICES_IN_TURN = 10_000
+_EARLIER_SCRATCHES = 2  # A comparison goes back and forth between two reports.
+_scratches: WeakKeyDictionary[Statistics, Statistics] = WeakKeyDictionary()
 
 
 class _Columns(NamedTuple):
@@ -70,7 +73,10 @@ def with_jackknife(
 ) -> Measurement:
     if not data.count:
         return found._replace(interval=_undefined, class_interval=_undefined)
-    jackknife = Jackknife(metric.range, partial(_of_formula, metric, data, query, options, found))
+    work = partial(_of_formula, metric, data, query, options, found)
+    if not options:  # A table, a dictionary and each gate all ask for the same results anew.
+        work = partial(data.kept, (Jackknife, metric, query), work)
+    jackknife = Jackknife(metric.range, work)
     return found._replace(interval=partial(jackknife, WHOLE), class_interval=jackknife)
 
 
@@ -80,7 +86,7 @@ def of_function(
     """The interval of any function of a report. It is called once for each replicate."""
 
     def work() -> _Columns:
-        left_out = left_out_of(data)
+        left_out = _left_out_of(data)
         values = np.array([[function(left_out.without(at))] for at in range(left_out.count)])
         unknown = np.zeros(1)
         return _Columns(
@@ -132,8 +138,18 @@ def of_mean(
     return partial(Jackknife(span, work), WHOLE) if weights.any() else _undefined
 
 
-def left_out_of(data: Statistics) -> LeftOut:
-    return data.kept(LeftOut, lambda: LeftOut(data))
+def _scratch_of(data: Statistics) -> Statistics:
+    """Where a report keeps the arrays that its metrics' jackknives share.
+
+    They can be hundreds of times as large as a slice, so only the latest few reports have one.
+    """
+    for earlier in [*_scratches][:-_EARLIER_SCRATCHES]:
+        _scratches.pop(earlier, None)
+    return _scratches.get(data) or _scratches.setdefault(data, data.afresh())
+
+
+def _left_out_of(data: Statistics) -> LeftOut:
+    return _scratch_of(data).kept(LeftOut, lambda: LeftOut(data))
 
 
 def _of_formula(
@@ -143,16 +159,17 @@ def _of_formula(
         whole = figures_of(data, query, found)[VALUE, ..., None]
         return whole if found.per_class is None else np.hstack((found.per_class[VALUE], whole))
 
-    left_out = left_out_of(data)
+    left_out, scratch = _left_out_of(data), _scratch_of(data)
     ranges = left_out.ranges(metric.needs, cells_of_group(metric, data.settings))
 
     def measure(some: range) -> Array:
         make = partial(left_out.without, some)
-        rest = data.kept((LeftOut, some), make) if len(ranges) == 1 else make()
+        rest = scratch.kept((LeftOut, some), make) if len(ranges) == 1 else make()
         return columns(rest, metric.formula(rest, query, **options))
 
     values = np.vstack(parallel_map(measure, ranges, len(ranges) << 19))
-    share, class_share = _shares(left_out, query)
+    share, by_class = scratch.kept(_shares, lambda: _shares(left_out))
+    class_share = query.chosen(by_class)
     rough = [trials.of_value(data, query, found, share, class_share)]
     if found.per_class is not None:
         rough.insert(0, trials.of_classes(data, query, found, class_share))
@@ -160,13 +177,13 @@ def _of_formula(
     return _Columns(columns(data, found), deviations_of(values), counted, bias, _marks(left_out))
 
 
-def _shares(left_out: LeftOut, query: Query) -> tuple[Array, Array]:
+def _shares(left_out: LeftOut) -> tuple[Array, Array]:
     """How much of a trial a unit of weight is: among all rows, and in each class."""
     data, shift = left_out.data, left_out.replicates.piece.shift
-    weights = data.kept(_shares, left_out.replicates.weights)
     most = data.count / data.weight  # Ids are no more than rows.
+    weights = left_out.replicates.weights()
     whole, by_class = (np.minimum(independent_share(each, shift), most) for each in weights)
-    return whole, query.chosen(np.where(by_class > 0, by_class, whole))
+    return whole, np.where(by_class > 0, by_class, whole)
 
 
 def _undefined(*_: float) -> Span:
