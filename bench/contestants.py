@@ -3,11 +3,11 @@
 import numpy as np
 import scors
 import sklearn.metrics as sk
-import torcheval.metrics as te
 import torchmetrics as tm
 
 from bench.data import Data
 from bench.harness import Run
+from bench.torcheval_peer import metrics as te
 
 # torchmetrics calls a score positive only above its threshold.
 _JUST_UNDER_HALF = float(np.nextafter(np.float32(0.5), 0))

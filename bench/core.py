@@ -8,7 +8,6 @@ from functools import partial
 
 import numpy as np
 import torch
-import torcheval.metrics as te
 import torchmetrics as tm
 
 import classtally as ct
@@ -16,6 +15,7 @@ from bench import contestants
 from bench.contestants import filled, ours, read
 from bench.data import probabilities
 from bench.harness import Cases, Row, cost, race
+from bench.torcheval_peer import metrics as te
 
 _DEFAULTS = [
     ("binary, 500k rows", ("binary", 500_000), 256, 12),

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from functools import partial
 
 import torch
-import torcheval.metrics as te
 import torchmetrics as tm
 
 import classtally as ct
 from bench.harness import Cases, Row, duration
+from bench.torcheval_peer import metrics as te
 from bench.traffic import Traffic, second_device
 
 _VOCABULARY = 128_000

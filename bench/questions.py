@@ -5,13 +5,13 @@ from functools import partial
 import numpy as np
 import scors
 import sklearn.metrics as sk
-import torcheval.metrics.functional as te
 import torchmetrics.functional as tm
 from sklearn.calibration import calibration_curve
 
 from bench.contestants import filled
 from bench.data import probabilities
 from bench.harness import Cases, Row, race
+from bench.torcheval_peer import functional as te
 
 _QUICK = {"validate_args": False}
 
@@ -117,7 +117,11 @@ _OF_BINARY = {
     "reliability": (
         {"calibration": True, "bins": "off"},
         lambda r: r.reliability(10).frequency,
-        {"scikit-learn": lambda y, p: calibration_curve(y.numpy(), p.numpy(), n_bins=10)[0]},
+        {
+            "scikit-learn": lambda y, p: calibration_curve(
+                y.numpy(), p.numpy(), n_bins=10, strategy="uniform"
+            )[0]
+        },
     ),
 }
 

@@ -9,7 +9,6 @@ import pandas as pd
 import pyarrow as pa
 import sklearn.metrics as sk
 import torch
-import torcheval.metrics as te
 import torchmetrics as tm
 
 import classtally as ct
@@ -17,6 +16,7 @@ from bench import contestants
 from bench.contestants import filled, one_shot_peers, ours, read, streamed, streaming_peers
 from bench.data import logits, probabilities
 from bench.harness import Cases, Row, race
+from bench.torcheval_peer import metrics as te
 
 _BINARY, _CLASSES = ("binary", 1_300_000, 1, 0.04, 7), ("multiclass", 70_000, 37, 0, 7)
 

@@ -14,8 +14,10 @@ images, digits = load_digits(return_X_y=True)
 train, test = train_test_split(np.arange(len(digits)), test_size=0.6, random_state=0)
 
 with tempfile.TemporaryDirectory() as folder:
-    for name, strength in ("old", 0.02), ("new", 1.0):
-        model = LogisticRegression(C=strength, max_iter=1000).fit(images[train] / 16, digits[train])
+    for name, penalty in ("old", 50), ("new", 1):
+        model = LogisticRegression(alpha=penalty, max_iter=1000).fit(
+            images[train] / 16, digits[train]
+        )
         tally = ct.Multiclass(10, calibration=True, intervals=True)
         # The ids pair the rows, so each run may take them in its own order.
         for rows in np.array_split(np.random.default_rng().permutation(test), 8):

@@ -34,7 +34,7 @@ def main():
     train_images, images, train_labels, labels = train_test_split(
         images, labels, test_size=0.7, stratify=labels, random_state=0
     )
-    model = LogisticRegression(C=0.3, max_iter=1000).fit(train_images, train_labels)
+    model = LogisticRegression(alpha=3, max_iter=1000).fit(train_images, train_labels)
     with ProcessPoolExecutor(2, get_context("spawn")) as workers:
         halves = np.array_split(images, 2), np.array_split(labels, 2)
         report = ct.merge(workers.map(evaluate, [model] * 2, *halves)).compute()

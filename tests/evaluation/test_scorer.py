@@ -66,10 +66,10 @@ def test_a_grid_search_with_weights(routing):
             model.set_fit_request(sample_weight=True)
             for each in scoring.values():
                 each.set_score_request(sample_weight=True)
-        search = GridSearchCV(model, {"C": [1e-4, 1]}, scoring=scoring, refit="ours", cv=2)
+        search = GridSearchCV(model, {"alpha": [1e4, 1]}, scoring=scoring, refit="ours", cv=2)
         results = search.fit(X, Y, sample_weight=WEIGHTS).cv_results_
     assert results["mean_test_ours"] == pytest.approx(results["mean_test_theirs"])
-    assert search.best_params_ == {"C": 1}
+    assert search.best_params_ == {"alpha": 1}
 
 
 def test_a_class_that_the_estimator_never_saw():

@@ -3,6 +3,7 @@
 import json
 import os
 import time
+from urllib.error import HTTPError
 from urllib.request import ProxyHandler, Request, build_opener
 
 import numpy as np
@@ -47,8 +48,12 @@ def backdate(path, seconds):
 
 
 def fetch(url, **request):
-    with _opener.open(Request(url, **request), timeout=120) as answer:
-        return answer.read().decode()
+    try:
+        with _opener.open(Request(url, **request), timeout=120) as answer:
+            return answer.read().decode()
+    except HTTPError as refusal:
+        refusal.close()  # It holds the connection.
+        raise
 
 
 def ask(url):

@@ -78,7 +78,7 @@ def test_thinned_curves_keep_their_ends_and_real_points():
 @pytest.mark.parametrize("scores", [SCORES.round(1), RNG.random(400)], ids=["on edges", "smooth"])
 def test_reliability_equals_scikit_learn(bins, scores):
     report = report_of(ct.Binary(calibration=True), LABELS, scores)
-    frequency, confidence = calibration_curve(LABELS, scores, n_bins=bins)
+    frequency, confidence = calibration_curve(LABELS, scores, n_bins=bins, strategy="uniform")
     ours = report.reliability(bins)
     seen = ours.weight > 0
     assert ours.frequency[seen] == pytest.approx(frequency)
