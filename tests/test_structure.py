@@ -190,6 +190,8 @@ def test_a_trespass_is_caught(code, name):
 
 @pytest.mark.parametrize("path", [path for path, text in MODULES.items() if ">>> " in text])
 def test_the_examples_in_docstrings(path, tmp_path, monkeypatch):
+    if path.startswith("integrations/"):  # `make test` installs no framework.
+        pytest.importorskip(path.split("/")[1].removesuffix(".py"))
     monkeypatch.chdir(tmp_path)
     name = f"classtally/{path}".removesuffix(".py").removesuffix("/__init__").replace("/", ".")
     failed, attempted = doctest.testmod(importlib.import_module(name), verbose=False)

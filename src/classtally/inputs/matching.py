@@ -4,12 +4,12 @@ Names beat positions: `p_dog, p_cat` pair with the classes `cat, dog` whatever t
 whose names say nothing of the classes pair by position. Everything here works on plain names.
 """
 
-import os
 import re
 import reprlib
 import unicodedata
 from collections.abc import Hashable, Iterator, Sequence
 from functools import lru_cache
+from itertools import takewhile
 from typing import Any
 
 from classtally.errors import InputError
@@ -172,7 +172,8 @@ def _stems(texts: Sequence[str]) -> list[tuple[str, ...]]:
     """Each text without the start and end that all share. A number is never cut."""
     stems: list[Any] = [tuple(re.findall(r"\d+|\D", text)) for text in texts]
     for _ in "start", "end":
-        shared = len(os.path.commonprefix(stems))  # noqa: RUF071 (these are no paths)
+        places = zip(*stems, strict=False)
+        shared = len([*takewhile(lambda pieces: len({*pieces}) == 1, places)])
         stems = [stem[shared:][::-1] for stem in stems]
     return stems
 
