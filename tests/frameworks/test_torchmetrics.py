@@ -243,9 +243,8 @@ class Model(torch.nn.Module):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_a_model_that_holds_it_can_be_scripted_and_compiled():
+def test_a_model_that_holds_it_can_be_compiled():
     model = Model()
-    assert torch.jit.script(model)(torch.tensor(3)) == 9
     step = torch.compile(lambda s, y: model.metric(model(s), y), backend="eager")
     assert [float(step(SCORES[rows], LABELS[rows])) for rows in BATCHES] == [
         *map(value_of, BATCHES)

@@ -4,7 +4,7 @@ import hashlib
 import secrets
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -76,10 +76,6 @@ class TallyMetric(torchmetrics.Metric):
 
     is_differentiable = False
     full_state_update = False
-    __jit_unused_properties__: ClassVar[list[str]] = [
-        *torchmetrics.Metric.__jit_unused_properties__,
-        "tally",
-    ]
 
     def __init__(
         self, tally: AnyTally, key: str | Metric, *, class_axis: int | None = None, **options: Any
@@ -162,7 +158,6 @@ class TallyMetric(torchmetrics.Metric):
             error.add_note("TallyMetric takes (preds, target): scores first, and labels second")
             raise
 
-    @torch.jit.unused
     @untraced
     def forward(self, *arguments: Any, **named: Any) -> torch.Tensor:
         """Add a batch as `update` does, and give its own value. That waits for the device."""
