@@ -93,6 +93,14 @@ def test_capture_in_a_graph_is_refused():
         ct.Multiclass(5, score_type="logit").update(labels, logits * 2)
 
 
+def test_labels_of_a_16_bit_image():
+    labels, logits = batch(200_000)
+    tally, expected = (ct.Multiclass(5, score_type="logit", bins="off") for _ in range(2))
+    expected.update(labels, logits)
+    tally.update(labels.to(torch.uint16).cuda(), logits.cuda())
+    assert tally == expected
+
+
 def test_a_tally_travels_over_nccl(tmp_path, monkeypatch):
     monkeypatch.setenv("NCCL_SOCKET_IFNAME", "lo")
     tally = ct.Multiclass(5, score_type="logit")

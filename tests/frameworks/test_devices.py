@@ -6,6 +6,7 @@ import pickle
 import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -369,6 +370,55 @@ def test_every_read_raises_it(read):
     add_bad_batch(tally := ct.Binary())
     with pytest.raises(ct.InputError, match="batch 1 from the device"):
         read(tally)
+
+
+def test_the_update_that_raises_it_adds_its_own_batch():
+    add_bad_batch(tally := ct.Binary())
+    assert "with 0 rows" in repr(tally)  # A debugger must not use the error up.
+    with pytest.raises(ct.InputError, match="batch 1 from the device"):
+        tally.update([0, 1], [0.1, 0.9])
+    assert tally.count == 2
+
+
+def test_a_reset_logs_it_and_starts_afresh(caplog):
+    add_bad_batch(tally := ct.Binary())
+    tally.reset()
+    assert "batch 1 from the device" in caplog.text
+    assert tally.count == 0
+
+
+def test_a_read_has_every_batch_whose_update_has_returned():
+    tally, batch = ct.Binary(), on("strided", {0: np.array([1]), 1: np.array([0.5])})
+    done = []
+
+    def work(_):
+        for _ in range(100):
+            tally.update(*batch.values())
+            done.append(1)
+            assert len(done) <= tally.count
+
+    with ThreadPoolExecutor(4) as pool:
+        [*pool.map(work, range(4))]
+    assert tally.count == 400
+
+
+@pytest.mark.parametrize("step", ["_add", "_record"])
+@pytest.mark.parametrize("is_after", [False, True])
+def test_a_signal_handler_saves_each_batch_once(step, is_after, monkeypatch):
+    tally, saved = ct.Binary(), []
+    original = getattr(tally._buffer, step)
+
+    def interrupted(*args, **kwargs):
+        outcome = original(*args, **kwargs) if is_after else None
+        saved.append(ct.from_bytes(tally.to_bytes()).count)
+        return outcome if is_after else original(*args, **kwargs)
+
+    monkeypatch.setattr(tally._buffer, step, interrupted)
+    with tally._buffer.lock:
+        for rows in 1, 2, 4:
+            tally.update([1] * rows, on("strided", np.ones(rows)))
+        assert tally.count == 7
+    assert saved == [7, 7, 7]
 
 
 def test_a_loop_that_only_publishes_hears_of_it(tmp_path):

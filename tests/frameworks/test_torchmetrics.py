@@ -243,6 +243,25 @@ class Model(torch.nn.Module):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_members_that_share_rows_refuse_different_batches():
+    metrics = TallyMetric.collection(ct.Multiclass(3), ["accuracy", "f1/macro"])
+    scores, labels = torch.eye(3), torch.arange(3)
+    metrics.update(scores, labels)
+    first, second = metrics.values()
+    first.update(scores, labels)
+    with pytest.raises(ct.InputError, match="update the collection"):
+        second.update(scores.flip(0), labels)
+
+
+def test_a_running_window():
+    from torchmetrics.wrappers import Running
+
+    running = Running(roc_auc(), window=2)
+    for start in range(0, 100, 25):
+        running.update(SCORES[start : start + 25], LABELS[start : start + 25])
+        assert float(running.compute()) == value_of(slice(max(start - 25, 0), start + 25))
+
+
 def test_a_model_that_holds_it_can_be_compiled():
     model = Model()
     step = torch.compile(lambda s, y: model.metric(model(s), y), backend="eager")

@@ -82,7 +82,7 @@ def to_device(values: Any, device: torch.device) -> Tensor:
     tensor = values if isinstance(values, Tensor) else torch.from_numpy(np.array(values))
     if tensor.is_cpu and device.type == "cuda":  # Only page-locked memory is sent without a wait.
         tensor = torch.empty_like(tensor, device="cpu", pin_memory=True).copy_(tensor)
-    return tensor.to(device, non_blocking=True)
+    return tensor.to(device, non_blocking=device.type != "cpu")
 
 
 def _replica(name: str, tensor: Any) -> Tensor:

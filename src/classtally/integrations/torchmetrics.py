@@ -1,8 +1,10 @@
 """A tally as a `torchmetrics.Metric`, for code that is written around those."""
 
 import hashlib
+import reprlib
 import secrets
 import warnings
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
@@ -28,6 +30,31 @@ from classtally.integrations.torch import all_merge, on_any_rank, rank_and_size
 __all__ = ["TallyMetric"]
 
 
+class _Glimpse:
+    """Enough of an argument to tell it from another batch's, without holding on to its memory."""
+
+    def __init__(self, given: Any) -> None:
+        self._given = weakref.ref(given) if isinstance(given, torch.Tensor) else lambda: None
+        self._shape, self._start = getattr(given, "shape", None), self._start_of(given)
+
+    def is_of(self, given: Any) -> bool:
+        """It waits for a device only if the tensor is another object."""
+        if self._given() is given:
+            return True
+        ours, theirs = (_as_text(each) for each in (self._start, self._start_of(given)))
+        return self._shape == getattr(given, "shape", None) and ours == theirs
+
+    @staticmethod
+    def _start_of(given: Any) -> Any:
+        if not isinstance(given, torch.Tensor):
+            return reprlib.repr(given.flat[:6].tolist() if isinstance(given, np.ndarray) else given)
+        return given.detach()[(*[slice(1)] * (given.ndim - 1), slice(64))[: given.ndim]].clone()
+
+
+def _as_text(start: Any) -> str:
+    return repr(start.tolist()) if isinstance(start, torch.Tensor) else start
+
+
 class _Rows(list[torch.Tensor]):
     """A tally, in the form of a torchmetrics state: a list of tensors.
 
@@ -42,6 +69,7 @@ class _Rows(list[torch.Tensor]):
         self.tally, self._signature = tally, signature
         self.of_all_ranks: Any = None  # kept until the next batch
         self.last_batch: Report | None = None  # its report, if `forward` brought it
+        self._last_given: list[_Glimpse] = []
 
     @property
     def batches(self) -> int:
@@ -51,7 +79,13 @@ class _Rows(list[torch.Tensor]):
         """Add the batch with this number, unless a metric that shares these rows has done so."""
         if number > self.batches:
             self._mark[-1], self.of_all_ranks, self.last_batch = number, None, None
+            self._last_given = [*map(_Glimpse, arguments.values())]
             self.tally.update(**arguments)
+        elif not all(map(_Glimpse.is_of, self._last_given, arguments.values(), strict=False)):
+            raise InputError(
+                "the members of a MetricCollection share their rows, and this one was given "
+                "another batch than the rest; update the collection, or keep the metrics apart"
+            )
 
     def __deepcopy__(self, memo: Any) -> Self:
         """A collection copies its states at each `collection[name]`, which would be a wait."""
@@ -156,6 +190,8 @@ class TallyMetric(torchmetrics.Metric):
             self.rows.add(self._named(preds, target) | arguments, self.update_count)
         except InputError as error:
             error.add_note("TallyMetric takes (preds, target): scores first, and labels second")
+            if getattr(preds, "ndim", 0) > 2 and self._class_axis is None:
+                error.add_note("If the classes are not on axis 1, build it with class_axis=-1")
             raise
 
     @untraced
@@ -270,6 +306,11 @@ class TallyMetric(torchmetrics.Metric):
     def _apply(self, fn: Callable[..., Any], exclude_state: Sequence[str] = "") -> torch.nn.Module:
         """Behind `to`, `cuda` and the like. Only the values move."""
         return super()._apply(fn, ["rows", *exclude_state])
+
+    def _reduce_states(self, incoming_state: dict[str, Any]) -> None:
+        """How `wrappers.Running` adds up the batches that it has kept."""
+        if isinstance(incoming_state["rows"], _Rows):  # One that it has not filled yet is a list.
+            self.merge_state(incoming_state)
 
     def _copy_state_dict(self) -> dict[str, Any]:
         """What `unsync` puts back."""

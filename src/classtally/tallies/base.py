@@ -197,7 +197,7 @@ class Mergeable(ABC):
     __hash__ = None  # type: ignore[assignment]
 
     def __repr__(self) -> str:
-        return f"<{self._describe()} with {self.count:,} rows>"
+        return f"<{self._describe()} with {self._buffer.count(raises=False):,} rows>"
 
     def __copy__(self) -> Self:
         return self.copy()

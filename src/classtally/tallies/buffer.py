@@ -84,8 +84,10 @@ class BufferedState(Guard):
         if any_on_device(arguments[:3]):
             self._send(dict(zip(_ARGUMENTS, arguments, strict=True)))
             return
-        self._wait_for_device()
+        self._wait_for_device(raises=False)
         self._add(*arguments)
+        if self._in_flight is not None:
+            self._in_flight.raise_any_failure()
 
     def receive(self, parcel: Parcel) -> None:
         """Add a batch that has arrived from a device."""
@@ -156,8 +158,15 @@ class BufferedState(Guard):
 
     def current(self, raises: bool = True) -> Panes:
         """Of all rows so far. `raises` is whether to report a bad batch from a device."""
-        self._wait_for_device(raises)
-        return self.arrived()
+        with self.lock:
+            self._wait_for_device(raises)
+            if self._in_flight is None or not (self.is_busy or self._in_flight.is_adding):
+                return self.arrived()
+            # This is a signal handler, and the call that it interrupted will add them itself.
+            stand_in = BufferedState(self._flushed(self._held).panes, self.grouping, self.reader)
+            stand_in._next_id = self._next_id
+            self._in_flight.lend(self, stand_in)
+            return stand_in.arrived()
 
     def arrived(self) -> Panes:
         """Of all rows but those that are still on their way from a device."""
@@ -173,12 +182,12 @@ class BufferedState(Guard):
 
     def restart_batch_numbers(self) -> None:
         if self._in_flight is not None:
-            self._in_flight.restart_numbers()
+            self._in_flight.restart()
 
-    def count(self) -> int:
+    def count(self, raises: bool = True) -> int:
         if self.grouping.retention:  # Waiting rows may push others out.
-            return self.current().rows
-        self._wait_for_device()
+            return self.current(raises).rows
+        self._wait_for_device(raises)
         return self.rows_held()
 
     def rows_held(self) -> int:

@@ -8,7 +8,6 @@ import threading
 import time
 import weakref
 from collections import deque
-from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
 from typing import NamedTuple, Protocol
@@ -40,35 +39,56 @@ class _Sent(NamedTuple):
 
 class InFlight:
     def __init__(self) -> None:
-        self._queue: deque[_Sent] = deque()
+        self._queue: deque[_Sent] = deque()  # A batch leaves it only once it is added.
         self._numbers, self._bytes = count(1), 0
+        self._putting = threading.RLock()  # The receiver's lock may be held for long.
         self._is_served = threading.Lock()
+        self._rows_before: int | None = None  # the receiver's, while the first is being added
         self._failures: list[Exception] = []
         weakref.finalize(self, _log_unseen, self._failures)
 
+    @property
+    def is_adding(self) -> bool:
+        """Under the receiver's lock, only a signal handler can find this true."""
+        return self._rows_before is not None
+
     def put(self, parcel: Parcel, receiver: Receiver) -> None:
-        self._bytes += parcel.nbytes
-        self._queue.append(_Sent(next(self._numbers), self._bytes, parcel))
+        with self._putting:
+            self._bytes += parcel.nbytes
+            self._queue.append(_Sent(next(self._numbers), self._bytes, parcel))
         if self._is_served.acquire(blocking=False):
             try:
                 threading.Thread(target=self._serve, args=(receiver,), name="classtally").start()
             except RuntimeError:  # The interpreter is exiting, so the next read adds them.
                 self._is_served.release()
-        if self._is_full():
-            self._add_while(self._is_full, receiver)
+        while self._is_full():
+            with receiver.lock:
+                if self.is_adding or not self._is_full():
+                    return
+                self._add_first(receiver)
 
     def add_all(self, receiver: Receiver) -> None:
         """Wait for those that were sent before now."""
-        with suppress(IndexError):
-            last = self._queue[-1].number
-            self._add_while(lambda: self._queue[0].number <= last, receiver)
+        with receiver.lock:
+            for _ in range(0 if self.is_adding else len(self._queue)):
+                self._add_first(receiver)
+
+    def lend(self, receiver: Receiver, stand_in: Receiver) -> None:
+        """Add to another the good ones that the receiver lacks. They stay in flight."""
+        is_first_added = self._rows_before not in (None, receiver.rows_held())
+        for sent in [*self._queue][is_first_added:]:
+            sent.parcel.wait()
+            with suppress(ClasstallyError):
+                stand_in.receive(sent.parcel)
 
     def raise_any_failure(self) -> None:
         """Once only: that of the first batch that was not added."""
         if self._failures and (error := _take_first(self._failures)):
             raise error
 
-    def restart_numbers(self) -> None:
+    def restart(self) -> None:
+        """The tally's rows are gone, so an error among them is only logged."""
+        _log_unseen(self._failures)
         self._numbers = count(1)
 
     def _is_full(self) -> bool:
@@ -92,22 +112,20 @@ class InFlight:
                 if not (self._queue and self._is_served.acquire(blocking=False)):
                     return
 
-    def _add_while(self, condition: Callable[[], bool], receiver: Receiver) -> None:
-        with receiver.lock:
-            while self._queue and condition():
-                self._add_first(receiver)
-
     def _add_first(self, receiver: Receiver) -> None:
-        before, sent = receiver.rows_held(), self._queue.popleft()
+        sent, before, is_done = self._queue[0], receiver.rows_held(), False
         try:
+            self._rows_before = before
             sent.parcel.wait()
             receiver.receive(sent.parcel)
+            is_done = True
         except Exception as error:
             self._fail(sent.number, error)
-        except BaseException:  # an interrupt
-            if receiver.rows_held() == before:
-                self._queue.appendleft(sent)
-            raise
+            is_done = True
+        finally:
+            if is_done or receiver.rows_held() != before:  # An interrupt may come at any point.
+                self._queue.popleft()
+            self._rows_before = None
 
     def _fail(self, number: int, error: Exception) -> None:
         where = f"batch {number} from the device was not added"
@@ -131,4 +149,4 @@ def _take_first(failures: list[Exception]) -> Exception | None:
 
 def _log_unseen(failures: list[Exception]) -> None:
     if error := _take_first(failures):
-        _log.error("a tally was never read after this error", exc_info=error)
+        _log.error("no call on the tally came to raise this error", exc_info=error)
