@@ -187,3 +187,20 @@ def test_slices_on_one_side_only():
         run(f"score rows.csv --labels y --scores new --intervals {by} --save {name}")
     status, out, err = run("compare a b")
     assert (status, "Paired" in out, "only a has slices" in err) == (0, True, True)
+
+
+def test_files_in_two_orders_are_told_how_to_pair():
+    FRAME[::-1].to_csv("reversed.csv")
+    line = "compare rows.csv reversed.csv --labels y --scores new --intervals"
+    assert "to pair them, pass --ids" in run(line).err
+    assert metrics(f"{line} --ids user")["paired"] == 1
+
+
+@pytest.mark.parametrize("line", [COLUMNS, "score rows.csv --labels y --scores new"])
+def test_a_cut_table_names_the_option_that_shows_all(line):
+    assert "40 slices; --all shows all" in run(f"{line} --by user").out
+    assert "shows all" not in run(f"{line} --by user --all").out
+
+
+def test_scores_as_labels_are_named():
+    assert "looks like a score" in refusal("score rows.csv --labels new --scores y")

@@ -234,3 +234,29 @@ def test_one_weight_for_all_or_for_each_image(weights):
 def test_text_as_the_second_argument():
     with pytest.raises(ct.InputError, match="pass hard predictions as predictions="):
         ct.evaluate(MAIL, MAIL)
+
+
+GRADES = ["low", "mid", "high"]
+
+
+@pytest.mark.parametrize(
+    ("names", "column"),
+    [
+        (GRADES, lambda grades: pd.Categorical(grades, GRADES, ordered=True)),
+        (GRADES, lambda grades: pl.Series(grades, dtype=pl.Enum(GRADES))),
+        (["1", "2", "10"], list),
+        (["1", "2", "10"], pd.Categorical),
+    ],
+)
+def test_grades_keep_their_order(names, column):
+    labels, guesses = (np.array(names)[each].tolist() for each in (Y, P.argmax(1)))
+    wanted = sk.cohen_kappa_score(Y, P.argmax(1), weights="quadratic")
+    for answers in {"predictions": guesses}, {"scores": pd.DataFrame(P, columns=names)}:
+        report = ct.evaluate(column(labels), **answers)
+        assert report.classes == (*names,)
+        assert report.cohen_kappa("quadratic") == pytest.approx(wanted)
+
+
+def test_too_many_slices_name_the_keyword():
+    with pytest.raises(ct.InputError, match=r"60 slices.*pass a larger max_slices=$"):
+        ct.evaluate(B, S, by=np.arange(60), max_slices=10)

@@ -55,7 +55,7 @@ def assert_refused(tally, good, bad, message):
         ({"labels": changed(Y, 1, -1)}, r"labels\[1\] is -1.*ignore="),
         ({"labels": changed(Y, 1, 256)}, r"labels\[1\] is 256"),
         ({"labels": changed(Y, 2, 1.5)}, r"labels\[2\] is 1.5"),
-        ({"labels": changed(Y, 2, np.nan)}, r"labels\[2\] is nan"),
+        ({"labels": changed(Y, 2, np.nan)}, r"labels\[2\] is nan, which is a missing.*mask="),
         ({"labels": ["a", "B", "c"]}, r"labels\[1\] is 'B'"),
         ({"labels": ["a", np.nan, "c"]}, r"labels\[1\] is nan"),
         ({"labels": np.ma.masked_array(Y, [0, 0, 1])}, r"labels\[2\] is None"),

@@ -2,8 +2,7 @@
 
 import codecs
 import os
-import re
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
 from typing import Any, NoReturn, get_args
 
@@ -16,11 +15,6 @@ _HIGHEST_PORT = 65_535
 
 
 class _Parser(ArgumentParser):
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
-        # Before Python 3.14, -1e-3 would be taken for an option.
-        self._negative_number_matcher = re.compile(r"-\.?\d")
-
     def error(self, message: str) -> NoReturn:
         raise CommandError(f"{message} (see {self.prog} --help)")
 
@@ -70,7 +64,8 @@ def parse(argv: Sequence[str] | None) -> Namespace:
     _add_output(compare).add_argument(
         "--metric", metavar="KEY", help="the one to show by class and by slice, such as f1"
     )
-    compare.set_defaults(intervals=True)
+    # It always has them, but a line that was written for `score` should work too.
+    compare.add_argument("--intervals", action="store_true", default=True, help=SUPPRESS)
 
     serve = command("serve", "Serve a dashboard of published snapshots.", "DIRECTORY [options]")
     serve.add_argument("directory", metavar="DIRECTORY")
@@ -85,7 +80,7 @@ def parse(argv: Sequence[str] | None) -> Namespace:
     if options.command == "score":
         _part_keys_from_files(options)
         if not options.files:
-            score.error("the following arguments are required: FILE")
+            score.error("the following arguments are required: FILE, before --labels and the like")
     if options.command == "compare":
         _part_keys_from_files(options)
         _check_comparison(compare, options)

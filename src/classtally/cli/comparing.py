@@ -24,6 +24,9 @@ def comparison(options: Namespace, outputs: dict[str, str | None]) -> Comparison
     both: Any = new, old
     with concerning(" and ".join(options.files)):
         found: Comparison | SlicedComparison = compare(*both)
+    whole = found.overall if isinstance(found, SlicedComparison) else found
+    if options.labels and not options.ids and whole.new.count and not whole.paired:
+        terminal.say("the files do not have the same rows in one order; to pair them, pass --ids")
     if options.metric is not None:
         with concerning(f"--metric {options.metric}"):
             states.overall(new).result(options.metric)

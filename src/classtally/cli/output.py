@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from argparse import Namespace
 from pathlib import Path
 
@@ -14,14 +15,18 @@ from classtally.report import flat, table
 
 _PICTURE_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 _PANEL_INCHES = 6.4, 5.6
+# It ends the line that says what a table leaves out.
+_PYTHON_HINT = re.compile(r"(report\.)?table\(max_\w+=None\)(?= shows all$)", re.MULTILINE)
 
 
 def as_table(outcome: Outcome, options: Namespace) -> str:
     most = None if options.all else table.MAX_CLASSES
     if isinstance(outcome, AnyReport):
-        return outcome.table(most, intervals=options.intervals or None)
-    with concerning(f"--metric {options.metric}"):
-        return outcome.table(most, metric=options.metric)
+        text = outcome.table(most, intervals=options.intervals or None)
+    else:
+        with concerning(f"--metric {options.metric}"):
+            text = outcome.table(most, metric=options.metric)
+    return _PYTHON_HINT.sub("--all", text)
 
 
 def as_json(outcome: Outcome, options: Namespace) -> str:

@@ -17,6 +17,8 @@ from classtally.errors import InputError
 from classtally.kernels import Array
 from classtally.tallies.sliced import Sliced
 
+_A_SCORE = "looks like a score; name the true classes in --labels, and the scores in --scores"
+
 
 def score_files(
     sources: Sequence[Source], options: Namespace, models: Sequence[Namespace]
@@ -110,8 +112,9 @@ class _Scoring:
                 if counted is not None:
                     unknown &= counted != 0
             if unknown.any():
-                is_label = column in self._options.labels
-                raise chunk.error(int(unknown.argmax()), column, classes.remedy, is_label)
+                row, is_label = int(unknown.argmax()), column in self._options.labels
+                is_score = self._task == "binary" and task.looks_like_score(spellings[indices[row]])
+                raise chunk.error(row, column, _A_SCORE if is_score else classes.remedy, is_label)
         return classes.for_tally.take(positions).take(indices)
 
     def _number_error(self, chunk: Chunk, error: InputError, row: int) -> CommandError:

@@ -144,6 +144,10 @@ def _built(
     return build(names or classes.names, **settings), classes
 
 
+def looks_like_score(spelling: str) -> bool:
+    return bool(_FRACTION.fullmatch(loose(spelling)))
+
+
 def check_positive_column(options: Namespace, classes: Classes, header: Sequence[str]) -> None:
     """Refuse a binary task's score column if it is named after the negative class."""
     if options.scores == ["0"] and "1" not in header:  # pandas calls an unnamed column 0
@@ -269,7 +273,7 @@ def _all_classes(options: Namespace, sightings: Iterable[Sighting]) -> list[str]
             )
         if (first := found.setdefault(loose(name), name)) != name:
             clash = clash or f"{place}: {name!r} and {first!r}"
-        if _FRACTION.fullmatch(loose(name)):
+        if looks_like_score(name):
             raise CommandError(
                 f"{place}: {name!r} looks like a score; pass scores as --scores, or if it is a "
                 "class, list them all with --classes"

@@ -94,7 +94,13 @@ def _report(
     if "by" in batch:
         tally = Sliced(tally) if max_slices is None else Sliced(tally, max_slices=max_slices)
     expect_one_batch(tally)
-    tally.update(**batch)
+    try:
+        tally.update(**batch)
+    except InputError as error:
+        if error.argument != "max_slices":
+            raise
+        remedy = "group rare keys together, or pass a larger max_slices="
+        raise InputError(error.cause, argument="max_slices", remedy=remedy) from None
     report: Report | SlicedReport = tally.compute()
     return report
 

@@ -67,7 +67,7 @@ class Inference:
             return self._classes_of_columns()
         if len(self._found) < 2:
             raise self._unclear("there is only one class", "pass them all as classes=")
-        return self._found
+        return self._in_own_order
 
     @property
     def _is_one_a_row(self) -> bool:
@@ -185,18 +185,34 @@ class Inference:
             raise self._unclear(f"scores has {width:,} columns", _ORDERED_CLASSES)
         if not (names and match_columns(names, found)):
             self._check_sorted_order_is_meant()
-        return found
+        return self._in_own_order
 
     def _check_sorted_order_is_meant(self) -> None:
         """Columns with no names are in sorted order, as in scikit-learn, if no other is likely."""
-        found, dtype = self._found, getattr(self._batch["labels"], "dtype", None)
-        categories: Any = getattr(dtype, "categories", None)
-        is_listed = hasattr(categories, "to_list")  # by a pandas Categorical or a Polars Enum
-        if is_listed and [each for each in categories.to_list() if each in found] != found:
+        if self._in_own_order == self._found:
+            return
+        if self._categories:
             raise self._unclear("their categories are not in sorted order", _ORDERED_CLASSES)
+        raise self._unclear("they sort differently as text and as numbers", _ORDERED_CLASSES)
+
+    @cached_property
+    def _in_own_order(self) -> list[Any]:
+        """The classes found. Grades such as low, mid and high keep their order, for kappa."""
+        found, places = self._found, {name: at for at, name in enumerate(self._categories)}
+        if places:
+            return sorted(found, key=lambda name: places.get(name, len(places)))
         are_digits = all(isinstance(each, str) and each.isdecimal() for each in found)
-        if are_digits and sorted(found, key=int) != found:
-            raise self._unclear("they sort differently as text and as numbers", _ORDERED_CLASSES)
+        return sorted(found, key=int) if are_digits else found
+
+    @cached_property
+    def _categories(self) -> list[Any]:
+        """Those of a pandas Categorical or a Polars Enum, unless they are just sorted."""
+        dtype = getattr(self._batch["labels"], "dtype", None)
+        categories: Any = getattr(dtype, "categories", None)
+        listed = categories.to_list() if hasattr(categories, "to_list") else []
+        known = {*self._found}
+        listed = [each for each in listed if each in known]
+        return [] if listed == sorted(listed) else listed
 
     @cached_property
     def _found(self) -> list[Any]:

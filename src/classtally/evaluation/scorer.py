@@ -198,7 +198,10 @@ def _built_in(key: str) -> Metric:
     metric = known.get("top_{top_k}_accuracy" if _TOP_K.fullmatch(name) else name)
     if metric is None or "{" in name:
         names = ", ".join(known).replace("{top_k}", "5")
-        raise InputError(f"there is no metric {key!r}; choose from {names}")
+        raise InputError(
+            f'there is no metric {key!r}; write an average as in "f1/macro" and a loss without '
+            f'"neg_", and choose from {names}'
+        )
     is_of_class = rest.startswith("class/") and metric.averages
     if key != name and rest not in metric.averages and not is_of_class:
         raise keys.unknown_ending(key, metric)

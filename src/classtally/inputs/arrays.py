@@ -43,6 +43,10 @@ class Entry:
             shown = reprlib.repr(value.item() if isinstance(value, np.generic) else value)
         return f"{self.argument}{list(self.index) or ''} is {shown}"
 
+    @property
+    def is_null(self) -> bool:
+        return _is_null(self.value)
+
     def error(self, rest: str) -> InputError:
         """An error whose message is this entry and then `rest`."""
         row = self.index[0] if self.index else None
@@ -51,7 +55,7 @@ class Entry:
 
     def check_number(self) -> None:
         """Raise InputError if it is not null, and yet `to_floats` made it NaN."""
-        if _is_null(self.value):
+        if self.is_null:
             return
         if isinstance(self.value, int) or _as_float(self.value, exact=False) is not None:
             raise self.error(

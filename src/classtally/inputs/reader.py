@@ -203,7 +203,10 @@ class BatchReader:
             return
         array = as_array(name, given, self._label_width)
         row, column = divmod(int(unknown.argmax()), unknown[0].size)
-        if self._multilabel:
+        entry = rows.describe(name, array, row, column)
+        if entry.is_null:
+            remedy = "which is a missing value; fill it in, or drop it with mask="
+        elif self._multilabel:
             remedy = "but multilabel entries are 0 or 1; drop others with ignore= or mask="
         elif array.size > rows.count():
             remedy = "in a row that is not one-hot; give each row a single 1, or pass class labels"
@@ -213,7 +216,7 @@ class BatchReader:
             remedy = "which looks like a score; pass the labels first, and the scores second"
         else:
             remedy = self.vocabulary.remedy()
-        raise rows.describe(name, array, row, column).error(f", {remedy}")
+        raise entry.error(f", {remedy}")
 
     def _read_scores(
         self, given: Any, floats: Array, codes: Array, rows: Rows, ignored: Array | None
