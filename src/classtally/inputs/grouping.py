@@ -28,8 +28,10 @@ def _sorted(batch: Batch, groups: Array, count: int) -> tuple[Batch, Array]:
     """The rows in the order of their groups, and where each group ends."""
     work = groups.size * (1 if batch.scores is None else batch.scores.shape[1])
     shares = thread_shares(groups.size, work)
-    sizes = np.array(parallel_map(lambda share: _count(groups[share], count), shares, work))
-    ends = sizes.sum(0).cumsum()
+    index = np.min_scalar_type(max(groups.size, 1 << 16))  # Narrow cursors stay in the cache.
+    sizes = np.zeros((len(shares), count), index)
+    parallel_map(lambda at: _count(groups[shares[at]], sizes[at]), range(len(shares)), work)
+    ends = sizes.sum(0, np.int64).cumsum()
     moved = batch.mapped(np.empty_like)
     # A flat array is much the faster.
     pairs = [
@@ -38,10 +40,8 @@ def _sorted(batch: Batch, groups: Array, count: int) -> tuple[Batch, Array]:
         if array is not None
     ]
 
-    index = np.min_scalar_type(max(groups.size, 1 << 16))  # Narrow cursors stay in the cache.
-
     def move(share: int) -> None:
-        rows, cursors = shares[share], (ends - sizes[share:].sum(0)).astype(index)
+        rows, cursors = shares[share], ends.astype(index) - sizes[share:].sum(0, index)
         for start in range(rows.start, rows.stop, _BLOCK_ROWS):
             block = slice(start, min(start + _BLOCK_ROWS, rows.stop))
             places = _places(groups[block], cursors)
@@ -53,11 +53,9 @@ def _sorted(batch: Batch, groups: Array, count: int) -> tuple[Batch, Array]:
 
 
 @kernel
-def _count(groups: Array, count: int) -> Array:
-    sizes = np.zeros(count, np.int64)
+def _count(groups: Array, sizes: Array) -> None:
     for row in range(groups.size):
         sizes[np.uint64(groups[row])] += 1
-    return sizes
 
 
 @kernel

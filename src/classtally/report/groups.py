@@ -16,23 +16,34 @@ from classtally.state.histograms import PairHistograms
 from classtally.state.state import State
 
 # Groups are measured a few at a time, so that their arrays stay in the processor's cache.
-_CELLS_AT_ONCE = 1 << 15
+# With a power of two, the rows of those arrays would crowd each other out of it.
+_CELLS_AT_ONCE = 30_000
 
 
-def figures_by_recipe(recipe: Recipe, state: State) -> Array:
-    """Those of each group, as (4, groups)."""
+def figures_by_recipe(recipe: Recipe, state: State, every: Statistics | None = None) -> Array:
+    """Those of each group, as (4, groups). `every` is as in `measured`."""
     metric, query, options = recipe
 
     def measure(data: Statistics) -> Array:
         return figures_of(data, query, metric.formula(data, query, **options))
 
-    return measured(metric, state, measure) if state.counts.size else np.empty((4, 0))
+    return measured(metric, state, measure, every) if state.counts.size else np.empty((4, 0))
 
 
-def measured(metric: Metric, state: State, measure: Callable[[Statistics], Array]) -> Array:
-    """What `measure` gives for ranges of groups, joined along its last axis."""
+def measured(
+    metric: Metric,
+    state: State,
+    measure: Callable[[Statistics], Array],
+    every: Statistics | None = None,
+) -> Array:
+    """What `measure` gives for ranges of groups, joined along its last axis.
+
+    `every` is of all groups. If they are few it serves, and keeps the work that metrics share.
+    """
     groups = state.counts.size
     step = max(_CELLS_AT_ONCE // cells_of_group(metric, state.settings), 1)
+    if every and groups <= step:
+        return measure(every)
 
     def some(start: int) -> Array:
         return measure(Statistics(state, range(start, min(start + step, groups))))

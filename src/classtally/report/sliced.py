@@ -12,6 +12,7 @@ from classtally.inputs.keys import Key, key_order, key_texts, plain_key
 from classtally.kernels import Array, parallel_map
 from classtally.metrics.definition import Metric
 from classtally.metrics.measurement import VALUE, IntervalMethod
+from classtally.metrics.statistics import Statistics
 from classtally.report import flat, long_form, render, table
 from classtally.report.averaging import why_counts_mislead
 from classtally.report.base import statistics
@@ -78,6 +79,7 @@ class SlicedReport(Mapping[Key, Report]):
     def __init__(self, state: State) -> None:
         self._state, self._keys = state, state.keys or NO_KEYS
         self._reports: dict[int, Report] = {}
+        self._every = Statistics(state, range(state.counts.size))
 
     @cached_property
     @untraced
@@ -249,7 +251,7 @@ class SlicedReport(Mapping[Key, Report]):
     def _figures(self, metric: Measure) -> Array:
         """Those of each group."""
         if not _is_function(metric) and (recipe := recipe_of(self._example(metric))):
-            return figures_by_recipe(recipe, self._state)
+            return figures_by_recipe(recipe, self._state, self._every)
         results = (_result(Report(self._state, group), metric) for group in range(len(self)))
         return np.array([(r, r.baseline, *r.bounds) for r in results]).reshape(-1, 4).T
 

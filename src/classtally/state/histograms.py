@@ -74,6 +74,11 @@ class Histograms(Part):
         binned = (each for pieces in (*self.bins.values(), self.overall) for each in pieces)
         return sum(each.nbytes for each in self.exact) + 32 * sum(map(_bin_count, binned))
 
+    @property
+    def is_worth_binning(self) -> bool:
+        """Whether what waits to be binned takes more room than a full set of bins."""
+        return self.waiting >= self._worth_a_pass(max(len(self.binning.groups), len(self.bins)))
+
     def regrouped(self, positions: Array) -> Self:
         bins: dict[int, tuple[GroupBins, ...]] = {}
         for group, pieces in self.bins.items():

@@ -7,6 +7,7 @@ from classtally.kernels import Array, kernel, parallel_map, thread_count, thread
 
 # Up to this many values, ranking them in a kernel is faster than a call of np.sort.
 _FEW = 64
+_VERY_FEW = 16  # ... and up to this many, inserting them one by one is faster still
 _MAGNITUDE = (1 << 63) - 1
 # As a float64, a float32 leaves this many low bits unused.
 _SPARE_BITS = 29
@@ -95,6 +96,13 @@ def _sort_easy(values: Array, offsets: Array, weights: Array) -> Array:
             elif falls:
                 _reverse(values[start:stop])
                 _reverse(weights[start:stop])
+        elif size <= _VERY_FEW and not weights.size:
+            for last in range(start, start + np.uint64(size)):
+                value = values[last]
+                for at in range(start, last):
+                    held = values[at]
+                    values[at], value = (held, value) if held < value else (value, held)
+                values[last] = value
         elif size > 1:  # A value's place is the number of values that belong before it.
             padded = (size + 7) & -8
             for i in range(padded):

@@ -35,6 +35,7 @@ class Sums(Part):
     totals: Entries = _NO_ENTRIES  # cells ascending, values not zero
     loose: tuple[Entries, ...] = ()
     loose_size: int = 0
+    group_count: int = 1  # as of the last merge
 
     @staticmethod
     @abstractmethod
@@ -68,7 +69,11 @@ class Sums(Part):
             raise InputError(f"too many slices for {self.argument}= with this many classes")
         shifts = (positions - np.arange(positions.size)) * self.size
         held = [each for each in (self.totals, *self.loose) if each.cells.size]
-        loose = tuple(Entries(c + shifts.take(c // self.size), values) for c, values in held)
+        is_even = (shifts == shifts[:1]).all()  # as for the pieces of a large batch
+        loose = tuple(
+            Entries(cells + (shifts[0] if is_even else shifts.take(cells // self.size)), values)
+            for cells, values in held
+        )
         return type(self)(self.size, _NO_ENTRIES, loose, self.totals.cells.size + self.loose_size)
 
     def merged(self, others: Sequence[Self], binning: Binning) -> Self:
@@ -79,10 +84,11 @@ class Sums(Part):
                 small, large = large, small
             loose += (*other.loose, small) if small.cells.size else other.loose
             loose_size += other.loose_size + small.cells.size
-        return type(self)(self.size, large, (*loose,), loose_size)
+        return type(self)(self.size, large, (*loose,), loose_size, binning.group_count)
 
     def bounded(self) -> Self:
-        is_due = self.loose_size > 2 * self.totals.cells.size + 4096
+        # Each group takes some cells in the end, so those do not make a pass worth while.
+        is_due = self.loose_size > 2 * self.totals.cells.size + 4 * self.group_count + 4096
         return self.settled() if is_due or len(self.loose) > _MOST_LOOSE else self
 
     def settled(self) -> Self:

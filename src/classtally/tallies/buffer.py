@@ -277,7 +277,9 @@ class BufferedState(Guard):
             self._add_at_once(held._replace(route=route), batch, numbers)
             return
         self._held = waiting
-        if len(waiting.waiting) >= MOST_WAITING_BATCHES or waiting.waiting_rows >= self._room(held):
+        # A flush visits every pane, so with more of them it comes more seldom.
+        most_batches = max(MOST_WAITING_BATCHES, len(held.panes.states) // 4)
+        if len(waiting.waiting) >= most_batches or waiting.waiting_rows >= self._room(held):
             self._flush()
 
     def _with_waiting(
@@ -377,7 +379,6 @@ class BufferedState(Guard):
         is_exact = settings.bins != "off" and not settings.bin_limit(state.count)
         scores = state.count * settings.columns // (8 if is_exact else 1)
         scores = min(max(scores, FEWEST_WAITING_SCORES), MOST_WAITING_SCORES)
+        # A flush passes over every slice, so it should bring a few rows for each.
         for_slices = min(4 * state.counts.size, 4 * MOST_WAITING_SCORES // settings.columns)
-        return max(
-            scores // settings.columns, piece_rows(settings), for_slices
-        )  # A flush passes over them.
+        return max(scores // settings.columns, piece_rows(settings), for_slices)

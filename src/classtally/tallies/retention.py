@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from classtally.inputs.times import SECOND, Timeline
+from classtally.state.histograms import Histograms
 from classtally.state.panes import Losses, Panes
 
 _DAY = 86_400 * SECOND
@@ -51,8 +52,10 @@ class Retention(NamedTuple):
             rows += state.count
             if not state.pane_count and settings.bin_limit(rows):
                 states[number] = state.merged((), pane_count=self.length).bounded()
-        for state in [*states.values()][2:]:  # These are about done, so bin what waits in them.
-            if state.is_binned():
+        # These are about done, so bin what waits in them if that saves room. Those with a share of
+        # the window's bins always do, or a span's result would depend on what happened to wait.
+        for state in [*states.values()][2:]:
+            if state.is_binned() and (state.pane_count or state.parts[Histograms].is_worth_binning):
                 state.settled()
         return Panes(panes.empty, states, self.summed([panes.losses], dropped, leaving))
 
