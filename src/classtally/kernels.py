@@ -13,7 +13,7 @@ Kernels throughout the package share four idioms:
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from queue import SimpleQueue
@@ -118,16 +118,6 @@ def parallel_map[Item, Outcome](
     if errors:
         raise errors[0]
     return outcomes
-
-
-def map_by_size[Item, Outcome](
-    function: Callable[[Item], Outcome], sizes: Mapping[Item, int]
-) -> dict[Item, Outcome]:
-    """A large item has all the threads to itself, and the small ones share them."""
-    done = {item: function(item) for item, size in sizes.items() if thread_count(size) > 1}
-    small = [item for item in sizes if item not in done]
-    outcomes = parallel_map(function, small, sum(sizes[item] for item in small))
-    return done | dict(zip(small, outcomes, strict=True))
 
 
 class _Pool:
