@@ -14,7 +14,7 @@ from support.streams import TASKS, streams
 
 import classtally as ct
 from classtally import settings as limits
-from classtally.metrics.built_in import METRICS
+from classtally.metrics.built_in import METRICS, ranking
 
 RNG = np.random.default_rng(0)
 LABELS = RNG.random(2000) < 0.3
@@ -208,3 +208,14 @@ def test_keys_that_change_from_pane_to_pane_are_limited_in_each():
             window.update(labels, scores, at=at, by=np.array([39, 500]))
     window.update(labels, scores, at=155, by=np.array([30, 31]))
     assert (window.count, list(window.compute(at=195))) == (22, list(range(30, 41)))
+
+
+def test_means_of_roc_auc_and_average_precision_share_one_scan(monkeypatch):
+    scans, scan = [], ranking.areas_of_groups
+    monkeypatch.setattr(ranking, "areas_of_groups", lambda *a: scans.append(a) or scan(*a))
+    sliced = ct.Sliced(ct.Binary())
+    sliced.update([0, 1, 0, 1], [0.2, 0.9, 0.6, 0.4], by=["east", "east", "west", "west"])
+    reports = sliced.compute()
+    assert [reports.mean("roc_auc"), reports.mean("average_precision")] == [0.5, 0.75]
+    assert (reports.gap("roc_auc"), len(scans)) == (1, 1)
+    assert pickle.loads(pickle.dumps(reports)).mean("roc_auc") == 0.5
