@@ -1,10 +1,11 @@
 # Each target sets up what it needs in a local virtual environment.
 PYTHON ?= python3
 VENV ?= .venv
+PORT ?= 8000
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
 
-.PHONY: demo test test-all lint bench simulate dashboard clean
+.PHONY: demo test test-all lint bench simulate simulate-alerts dashboard clean
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/digits.py
@@ -21,6 +22,9 @@ lint: $(VENV)/.all
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
 
+simulate-alerts: $(VENV)/.test
+	PYTHONPATH=tests $(BIN)/python -m support.alerts
+
 bench: $(VENV)/.bench
 	$(BIN)/python -m bench $(ONLY)
 
@@ -28,7 +32,7 @@ simulate: $(VENV)/.test
 	PYTHONPATH=tests $(BIN)/python -m support.simulation
 
 dashboard: $(VENV)/.dashboard
-	$(BIN)/python examples/dashboard.py
+	$(BIN)/python examples/dashboard.py --port $(PORT)
 
 clean:
 	rm -rf $(VENV)

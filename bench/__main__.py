@@ -18,6 +18,7 @@ GROUPS = (
     "slices",
     "distributed",
     "live",
+    "alerts",
     "command",
     "gpu",
 )

@@ -1,5 +1,7 @@
 """Classification metrics on streams: update per batch, merge shards, read at any time."""
 
+from classtally.alerts.alert import Alert
+from classtally.alerts.watch import Watch
 from classtally.errors import (
     ClasstallyError,
     FormatError,
@@ -34,6 +36,7 @@ from classtally.tracing import untrace_methods
 __version__ = "0.1.0"
 
 __all__ = [
+    "Alert",
     "Binary",
     "ClasstallyError",
     "Comparison",
@@ -59,6 +62,7 @@ __all__ = [
     "SlicedReport",
     "Tally",
     "UnavailableError",
+    "Watch",
     "Window",
     "compare",
     "evaluate",

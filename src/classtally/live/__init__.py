@@ -3,6 +3,7 @@
 import os
 from typing import TYPE_CHECKING
 
+from classtally.alerts.watch import Watch
 from classtally.live.publisher import Publisher
 from classtally.live.snapshots import Until
 from classtally.tallies.window import AnyTally
@@ -21,14 +22,16 @@ def serve(
     every: float = 1.0,
     bins: int | None = None,
     until: Until = "now",
+    watch: Watch | None = None,
 ) -> Dashboard:
     """Serve the dashboard of a tally, or of a folder of snapshots, from a background thread.
 
     `port=0` picks a free port. A tally is read at most once in `every` seconds, with `bins` as in
     Publisher. A window ends at the clock, or with `until="newest"` at its newest rows, for labels
-    that come late. The result has `.url` and `.close()`, and is a context manager.
+    that come late. `watch` raises the alerts; by default it is `Watch()`. The result has `.url`,
+    `.watch` and `.close()`, and is a context manager.
     """
     from classtally.live.server import Dashboard
     from classtally.live.sources import open_source
 
-    return Dashboard(open_source(source, every, bins, until), host, port)
+    return Dashboard(open_source(source, every, bins, until), host, port, watch)

@@ -46,8 +46,7 @@ def build(monitor: Monitor) -> ASGIApp:
         return _json(monitor.status().report(per_class))
 
     def page_values(request: Request) -> Response:
-        asked = request.query_params
-        values = page.describe(monitor.status(), asked.get("slice"), asked.get("class"))
+        values = page.describe(monitor.status(), request.query_params)
         return _json(values | {"title": monitor.title})
 
     def metrics(request: Request) -> Response:

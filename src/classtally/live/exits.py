@@ -6,6 +6,7 @@ A forked worker skips `atexit`, and leaving a `with Pool()` block ends the worke
 import atexit
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable
 from functools import cache
@@ -30,6 +31,16 @@ def register(step: Callable[[], None]) -> None:
 
 def unregister(step: Callable[[], None]) -> None:
     _steps.pop(step, None)
+
+
+def fatal_error() -> BaseException | None:
+    """For a last step: the exception that is ending this process, if one is.
+
+    A `multiprocessing` worker is still handling it. Elsewhere Python has printed it and kept it,
+    as an interactive session does with errors that end nothing.
+    """
+    is_interactive = hasattr(sys, "ps1")
+    return sys.exception() or (None if is_interactive else getattr(sys, "last_value", None))
 
 
 @cache

@@ -1,256 +1,253 @@
 """What the dashboard shows, as JSON values. The page only draws them."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from classtally.errors import UnavailableError
+from classtally.alerts.alert import NO_ROWS, Alert
+from classtally.inputs.keys import key_texts
 from classtally.kernels import Array
+from classtally.live import mistakes
+from classtally.live.listing import Listing
 from classtally.live.monitor import Status
-from classtally.live.trend import (
-    Glance,
-    Moment,
-    duration,
-    headline,
-    scopes,
-    shown_metrics,
-)
+from classtally.live.text import Json, apart, figure, label, plotted
+from classtally.live.trend import Glance, Moment, Trend, duration, headline, shown_metrics
 from classtally.live.view import View
 from classtally.metrics.built_in.ranking import ROC_AUC
 from classtally.metrics.definition import Metric
 from classtally.metrics.measurement import VALUE
+from classtally.report.averaging import figures_by_group
 from classtally.report.base import statistics
+from classtally.report.evidence import LEVEL, rank_classes, rank_slices
 from classtally.report.flat import class_results
 from classtally.report.report import Report
-from classtally.report.result import WIDE_BOUNDS, Result
+from classtally.report.result import Result, recipe_of
+from classtally.report.sliced import SlicedReport
 from classtally.report.table import heading, line_results, summary
+from classtally.state.state import State
 from classtally.tallies.window import Window
-from classtally.wording import number, printable
 
-Json = dict[str, Any]
-
-_MOST_ROWS = 2000
-_MOST_TREND_POINTS = 20_000
-_ALL_DRAWN = 8
-_WORST_DRAWN = 5
-_MATRIX_ROWS = 12
 _CURVE_POINTS = 150
-# A change is flagged if it is this large, and beyond what so few rows could give by chance.
-_NOTABLE_CHANGE = 0.05
-_STANDARD_ERRORS = 4
+_MOST_RELATED = 10
+_MOST_ALERTS = 200
 
 
-def describe(status: Status, slice_name: str | None, class_name: str | None) -> Json:
-    """The page for one slice, or all rows, with one class picked out, or none."""
-    work = partial(_figures, slice_name=slice_name, class_name=class_name)
-    figures = status.view.answer(("page", slice_name, class_name), work) if status.view else None
-    return status.facts() | {"outside": status.outside, "figures": figures}
+class _Picks(NamedTuple):
+    cls: str | None
+    slice: str | None
+    column: str | None  # of the slices, to browse by
 
 
-def _figures(view: View, slice_name: str | None, class_name: str | None) -> Json:
-    reports, trend = scopes(view.report), view.trend
-    scope = slice_name if slice_name in reports else None
-    report = reports[scope]
+class _Alerted(NamedTuple):
+    """The names that standing alerts have."""
+
+    classes: frozenset[str]
+    slices: frozenset[str]
+
+
+def describe(status: Status, query: Mapping[str, str]) -> Json:
+    """The page for an address's query: its picks, and each list's search, order and page."""
+    picks = _Picks(*map(query.get, ("class", "slice", "by")))
+    alerts = [_alert(status, alert) for alert in status.alerts[:_MOST_ALERTS]]
+    figures = None
+    if status.view:
+        alerted = _Alerted(
+            *(frozenset({a[kind] for a in alerts} - {None}) for kind in ("class", "slice"))
+        )
+        work = partial(_figures, picks=picks, alerted=alerted)
+        figures, listings = status.view.answer(("page", picks, alerted), work)
+        figures = figures | {
+            kind: each.described(*(query.get(f"{kind}.{n}", "") for n in ("find", "sort", "page")))
+            for kind, each in listings.items()
+        }
+    return status.facts() | {
+        "outside": status.outside,
+        "figures": figures,
+        "alerts": alerts,
+        "alertCount": len(status.alerts),
+        "closed_alerts": [_alert(status, alert) for alert in status.closed],
+    }
+
+
+def _alert(status: Status, alert: Alert) -> Json:
+    facts, (before, now) = status.alert_facts(alert), apart(alert.before, alert.now)
+    subject = "ROC-AUC" if alert.metric == ROC_AUC.name else alert.metric.capitalize()
+    of = "" if alert.cls is None else f" of {label(alert.cls)}"
+    where = "" if facts["slice"] is None else f" in {label(facts['slice'])}"
+    text = f"{subject}{of}{where} fell from {before} to {now}"
+    return facts | {
+        "text": f"No rows{where}" if alert.metric == NO_ROWS else text,
+        "related": [_alert(status, each) for each in alert.related[:_MOST_RELATED]],
+        "relatedCount": len(alert.related),
+    }
+
+
+def _figures(view: View, picks: _Picks, alerted: _Alerted) -> tuple[Json, dict[str, Listing]]:
+    whole, columns, column = view.report, (), None
+    if isinstance(whole, SlicedReport):
+        columns = whole.columns if len(whole.columns) > 1 else ()
+        column = picks.column if picks.column in columns else None
+        whole = whole.by(column) if column else whole
+    keys = [*whole] if isinstance(whole, SlicedReport) else []
+    by_name, trend = dict(zip(key_texts(keys), keys, strict=True)), view.trend(column)
+    scope = picks.slice if picks.slice in by_name else None
+    report = whole if isinstance(whole, Report) else whole.overall
+    if isinstance(whole, SlicedReport) and scope is not None:
+        report = whole[by_name[scope]]
     metrics, results = shown_metrics(report), headline(report)
-    names = [str(name) for name in report.classes]
-    picked = names.index(class_name) if class_name in names else None
-    classes = _class_ranking(view, report, scope, names, picked)
-    drawn = sorted(row["position"] for row in classes if row["drawn"])
+    classes = _classes(report, trend, scope, picks.cls, alerted)
+    listings = {"classes": classes}
+    if isinstance(whole, SlicedReport) and keys:
+        state = statistics(whole[keys[0]]).state
+        named = alerted.slices if column is None else frozenset()
+        listings["slices"] = _slices(state, metrics, trend, scope, classes.picked, named)
+    picked = classes.picked
     return {
         "about": summary(report),
         "span": duration(view.shape.span) if isinstance(view.shape, Window) else None,
+        "count": report.count,
         "slice": scope,
+        "sliceColumns": [{"name": name, "label": label(name)} for name in columns],
+        "column": column,
         "lead": heading(metrics[0]) if metrics else None,
-        "columns": [heading(metric) for metric in metrics],
         "average": "positive class" if statistics(report).is_binary else "macro",
         "times": [moment.time for moment in trend.moments],
         "trendMeaning": trend.meaning,
         "changeMeaning": trend.change_meaning,
-        "headline": [
-            _cell(result)
-            | _course(view, scope, partial(_overall, metric))
-            | {
-                "name": heading(metric),
-                "title": result.title,
-                "rule": result.baseline_rule,
-                "skipped": len(result.skipped),
-            }
-            for metric, result in results.items()
-        ],
+        "headline": [_card(trend, scope, metric, result) for metric, result in results.items()],
         "others": [
-            {"name": name, "value": number(result), "baseline": number(result.baseline)}
+            {"name": name} | _cell(result)
             for name, result in line_results(report).items()
             if name not in map(heading, results)
         ],
-        "classCount": len(names),
-        "classes": classes,
-        "sliceCount": len(reports) - 1,
-        "slices": _slice_ranking(view, reports, scope),
-        "curves": _curves(report, drawn) if ROC_AUC in metrics else None,
-        "confusion": _confusion(report, [row["position"] for row in classes], picked),
+        "picked": None if picked is None else _picked(report, classes, picked),
+        "curves": _curves(report, classes.drawn) if ROC_AUC in metrics else None,
+        "confusion": mistakes.confusion(report, classes.order, picked),
+        "slices": None,
+    }, listings
+
+
+def _card(trend: Trend, scope: str | None, metric: Metric, result: Result) -> Json:
+    def at(moment: Moment | None) -> float:
+        return _read(moment, scope, lambda glance: glance.headline.get(metric, math.nan))
+
+    return _cell(result) | {
+        "name": heading(metric),
+        "rule": result.baseline_rule,
+        "skipped": len(result.skipped),
+        "change": plotted(at(trend.after) - at(trend.before)),
+        "trend": [plotted(at(moment)) for moment in trend.moments],
     }
 
 
-def _class_ranking(
-    view: View, report: Report, scope: str | None, names: list[str], picked: int | None
-) -> list[Json]:
-    columns = [class_results(report, metric) for metric in shown_metrics(report)]
-    support = statistics(report).support
+def _classes(
+    report: Report, trend: Trend, scope: str | None, picked: str | None, alerted: _Alerted
+) -> Listing:
+    names, support = [*map(str, report.classes)], statistics(report).support
+    columns = {metric: class_results(report, metric).figures for metric in shown_metrics(report)}
+    lead = _telling(columns)
+    order = rank_classes(report, lead).order(-support) if lead else np.argsort(-support)
+    nothing = np.full(len(names), np.nan)
 
-    def cells(at: int) -> list[Json]:
-        return [_figure(*column.figures[:, at].tolist()) for column in columns]
+    def values(moment: Moment | None) -> Array:
+        return moment.glances[scope].classes if moment and scope in moment.glances else nothing
 
-    def course(at: int, with_trend: bool) -> Json:
-        return _course(view, scope, partial(_of_class, at), with_trend)
-
-    values = columns[0].figures[VALUE] if columns else -support
-    return _ranking(view, names, support, values, cells, course, picked)
-
-
-def _slice_ranking(view: View, reports: dict[str | None, Report], scope: str | None) -> list[Json]:
-    names = [name for name in reports if name is not None]
-    metrics = shown_metrics(reports[None])
-    results = [[*map(reports[name].result, metrics)] for name in names]
-    counts = np.array([reports[name].count for name in names], float)
-
-    def course(at: int, with_trend: bool) -> Json:
-        return _course(view, names[at], partial(_overall, next(iter(metrics), None)), with_trend)
-
-    values = np.array([row[0].value for row in results]) if metrics else -counts
-    picked = None if scope is None else names.index(scope)
-    return _ranking(
-        view, names, counts, values, lambda at: [*map(_cell, results[at])], course, picked
+    return Listing(
+        names,
+        support,
+        {heading(metric): figures for metric, figures in columns.items()},
+        values(trend.after) - values(trend.before),
+        order.tolist(),
+        {at for at, name in enumerate(names) if name in alerted.classes},
+        names.index(picked) if picked in names else None,
+        lambda at: [float(values(moment)[at]) for moment in trend.moments],
     )
 
 
-def _ranking(
-    view: View,
-    names: list[str],
-    sizes: Array,
-    values: Array,
-    cells: Callable[[int], list[Json]],
-    course: Callable[[int, bool], Json],
-    picked: int | None,
-) -> list[Json]:
-    """Worst first. Of many, charts draw the worst, the most fallen and the picked one."""
-    order: list[int] = np.argsort(values, kind="stable")[:_MOST_ROWS].tolist()
-    if picked is not None and picked not in order:
-        order.append(picked)
-    changes = {at: found["change"] for at in order if (found := course(at, False))["notable"]}
-    fallen = [at for at in sorted(changes, key=changes.__getitem__)[:2] if changes[at] < 0]
-    drawn = {*order} if len(order) <= _ALL_DRAWN else {*order[:_WORST_DRAWN], *fallen, picked}
-    with_trends = _MOST_TREND_POINTS // max(len(view.trend.moments), 1)
-    return [
-        {
-            "position": at,
-            "name": names[at],
-            "label": printable(names[at]),
-            "size": float(sizes[at]),
-            "cells": cells(at),
-            "drawn": at in drawn,
-        }
-        | course(at, rank < with_trends or at in drawn)
-        for rank, at in enumerate(order)
-    ]
-
-
-def _overall(metric: Metric | None, glance: Glance) -> tuple[float, float]:
-    return glance.headline.get(metric, math.nan) if metric else math.nan, glance.weight
-
-
-def _of_class(position: int, glance: Glance) -> tuple[float, float]:
-    return float(glance.classes[position]), float(glance.support[position])
-
-
-def _course(
-    view: View,
+def _slices(
+    state: State,
+    metrics: list[Metric],
+    trend: Trend,
     scope: str | None,
-    read: Callable[[Glance], tuple[float, float]],
-    with_trend: bool = True,
-) -> Json:
-    """One figure over time. `read` gives it, and the rows that it rests on."""
+    cls: int | None,
+    alerted: frozenset[str],
+) -> Listing:
+    """Of their default averages; or, if a class is picked, of that class."""
+    assert state.keys
+    names, sizes = key_texts(state.keys.values), state.counts.astype(float)
+    classes = None if cls is None else [state.settings.classes[cls]]
+    columns = {metric: figures_by_group(metric, state, "auto", classes) for metric in metrics}
+    order = np.argsort(-sizes)
+    if lead := _telling(columns):
 
-    def at(moment: Moment | None) -> tuple[float, float]:
-        return read(moment.glances[scope]) if moment and scope in moment.glances else (math.nan, 0)
+        def result_at(group: int) -> Result:
+            return Report(state, group).result(lead, classes=classes)
 
-    (before, before_rows), (after, after_rows) = at(view.trend.before), at(view.trend.after)
-    # No share varies more than that of a fair coin.
-    error = (
-        math.sqrt(1 / before_rows + 1 / after_rows) / 2 if before_rows * after_rows else math.inf
+        recipe = recipe_of(result_at(0))
+        assert recipe
+        order = rank_slices(state, recipe, True, LEVEL, result_at).order(-sizes)
+
+    def of(glance: Glance) -> float:
+        first = next(iter(glance.headline.values()), math.nan)
+        return first if cls is None else float(glance.classes[cls])
+
+    return Listing(
+        names,
+        sizes,
+        {heading(metric): figures for metric, figures in columns.items()},
+        np.array([_read(trend.after, name, of) - _read(trend.before, name, of) for name in names]),
+        order.tolist(),
+        {at for at, name in enumerate(names) if name in alerted},
+        None if scope is None else names.index(scope),
+        lambda at: [_read(moment, names[at], of) for moment in trend.moments],
     )
-    return {
-        "change": _rounded(after - before),
-        "notable": abs(after - before) >= max(_NOTABLE_CHANGE, _STANDARD_ERRORS * error),
-        "trend": [_rounded(at(moment)[0]) for moment in view.trend.moments] if with_trend else [],
-    }
+
+
+def _telling(columns: Mapping[Metric, Array]) -> Metric | None:
+    """The metric to rank by. F1 tells nothing if no score reaches the threshold."""
+    first = next(iter(columns), None)
+    is_blank = first is not None and not (columns[first][VALUE] > 0).any()
+    return ROC_AUC if is_blank and ROC_AUC in columns else first
+
+
+def _read(moment: Moment | None, scope: str | None, of: Callable[[Glance], float]) -> float:
+    return of(moment.glances[scope]) if moment and scope in moment.glances else math.nan
+
+
+def _picked(report: Report, classes: Listing, at: int) -> Json:
+    data, why = statistics(report), None
+    if ROC_AUC not in shown_metrics(report):
+        why = "the tally keeps no scores"
+    elif not data.support[at] or not data.negatives[at]:
+        why = f"{'all' if data.support[at] else 'none'} of these rows are of this class"
+    elif data.is_binary and at == 0:
+        why = "a binary model's curves are those of its positive class"
+    return classes.row(at) | {"partners": mistakes.partners(report, at), "whyNoCurve": why}
 
 
 def _curves(report: Report, drawn: list[int]) -> list[Json]:
-    prevalence, curves = statistics(report).prevalence, []
-    for at in [1] if statistics(report).is_binary else drawn:
+    data, curves = statistics(report), []
+    for at in [1] if data.is_binary else drawn:
         name = report.settings.classes[at]
         roc = report.roc_curve(name, max_points=_CURVE_POINTS)
         pr = report.pr_curve(name, max_points=_CURVE_POINTS)
         curves.append(
             {
                 "position": at,
-                "roc": {"x": _all_rounded(roc.fpr), "y": _all_rounded(roc.tpr)},
-                "pr": {"x": _all_rounded(pr.recall), "y": _all_rounded(pr.precision)},
-                "prevalence": _rounded(float(prevalence[at])),
+                "roc": {"x": _points(roc.fpr), "y": _points(roc.tpr)},
+                "pr": {"x": _points(pr.recall), "y": _points(pr.precision)},
+                "prevalence": plotted(float(data.prevalence[at])),
             }
         )
     return curves
 
 
-def _confusion(report: Report, worst_first: list[int], picked: int | None) -> Json | None:
-    """Of many classes it has the worst, and the classes that they are most often taken for."""
-    try:
-        matrix = report.confusion_matrix()
-    except UnavailableError:
-        return None
-    classes = report.settings.classes
-    rows = sorted({*worst_first[:_MATRIX_ROWS]} | ({picked} if picked is not None else set()))
-    if statistics(report).is_multilabel:
-        counts = matrix[rows].reshape(-1, 4)[:, ::-1]
-        totals = matrix[rows].sum(-1).repeat(2, axis=1)[:, ::-1]
-        columns = ["found", "missed", "false alarm", "rightly passed"]
-        right = [[0, 3]] * len(rows)
-    else:
-        shown = list(rows)
-        mistaken = matrix[rows].sum(0)
-        mistaken[rows] = 0
-        shown += [at for at in np.argsort(-mistaken)[:3].tolist() if mistaken[at]]
-        counts, totals = matrix[np.ix_(rows, shown)], matrix[rows].sum(1, keepdims=True)
-        columns = [printable(classes[at]) for at in shown]
-        if len(shown) < len(classes):
-            counts = np.column_stack((counts, np.delete(matrix[rows], shown, axis=1).sum(1)))
-            columns.append("any other")
-        right = [[at] for at in range(len(rows))]
-    return {
-        "multilabel": statistics(report).is_multilabel,
-        "rows": [printable(classes[at]) for at in rows],
-        "columns": columns,
-        "counts": counts.tolist(),
-        "totals": np.broadcast_to(totals, counts.shape).tolist(),
-        "right": right,
-    }
-
-
 def _cell(result: Result) -> Json:
-    return _figure(result.value, result.baseline, *result.bounds)
+    return figure(result.value, result.baseline, *result.bounds)
 
 
-def _figure(value: float, baseline: float, low: float, high: float) -> Json:
-    figure: Json = {"value": _rounded(value), "baseline": _rounded(baseline)}
-    return figure | {"bounds": _all_rounded([low, high])} if high - low > WIDE_BOUNDS else figure
-
-
-def _rounded(value: float) -> float | None:
-    return float(f"{value:.5g}") if math.isfinite(value) else None
-
-
-def _all_rounded(values: Array | Sequence[float]) -> list[float | None]:
-    return [_rounded(value) for value in np.asarray(values).tolist()]
+def _points(values: Array) -> list[float | None]:
+    return [*map(plotted, values.tolist())]

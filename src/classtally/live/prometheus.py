@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from functools import partial
 
+from classtally.alerts.watch import Watch
 from classtally.errors import InputError
 from classtally.extras import needs
 from classtally.live.monitor import Monitor
@@ -27,7 +28,7 @@ class Collector:
     """A tally, or a folder of snapshots, for `prometheus_client.REGISTRY.register()`.
 
     Each name starts with `prefix`. Of more than `max_classes` classes, each metric has series for
-    that many of its worst and that many of the largest. `bins` and `until` are as in `serve`.
+    that many of its worst and that many of the largest. The other arguments are as in `serve`.
     """
 
     def __init__(
@@ -38,6 +39,7 @@ class Collector:
         max_classes: int = 1000,
         bins: int | None = None,
         until: Until = "now",
+        watch: Watch | None = None,
     ) -> None:
         if not isinstance(prefix, str) or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", prefix):
             raise InputError(
@@ -47,7 +49,9 @@ class Collector:
         self._prefix = prefix
         self._max_classes = whole_number("max_classes", max_classes, 0, MAX_CLASSES)
         self._monitor = (
-            source if isinstance(source, Monitor) else Monitor(open_source(source, 0, bins, until))
+            source
+            if isinstance(source, Monitor)
+            else Monitor(open_source(source, 0, bins, until), watch)
         )
 
     def describe(self) -> Iterable[Metric]:
@@ -63,6 +67,13 @@ class Collector:
         if window := status.window:
             name, about = "window_end_timestamp_seconds", "When the window's last step ends"
             gauges.add(name, about, window.end, until=window.until)
+        gauges.add("alerts", "Alerts that stand", len(status.alerts))
+        for alert in status.alerts:
+            facts = status.alert_facts(alert)
+            add = partial(gauges.add, **{n: facts[n] or "" for n in ("metric", "class", "slice")})
+            add("alert_start_timestamp_seconds", "When the fall began", alert.since)
+            add("alert_before", "The level before the fall", alert.before)
+            add("alert_now", "The level now", alert.now)
         for worker in status.workers:
             add = partial(gauges.add, worker=worker.name)
             add("worker_age_seconds", "Time since the worker's last snapshot", worker.age)

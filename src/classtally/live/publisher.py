@@ -89,7 +89,7 @@ class Publisher:
             self._check_start()
         self._run, self._is_forked = self._run._replace(state="live"), False
         self._start_thread()
-        exits.register(self.close)
+        exits.register(self._finish_on_exit)
         return self
 
     def publish(self) -> bool:
@@ -106,6 +106,9 @@ class Publisher:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         failed = error.code if isinstance(error, SystemExit) else isinstance(error, Exception)
         self._finish("failed" if failed else "finished")
+
+    def _finish_on_exit(self) -> None:
+        self.__exit__(None, exits.fatal_error(), None)
 
     def _begin_run(self, name: str) -> None:
         self._had_rows = False
@@ -156,7 +159,7 @@ class Publisher:
             self._complained = min(self._complained, time.monotonic() - _SECONDS_BETWEEN_COMPLAINTS)
             if not self._is_idle_child():
                 self._publish(_LAST_WRITE_PAUSES)
-            exits.unregister(self.close)
+            exits.unregister(self._finish_on_exit)
 
     def _publish(self, pauses: tuple[float, ...]) -> bool:
         """If the disk fails, try again after each of the pauses."""

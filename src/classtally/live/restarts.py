@@ -4,8 +4,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from classtally import codec
-from classtally.errors import FormatError, InputError
+from classtally.errors import InputError
 from classtally.live import snapshots
 from classtally.live.snapshots import EVERY_SNAPSHOT, Run
 from classtally.tallies.origins import Record, streams_in
@@ -74,29 +73,22 @@ class EarlierRuns:
         """Call it once a snapshot names them, so that a crash here counts nothing twice."""
         for path, is_held in list(self._to_delete.items()):
             with suppress(OSError):
-                if header := _read_header(path):
-                    run, age = header[0], time.time() - path.stat().st_mtime
+                if header := snapshots.header_of(path):
+                    run, written = header[0], path.stat().st_mtime
                     if run.sequence > self._replaced.get(run.id, 0):  # It is alive.
                         del self._to_delete[path]
                         continue
-                    if not is_held and run.status(age) == "live":  # It may be: wait and see.
-                        continue
+                    if not is_held and run.status(written, time.time()) == "live":
+                        continue  # It may be: wait and see.
                 path.unlink(missing_ok=True)
                 del self._to_delete[path]
 
     def _header(self, path: Path) -> tuple[Run, Record] | None:
         if path not in self._headers:
-            header = _read_header(path)
+            header = snapshots.header_of(path)
             with suppress(FileNotFoundError):
                 if header and path.stat().st_mtime != self._written[path]:
                     # It has written since we began, and we replace none of that.
                     header = header[0]._replace(sequence=0), header[1]
             self._headers[path] = header
         return self._headers[path]
-
-
-def _read_header(path: Path) -> tuple[Run, Record] | None:
-    try:
-        return snapshots.read_header(codec.read_fields(path))
-    except FormatError, OSError:
-        return None

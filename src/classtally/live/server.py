@@ -10,6 +10,7 @@ import threading
 from contextlib import suppress
 from typing import Any, Self
 
+from classtally.alerts.watch import Watch
 from classtally.errors import InputError
 from classtally.extras import needs
 from classtally.live import app
@@ -31,8 +32,9 @@ _SHUTDOWN_SECONDS = 10
 class Dashboard:
     """A dashboard, served at `url`. It stops on `close()`, or when the process ends."""
 
-    def __init__(self, source: Source, host: str, port: int) -> None:
-        self._monitor = Monitor(source)
+    def __init__(self, source: Source, host: str, port: int, watch: Watch | None = None) -> None:
+        self._monitor = Monitor(source, watch)
+        self.watch = self._monitor.watch
         routes = app.build(self._monitor)
         self._socket = _listen(host, port)
         bound, self.port = self._socket.getsockname()[:2]
@@ -88,11 +90,11 @@ class Dashboard:
             self._closing.set()
 
     def _keep_trend(self) -> None:
-        """Record the trend while nobody looks, so that a page opened late has a past to show."""
+        """Check for alerts and record the trend while nobody looks."""
         while not self._closing.wait(_TREND_SECONDS):
             try:
                 if view := self._monitor.status().view:
-                    view.answer("trend", lambda view: view.trend)
+                    view.answer("trend", lambda view: view.trend())
             except Exception:
                 _log.exception("the dashboard could not record its trend")
 

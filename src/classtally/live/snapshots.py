@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from classtally import codec
@@ -20,6 +21,8 @@ _STATES = ("live", "finished", "failed")
 _LONGEST_STEM = 40
 _MISSED_SNAPSHOTS = 3
 _GRACE_SECONDS = 2.0
+# Early in a run, kernels may be compiled while the tally is locked.
+_COLD_START_SECONDS = 60.0
 
 
 class Run(NamedTuple):
@@ -35,10 +38,11 @@ class Run(NamedTuple):
     was_reset: bool = False  # whether it gave up rows that it had published, with replace=None
     replaces: Mapping[str, int] = {}  # earlier runs by id, and the last snapshot seen of each
 
-    def status(self, age: float) -> str:
+    def status(self, written: float, now: float) -> str:
         """Its state; or "stale" if its snapshot is so old that it must have fallen silent."""
         patience = _MISSED_SNAPSHOTS * self.period + _GRACE_SECONDS
-        return "stale" if self.state == "live" and age > patience else self.state
+        patience += _COLD_START_SECONDS if written - self.started < _COLD_START_SECONDS else 0
+        return "stale" if self.state == "live" and now - written > patience else self.state
 
 
 class Snapshot(NamedTuple):
@@ -47,7 +51,7 @@ class Snapshot(NamedTuple):
     written: float  # in epoch seconds
 
     def status(self, now: float) -> str:
-        return self.run.status(now - self.written)
+        return self.run.status(self.written, now)
 
     def holds_from(self, first: int) -> bool:
         """Whether it has the rows of all its panes from this number on."""
@@ -69,6 +73,13 @@ class Problem(NamedTuple):
     reason: str
 
 
+class Damaged(NamedTuple):
+    """A run whose file cannot be read."""
+
+    name: str
+    written: float
+
+
 def span_of(snapshots: list[Snapshot], until: Until, now: float) -> range:
     """The numbers of the panes that their report covers."""
     if not snapshots:
@@ -79,6 +90,12 @@ def span_of(snapshots: list[Snapshot], until: Until, now: float) -> range:
 
 def file_name(run: Run) -> str:
     return f"{stem(run.name)}.{run.id}{SUFFIX}"
+
+
+def name_in(file: str) -> str | None:
+    """What is left of the worker's name in that of a run's file."""
+    found = re.fullmatch(rf"(.+)-[0-9a-f]{{12}}\.[0-9a-f]{{16}}\{SUFFIX}", file)
+    return found[1] if found else None
 
 
 def stem(name: str) -> str:
@@ -102,6 +119,14 @@ def decode(data: bytes, written: float, earlier: Snapshot | None) -> Snapshot:
         shape, read = publishing.decode(fields, section, kept)
     panes = {n: Pane(codec.field(stamps, str(n), int), rows) for n, rows in read.states.items()}
     return Snapshot(run, Contents(shape, panes | kept, read.losses, record), written)
+
+
+def header_of(path: Path) -> tuple[Run, Record] | None:
+    """That of a file, without reading its rows; None if it cannot be read."""
+    try:
+        return read_header(codec.read_fields(path))
+    except FormatError, OSError:
+        return None
 
 
 def read_header(fields: Any) -> tuple[Run, Record]:

@@ -10,13 +10,22 @@ from typing import NamedTuple, Protocol, get_args
 from classtally import codec
 from classtally.errors import FormatError, InputError
 from classtally.live import counting, snapshots
-from classtally.live.snapshots import Problem, Run, Snapshot, Until
+from classtally.live.snapshots import Damaged, Problem, Run, Snapshot, Until
 from classtally.settings import real_number
+from classtally.tallies.origins import DROPPED
 from classtally.tallies.publishing import Contents, mismatch, rows_mismatch, span_at
 from classtally.tallies.shrinking import Shrinker
 from classtally.tallies.window import AnyTally
 
 _MOST_SCANS = 8
+# A network file system may give a file's old times for this long; opening it gets the truth.
+_CACHED_SECONDS = 120.0
+
+
+class Gathered(NamedTuple):
+    snapshots: list[Snapshot]  # the latest of each run, oldest run first
+    problems: list[Problem]  # why others were left out
+    damaged: list[Damaged]
 
 
 class Source(Protocol):
@@ -25,8 +34,8 @@ class Source(Protocol):
     title: str
     until: Until
 
-    def gather(self) -> tuple[list[Snapshot], list[Problem]]:
-        """The latest snapshot of each run, oldest run first; and why others were left out."""
+    def gather(self) -> Gathered:
+        """What it holds now."""
 
 
 def open_source(
@@ -52,17 +61,18 @@ class TallySource:
         self._snapshots: list[Snapshot] = []
         self.title, self.until = "", until
 
-    def gather(self) -> tuple[list[Snapshot], list[Problem]]:
+    def gather(self) -> Gathered:
         if time.monotonic() - self._taken >= self._every:
             self._snapshots = [Snapshot(self._run, self._shrinker.take(), time.time())]
             self._taken = time.monotonic()
-        return self._snapshots, []
+        return Gathered(self._snapshots, [], [])
 
 
 class _File(NamedTuple):
     version: tuple[int, ...]
     snapshot: Snapshot | None
     problem: str = ""
+    damaged: Damaged | None = None
 
 
 class DirectorySource:
@@ -82,20 +92,22 @@ class DirectorySource:
             )
         os.listdir(self._directory)  # Refuse at once a folder that cannot be read.
         self._files: dict[str, _File] = {}
-        self._gathered: tuple[list[Snapshot], list[Problem]] = [], []
+        self._gathered = Gathered([], [], [])
+        self._scanned = -math.inf
         self._span = range(0)  # empty until there is a snapshot
         self.title, self.until = self._directory.name, until
 
-    def gather(self) -> tuple[list[Snapshot], list[Problem]]:
+    def gather(self) -> Gathered:
         now = time.time()
         try:
             for _ in range(_MOST_SCANS):
                 if self._scan(now):
                     break
         except OSError as error:
-            kept, problems = self._gathered
+            kept, problems, damaged = self._gathered
             reason = f"the folder cannot be read ({error.strerror}); showing what it last held"
-            return kept, [Problem(self.title, reason), *problems]
+            return Gathered(kept, [Problem(self.title, reason), *problems], damaged)
+        self._scanned = now
         return self._gathered
 
     def _scan(self, now: float) -> bool:
@@ -106,9 +118,9 @@ class DirectorySource:
         files = {name: file for name in names if (file := self._read_trimmed(name))}
         before, span, self._files = self._files, self._span, files
         is_same = files.keys() == before.keys() and all(files[n] is before[n] for n in files)
-        if not is_same or self._gathered[1]:  # A problem may pass with time.
+        if not is_same or self._gathered.problems:  # A problem may pass with time.
             self._gathered = _select(files)
-        self._span = snapshots.span_of(self._gathered[0], self.until, now)
+        self._span = snapshots.span_of(self._gathered.snapshots, self.until, now)
         # A file that has gone may have been replaced by one that the listing came too soon for.
         return len(files) == len(names) and self._span == span
 
@@ -128,13 +140,19 @@ class DirectorySource:
         try:
             stat = path.stat()
             version = stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
-            if known and known.version == version:
+            if known and known.version == version and not _has_moved_on(path, earlier):
                 return known
             if not path.is_file():
                 return _File(version, None, "left out, since it is not a file; move it elsewhere")
-            return _File(version, snapshots.decode(codec.read_file(path), stat.st_mtime, earlier))
+            snapshot = snapshots.decode(codec.read_file(path), stat.st_mtime, earlier)
+            if earlier and snapshot.run.sequence > earlier.run.sequence:
+                # It is newer than the last scan, whatever a cache or another clock says.
+                snapshot = snapshot._replace(written=max(snapshot.written, self._scanned))
+            return _File(version, snapshot)
         except FormatError as error:
-            return _File(version, None, f"left out, since {error}")
+            if earlier:
+                return _File(version, earlier, f"showing what it last held, since {error}")
+            return _unreadable(path, version, stat.st_mtime, error)
         except OSError as error:
             if isinstance(error, FileNotFoundError) and not os.path.islink(path):
                 return None
@@ -142,7 +160,27 @@ class DirectorySource:
             return _File((), earlier, f"it cannot be read ({error.strerror}){shown}")
 
 
-def _select(files: dict[str, _File]) -> tuple[list[Snapshot], list[Problem]]:
+def _has_moved_on(path: Path, known: Snapshot | None) -> bool:
+    """Whether a run that seems overdue has written a snapshot that its file's times hide."""
+    if not known or known.run.state != "live":
+        return False
+    overdue = time.time() - known.written - known.run.period
+    header = snapshots.header_of(path) if 0 < overdue < _CACHED_SECONDS else None
+    return header is not None and header[0].sequence > known.run.sequence
+
+
+def _unreadable(path: Path, version: tuple[int, ...], written: float, error: Exception) -> _File:
+    name, lost = snapshots.name_in(path.name), "its rows are lost"
+    if header := snapshots.header_of(path):
+        run, record = header
+        rows = sum(pane.get(run.stream, 0) for n, pane in record.items() if n != DROPPED)
+        name, lost = run.name, f"its {rows:,} rows are lost" if rows else lost
+    if name is None:
+        return _File(version, None, f"left out, since {error}")
+    return _File(version, None, f"{lost}, since {error}", Damaged(name, written))
+
+
+def _select(files: dict[str, _File]) -> Gathered:
     """Leave out copies, replaced runs, and snapshots that cannot be merged with the rest."""
     problems = [Problem(name, file.problem) for name, file in files.items() if file.problem]
     read = [(name, file.snapshot) for name, file in files.items() if file.snapshot]
@@ -154,13 +192,18 @@ def _select(files: dict[str, _File]) -> tuple[list[Snapshot], list[Problem]]:
     problems += _remove_minority(runs, list(runs), lambda a, b: mismatch(a.shape, b.shape))
     with_rows = [name for name, snapshot in runs.items() if snapshot.contents.panes]
     problems += _remove_minority(runs, with_rows, rows_mismatch)
-    return list(runs.values()), sorted(problems)
+    damaged = [file.damaged for file in files.values() if file.damaged]
+    return Gathered(list(runs.values()), sorted(problems), damaged)
 
 
 def _remove_minority(
     runs: dict[str, Snapshot], files: list[str], compare: Callable[[Contents, Contents], str]
 ) -> list[Problem]:
-    """Keep the kind of snapshot that most workers last wrote; of equals, the oldest."""
+    """Keep the kind of snapshot that most live workers write.
+
+    Failing that, it is the kind of the workers that began once all others had stopped; then that
+    which most workers last wrote; then the oldest.
+    """
 
     def differ(ours: str, theirs: str) -> str:
         return compare(runs[ours].contents, runs[theirs].contents)
@@ -172,7 +215,14 @@ def _remove_minority(
             groups.append(group := [])
         group.append(file)
     voters = {*{runs[file].run.name: file for file in files}.values()}
-    kept = max(groups, key=lambda group: len(voters.intersection(group)), default=[])
+    live = {file for file in voters if runs[file].status(time.time()) == "live"}
+
+    def standing(group: list[str]) -> tuple[int, bool, int]:
+        began = min(runs[file].run.started for file in group)
+        is_successor = all(runs[file].written < began for file in {*files} - {*group})
+        return len(live.intersection(group)), is_successor, len(voters.intersection(group))
+
+    kept = max(groups, key=standing, default=[])
     problems = [
         Problem(file, f"left out, since it is unlike the others: {differ(kept[0], file)}")
         for group in groups

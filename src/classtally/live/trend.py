@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -30,10 +31,8 @@ class Glance:
     """Of one report. Its classes are measured by the first of the shown metrics."""
 
     count: int
-    weight: float  # the rows that a single share as noisy as the headline would have
     headline: dict[Metric, float]
     classes: Array
-    support: Array
 
 
 class Moment(NamedTuple):
@@ -66,22 +65,16 @@ def scopes(report: Report | SlicedReport) -> dict[str | None, Report]:
     return dict([(None, report.overall), *by_text(report).items()])
 
 
-def moment_of(time: float, report: Report | SlicedReport) -> Moment:
+def moment_of(time: float, report: Report | SlicedReport, column: str | None = None) -> Moment:
+    report = report.by(column) if column and isinstance(report, SlicedReport) else report
     return Moment(time, {name: _glance(each) for name, each in scopes(report).items()})
 
 
 def _glance(report: Report) -> Glance:
     metrics, support = shown_metrics(report), statistics(report).support
     values = class_results(report, metrics[0]).figures[VALUE] if metrics else support * np.nan
-    averaged = support[1:] if statistics(report).is_binary else support
-    present = averaged[averaged > 0]
-    return Glance(
-        report.count,
-        present.size**2 / float((1 / present).sum()) if present.size else 0.0,
-        {metric: result.value for metric, result in headline(report).items()},
-        values.astype(np.float32),
-        support.clip(0, np.finfo(np.float32).max).astype(np.float32),
-    )
+    averages = {metric: result.value for metric, result in headline(report).items()}
+    return Glance(report.count, averages, values.astype(np.float32))
 
 
 class History:
@@ -103,7 +96,10 @@ class History:
         target = now.time - _LOOK_BACK_SECONDS
         before = min(earlier, key=lambda moment: abs(moment.time - target), default=None)
         change = f"over the last {duration(now.time - before.time)}" if before else ""
-        return Trend([*earlier, now], before, now, "all rows up to each moment", change)
+        moments, pause = earlier[:1] or [now], max(_LOOK_BACK_SECONDS, 4 * self._gap)
+        for last, moment in pairwise([*earlier, now]):  # A long time with no rows breaks the line.
+            moments += [Moment(last.time + 1, {})] * (moment.time - last.time > pause) + [moment]
+        return Trend(moments, before, now, "all rows up to each moment", change)
 
 
 def duration(seconds: float) -> str:

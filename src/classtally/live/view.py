@@ -4,10 +4,13 @@ Most panes do not change from one moment to the next, so their sums are cached a
 """
 
 import threading
-from collections.abc import Callable, Hashable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
+from classtally.inputs.keys import Key, key_texts
 from classtally.live import trend
 from classtally.live.trend import History, Moment, Trend
 from classtally.report.report import Report
@@ -59,25 +62,39 @@ class View:
     """The sum of some runs' panes. Each figure is computed when first asked for, and cached."""
 
     def __init__(
-        self, shape: AnyTally, run_panes: list[RunPane], time: float, earlier: View | None
+        self,
+        shape: AnyTally,
+        run_panes: list[RunPane],
+        span: range,
+        time: float,
+        earlier: View | None,
     ) -> None:
         self.shape = shape
-        self._time = time
+        self._span, self._time = span, time
         self._panes: dict[int, list[RunPane]] = {}
         for each in sorted(run_panes, key=lambda each: each.number):
             self._panes.setdefault(each.number, []).append(each)
         if earlier and mismatch(earlier.shape, shape):
             earlier = None
         self._lock: threading.RLock = earlier._lock if earlier else threading.RLock()
-        self._history: History = earlier._history if earlier else History()
+        self._histories: dict[str | None, History] = (
+            earlier._histories if earlier else defaultdict(History)
+        )
         self._sums: Memo = Memo(earlier._sums if earlier else None)
         self._sums.keep_only(run_panes)
         self._moments: Memo = earlier._moments if earlier else Memo()
+        self._trends: dict[str | None, Trend] = {}
         self._answers: dict[Hashable, Any] = {}
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Views share their caches, so one thread at a time may read them."""
+        with self._lock, quietly():
+            yield
 
     def answer[Value](self, question: Hashable, work: Callable[[View], Value]) -> Value:
         """`work(self)`, computed once for each `question`. Any thread may call it."""
-        with self._lock, quietly():
+        with self.in_use():
             if question not in self._answers:
                 if len(self._answers) >= _MOST_ANSWERS:
                     self._answers.clear()
@@ -90,18 +107,43 @@ class View:
         return report_of(self._joined([self._sum_of(half) for half in self._halves if half]))
 
     @cached_property
-    def trend(self) -> Trend:
-        if not isinstance(self.shape, Window):
-            return self._history.trend_to(trend.moment_of(self._time, self.report))
-        self._moments, step = Memo(self._moments), self.shape.step
-        numbers = list(self._panes)[-trend.MOST_MOMENTS :]
-        moments = [self._moment(start_of(self.shape, number), [number]) for number in numbers]
+    def panes(self) -> dict[int, State]:
+        """Each is the same object as in the last view, unless its rows have changed."""
+        return {number: self._pane(run_panes) for number, run_panes in self._panes.items()}
+
+    @cached_property
+    def slice_names(self) -> dict[Key, str]:
+        keys = [*self.report] if isinstance(self.report, SlicedReport) else []
+        return dict(zip(keys, key_texts(keys), strict=True))
+
+    def trend(self, column: str | None = None) -> Trend:
+        """With the slices by all their columns, or by one."""
+        if column not in self._trends:
+            if not self._trends:
+                self._moments = Memo(self._moments)
+            self._trends[column] = self._trend(column)
+        return self._trends[column]
+
+    def _trend(self, column: str | None) -> Trend:
+        if not isinstance(shape := self.shape, Window):
+            now = trend.moment_of(self._time, self.report, column)
+            return self._histories[column].trend_to(now)
+        numbers = {*list(self._panes)[-trend.MOST_MOMENTS :]}
+        # A step with no rows breaks the line. The last one may only not have begun to fill.
+        gaps = {n + 1 for n in numbers if n + 1 < self._span[-1]}
+        gaps |= {self._span[-1]} if max(numbers, default=0) + 1 in gaps else set()
+        moments = [
+            self._moment(start_of(shape, n), [n], column)
+            if n in numbers
+            else Moment(start_of(shape, n), {})
+            for n in sorted(numbers | gaps)
+        ]
         before, after = (
-            self._moment(start_of(self.shape, half[0]), half) if half else None
+            self._moment(start_of(shape, half[0]), half, column) if half else None
             for half in self._halves
         )
         change = "in the latest steps, against the rest of the window"
-        return Trend(moments, before, after, f"each step of {trend.duration(step)}", change)
+        return Trend(moments, before, after, f"each step of {trend.duration(shape.step)}", change)
 
     @property
     def _halves(self) -> tuple[list[int], list[int]]:
@@ -118,11 +160,11 @@ class View:
     def _run_panes(self, numbers: list[int]) -> list[RunPane]:
         return [each for number in numbers for each in self._panes[number]]
 
-    def _moment(self, time: float, numbers: list[int]) -> Moment:
+    def _moment(self, time: float, numbers: list[int], column: str | None) -> Moment:
         def make() -> Moment:
-            return trend.moment_of(time, report_of(self._sum_of(numbers)))
+            return trend.moment_of(time, report_of(self._sum_of(numbers)), column)
 
-        return self._moments.get("moment", self._run_panes(numbers), make)
+        return self._moments.get(f"moment by {column!r}", self._run_panes(numbers), make)
 
     def _sum_of(self, numbers: list[int]) -> State:
         panes = [self._pane(self._panes[number]) for number in numbers]

@@ -1,4 +1,4 @@
-"""Any kind of tally as numbered panes: all that `live/` needs from inside a tally.
+"""Any kind of tally as numbered panes: all that `live/` and `alerts/` need from inside a tally.
 
 A window's panes are its steps of time, and any other tally is pane 0. A publisher or a server then
 works again only on the panes that changed. None of this is for users.
@@ -14,6 +14,7 @@ import numpy as np
 
 from classtally.codec import Section
 from classtally.errors import MergeError
+from classtally.inputs.times import SECOND, Timeline
 from classtally.state.outputs import check_alike
 from classtally.state.panes import Losses, Panes
 from classtally.state.state import State
@@ -64,6 +65,10 @@ def decode(fields: Any, section: Section, skip: Container[int]) -> tuple[AnyTall
 
 def empty_state(shape: AnyTally) -> State:
     return shape._buffer.current().empty
+
+
+def panes_of(tally: AnyTally) -> Mapping[int, State]:
+    return tally._buffer.current().states
 
 
 def origins_of(tally: AnyTally) -> tuple[Origins, Record]:
@@ -120,6 +125,15 @@ def span_at(shape: AnyTally | None, now: float, panes: Collection[int] = ()) -> 
     retention = shape._retention
     last = retention.newest(panes) if panes else retention.timeline.step_of(now)
     return range(last - retention.length + 1, last + 1)
+
+
+def seconds_at(tally: AnyTally, at: Any) -> float:
+    """A time that a user gave, in epoch seconds."""
+    timeline = Timeline(
+        SECOND, tally._retention.timeline.zone if isinstance(tally, Window) else None
+    )
+    whole = timeline.start_of(timeline.step_of(at))
+    return float(at) if isinstance(at, float) else whole
 
 
 def start_of(window: Window, number: int) -> float:

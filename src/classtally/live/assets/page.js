@@ -1,21 +1,23 @@
 // Polls the server and lays out its answer.
 
+import { drawAlerts, drawOffline, drawWatch } from "./alerts.js";
 import { drawChart, timeAxes, unitAxes } from "./charts.js";
 import {
-  age, amount, change, colourAt, counted, decimal, element, figure, heading, sparkline,
+  age, amount, boundsOf, change, clock, colourAt, counted, element, figure, heading, redraw, sparkline,
 } from "./parts.js";
-import { Ranking, drawConfusion } from "./tables.js";
+import { Listing, drawConfusion, drawPicked } from "./tables.js";
 
 const POLL_MS = 2000;
 const HIDDEN_POLL_MS = 10000;
-const PATIENCE_MS = 30000;
-const MOST_LISTED = 5;
+const SLOW_MS = 4000; // After this the figures are marked stale, though the answer may still come.
+const PATIENCE_MS = 60000;
 
 const byId = (id) => document.getElementById(id);
-// The picked slice and class live in the address, so that a link shows what its sender saw.
-const picks = new URLSearchParams(location.search);
-const classes = new Ranking(byId("classes"), "Classes", "class", "support", (name) => pick("class", name));
-const slices = new Ranking(byId("slices"), "Slices", "slice", "rows", (name) => pick("slice", name));
+// The picks live in the address, so that a link shows what its sender saw.
+const picks = () => new URLSearchParams(location.search);
+const asked = new URLSearchParams();
+const classes = new Listing(byId("classes"), "class", "support", asked, poll, (name) => toggle("class", name));
+const slices = new Listing(byId("slices"), "slice", "rows", asked, poll, (name) => toggle("slice", name));
 
 let timer;
 let polls = 0;
@@ -23,58 +25,72 @@ let drawn;
 let answeredAt;
 let isPressing = false;
 
-function pick(kind, name) {
-  if (picks.get(kind) === name) picks.delete(kind);
-  else picks.set(kind, name);
-  history.replaceState(null, "", picks.size ? `?${picks}` : location.pathname);
+// A null takes a pick away.
+function pick(changes) {
+  const query = picks();
+  for (const [kind, name] of Object.entries(changes)) {
+    if (name === null) query.delete(kind);
+    else query.set(kind, name);
+  }
+  if (`${query}` !== `${picks()}`) history.pushState(null, "", `${query}` ? `?${query}` : location.pathname);
   poll();
+}
+
+function toggle(kind, name) {
+  pick({ [kind]: picks().get(kind) === name ? null : name });
+}
+
+function showCause(alert) {
+  pick({ class: alert.class, slice: alert.slice, by: null });
+  scrollTo(0, 0);
 }
 
 async function poll() {
   clearTimeout(timer);
   const turn = ++polls;
+  timer = setTimeout(markOffline, SLOW_MS);
   let answer;
   try {
-    const response = await fetch(`api/page?${picks}`, { signal: AbortSignal.timeout(PATIENCE_MS) });
+    const response = await fetch(`api/page?${picks()}&${asked}`, { signal: AbortSignal.timeout(PATIENCE_MS) });
     if (response.ok) answer = await response.json();
   } catch {
     // Shown below, and tried again.
   }
   if (turn !== polls) return;
+  clearTimeout(timer);
   timer = setTimeout(poll, document.hidden ? HIDDEN_POLL_MS : POLL_MS);
-  document.body.classList.toggle("offline", !answer);
-  if (!answer) drawOffline();
+  if (!answer) markOffline();
   else if (!isPressing) draw(answer); // Redrawing under a pressed button would lose the click.
 }
 
-function drawOffline() {
-  const since = answeredAt ? `These figures are from ${answeredAt}. ` : "";
-  byId("alerts").replaceChildren(alertOf("urgent", "The server does not answer.", `${since}Retrying.`));
-  byId("clock").textContent = "offline";
-  document.title = "offline · classtally";
+function markOffline() {
+  document.body.classList.add("offline");
+  drawOffline(byId("alerts"), answeredAt);
+  byId("clock").textContent = "stale";
+  byId("health").hidden = true;
+  document.title = "stale · classtally";
 }
 
 function draw(answer) {
   const { figures, count, workers } = answer;
-  answeredAt = new Date().toLocaleTimeString([], { hour12: false });
-  const alerts = alertsOf(answer);
-  const isUrgent = alerts.some((alert) => alert.className === "urgent");
+  answeredAt = Date.now() / 1000;
+  document.body.classList.remove("offline");
+  const isUrgent = drawAlerts(byId("alerts"), answer, picks(), showCause);
+  drawWatch(byId("watch"), answer, showCause);
   document.title = (isUrgent ? "⚠ " : "") + [answer.title, "classtally"].filter(Boolean).join(" · ");
   byId("title").textContent = answer.title || "classtally";
-  byId("clock").textContent = `updated ${answeredAt}`;
-  byId("count").textContent = counted(count, "row") + periodOf(answer);
-  byId("picks").replaceChildren(...[...picks].filter(([kind]) => ["class", "slice"].includes(kind)).map(
-    ([kind, name]) => element("button", { className: "pill", onclick: () => pick(kind, name) }, `${kind} ${name} ✕`),
+  byId("clock").textContent = `updated ${clock(answeredAt)}`;
+  const share = figures && figures.slice !== null ? `${amount(figures.count)} of ` : "";
+  byId("count").textContent = share + counted(count, "row") + periodOf(answer);
+  redraw(byId("picks"), ...[...picks()].filter(([kind]) => ["class", "slice"].includes(kind)).map(
+    ([kind, name]) => element("button", { key: kind, className: "pill", onclick: () => toggle(kind, name) }, `${kind} ${name} ✕`),
   ));
-  if (byId("alerts").textContent !== alerts.map((alert) => alert.textContent).join("")) {
-    byId("alerts").replaceChildren(...alerts);
-  }
   drawWorkers(workers);
   byId("empty").hidden = count > 0;
-  byId("figures").hidden = byId("others").hidden = !count;
+  byId("figures").hidden = byId("others").hidden = byId("legend").hidden = !count;
   byId("about").textContent = figures ? `${figures.about}.` : "";
   if (!count) return drawEmpty(answer);
-  const version = JSON.stringify([figures, `${picks}`]);
+  const version = JSON.stringify([figures, `${asked}`]);
   if (version !== drawn) drawFigures(figures);
   drawn = version;
 }
@@ -100,50 +116,17 @@ function drawEmpty(answer) {
   byId("empty-text").textContent = text;
 }
 
-const alertOf = (className, title, text) => element("li", { className }, element("b", {}, title), " ", text);
-
-function listed(texts) {
-  const more = texts.length - MOST_LISTED;
-  return texts.slice(0, MOST_LISTED).join(", ") + (more > 0 ? ` and ${amount(more)} more` : "");
-}
-
-function alertsOf({ figures, workers, problems, dropped, ahead }) {
-  const alerts = [];
-  const worstFall = (kind, rows) => rows
-    .filter((row) => row.notable && row.change < 0)
-    .sort((a, b) => a.change - b.change)
-    .slice(0, 2)
-    .map((row) => `${kind} ${row.label} by ${decimal(-row.change)}`);
-  const falls = figures ? [...worstFall("class", figures.classes), ...worstFall("slice", figures.slices)] : [];
-  if (falls.length) {
-    alerts.push(alertOf("urgent", `${figures.lead} fell for ${listed(falls)}`, `${figures.changeMeaning}.`));
-  }
-  const stale = workers.filter((worker) => worker.stale).map((worker) => worker.name);
-  if (stale.length) alerts.push(alertOf("urgent", `${counted(stale.length, "worker")} not reporting:`, listed(stale)));
-  for (const { file, reason } of problems.slice(0, MOST_LISTED)) {
-    alerts.push(alertOf("notice", `${file}:`, `${reason}.`));
-  }
-  const others = problems.slice(MOST_LISTED).map((problem) => problem.file);
-  if (others.length) alerts.push(alertOf("notice", "More files with problems:", listed(others)));
-  if (dropped) alerts.push(alertOf("notice", counted(dropped, "row"), "came too late, or too far ahead of the clock, for the window to keep."));
-  if (ahead) alerts.push(alertOf("notice", `${counted(ahead, "row")} ahead of the clock,`, "so not in these figures. Check the worker's clock and time zone."));
-  if (figures && picks.has("slice") && figures.slice === null) {
-    alerts.push(alertOf("notice", `Slice ${picks.get("slice")} has no rows.`, "Showing all slices."));
-  }
-  return alerts;
-}
-
 function drawWorkers(workers) {
   const inState = (status) => workers.filter((worker) => worker.status === status).length;
   const health = byId("health");
   byId("workers-panel").hidden = health.hidden = !workers.length;
-  health.textContent = ["live", "stale", "failed", "finished"]
+  health.textContent = ["live", "stale", "failed", "damaged", "finished"]
     .filter(inState).map((status) => `${inState(status)} ${status}`).join(" · ");
   health.className = `pill ${workers.some((worker) => worker.stale) ? "bad" : inState("live") ? "good" : "muted"}`;
   const ordered = [...workers].sort((a, b) => b.stale - a.stale || a.name.localeCompare(b.name, "en", { numeric: true }));
   byId("workers").replaceChildren(...ordered.map((worker) => element(
     "li",
-    { className: worker.status, title: worker.name },
+    { className: worker.status },
     element("b", {}, worker.name),
     element("span", {}, `${worker.status}, ${age(worker.age)} ago`),
     element("small", {}, counted(worker.count, "row") + (worker.runs > 1 ? `, ${worker.runs} runs` : "")),
@@ -151,31 +134,30 @@ function drawWorkers(workers) {
 }
 
 // Gives the drawn rows their colours, in an order that does not change with their ranks.
-function coloured(rows) {
-  const chosen = rows.filter((row) => row.drawn).sort((a, b) => a.position - b.position);
-  chosen.forEach((row, at) => { row.colour = colourAt(at); });
-  return chosen;
+function linesOf(listing) {
+  const rows = listing?.drawn ?? [];
+  const hasPick = rows.some((row) => row.isPicked);
+  return rows.map((row, at) => Object.assign(row, { colour: colourAt(at), faint: hasPick && !row.isPicked }));
 }
 
 function drawFigures(figures) {
   byId("headline").replaceChildren(...figures.headline.map((card) => element(
     "div",
-    { className: "panel card", title: card.title },
+    { className: "panel card" },
     heading(card.name, card.name === "accuracy" ? "" : figures.average),
-    element("div", { className: "figure" }, figure(card), change(card, figures.changeMeaning)),
-    element("small", { title: card.rule }, `no skill ${decimal(card.baseline)}`,
-      card.skipped > 0 && `; ${amount(card.skipped)} undefined, skipped`),
+    element("div", { className: "figure" }, figure(card), change(card)),
+    element("small", {}, `no skill ${card.baseline}`, card.skipped > 0 && `; ${amount(card.skipped)} undefined, skipped`),
+    boundsOf(card),
     sparkline(card.trend),
   )));
   byId("others").textContent = figures.others
     .map(({ name, value, baseline }) => `${name} ${value} (no skill ${baseline})`).join(" · ");
+  const rules = [...new Set(figures.headline.map((card) => card.rule))].map((rule) =>
+    `for ${figures.headline.filter((card) => card.rule === rule).map((card) => card.name).join(", ")}, ${rule}`);
+  byId("legend").textContent = `No skill means: ${rules.join("; ")}. A red value is no better than that; ≈ marks a binned one.`
+    + (figures.changeMeaning && ` ▲ and ▼ are the change ${figures.changeMeaning}.`);
 
-  const lineOf = (kind) => (row) => ({
-    ...row,
-    faint: picks.has(kind) && picks.get(kind) !== row.name,
-  });
-  const classLines = coloured(figures.classes).map(lineOf("class"));
-  const sliceLines = coloured(figures.slices).map(lineOf("slice"));
+  const [classLines, sliceLines] = [figures.classes, figures.slices].map(linesOf);
   const cardLines = figures.headline.map((card, at) => ({ ...card, label: card.name, colour: colourAt(at) }));
   const times = figures.times.map((time) => new Date(1000 * time));
   const drawTrend = (id, title, rows, total) => {
@@ -183,14 +165,22 @@ function drawFigures(figures) {
     const detail = figures.trendMeaning + (rows.length < total ? "; the worst" : "");
     drawChart(byId(id), title, detail, lines, timeAxes(lines));
   };
+  const ofClass = figures.picked ? ` of ${figures.picked.label}` : "";
   drawTrend("headline-trend", "Trend", cardLines, 0);
-  drawTrend("class-trend", `${figures.lead} by class`, classLines, figures.classCount);
-  drawTrend("slice-trend", `${figures.lead} by slice`, sliceLines, figures.sliceCount);
+  drawTrend("class-trend", `${figures.lead} by class`, classLines, figures.classes.total);
+  drawTrend("slice-trend", `${figures.lead}${ofClass} by slice`, sliceLines, figures.slices?.total);
 
-  classes.show(figures, figures.classes, figures.classCount, picks.get("class"));
-  slices.show(figures, figures.slices, figures.sliceCount, figures.slice);
+  const columns = figures.sliceColumns.length ? [{ name: null, label: "all columns" }, ...figures.sliceColumns] : [];
+  const browse = columns.map(({ name, label }) => element(
+    "button",
+    { key: `by ${name}`, className: "pill", ariaPressed: name === figures.column, onclick: () => pick({ by: name, slice: null }) },
+    `by ${label}`,
+  ));
+  drawPicked(byId("picked"), figures, (name) => pick({ class: name }));
+  classes.show(figures.classes, figures.slice === null ? "Classes" : `Classes in ${figures.slice}`);
+  slices.show(figures.slices, figures.picked ? `${figures.picked.label} in each slice` : "Slices", ...browse);
   drawCurves(figures.curves ?? [], classLines);
-  drawConfusion(byId("confusion"), figures.confusion, figures.classCount);
+  drawConfusion(byId("confusion"), figures.confusion, figures.classes.total);
 }
 
 function drawCurves(curves, classLines) {
@@ -208,6 +198,7 @@ function drawCurves(curves, classLines) {
 
 addEventListener("pointerdown", (event) => { isPressing = event.button === 0; });
 for (const type of ["pointerup", "pointercancel", "blur"]) addEventListener(type, () => { isPressing = false; });
+addEventListener("popstate", poll);
 document.addEventListener("visibilitychange", () => document.hidden || poll());
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => { drawn = undefined; });
 poll();

@@ -12,15 +12,24 @@ export function element(tag, properties = {}, ...children) {
   return node;
 }
 
+// Replaces the children. Focus stays on the control with the same `key`.
+export function redraw(parent, ...children) {
+  const key = parent.contains(document.activeElement) ? document.activeElement.key : undefined;
+  parent.replaceChildren(...element("div", {}, ...children).childNodes);
+  if (key === undefined) return;
+  [...parent.querySelectorAll("button, summary")].find((each) => each.key === key)?.focus({ preventScroll: true });
+}
+
 export const heading = (title, detail) => element("h2", {}, title, " ", element("small", {}, detail));
 
 export const amount = (value) => value.toLocaleString("en", { maximumFractionDigits: 1 });
 
 export const counted = (count, noun) => `${amount(count)} ${noun}${count === 1 ? "" : "s"}`;
 
-export function decimal(value) {
-  if (value === null) return "–";
-  return value !== 0 && Math.abs(value) < 0.0005 ? value.toExponential(0) : value.toFixed(3);
+export function clock(seconds) {
+  const time = new Date(1000 * seconds);
+  const isToday = time.toDateString() === new Date().toDateString();
+  return time[isToday ? "toLocaleTimeString" : "toLocaleString"]([], { hourCycle: "h23" });
 }
 
 export function age(seconds) {
@@ -36,22 +45,17 @@ export function dot(colour) {
   return node;
 }
 
-export function figure({ value, baseline, bounds }) {
-  const notes = [];
-  const poor = value !== null && baseline !== null && value <= baseline && value < 1;
-  if (value === null) notes.push("undefined on these rows");
-  if (poor) notes.push("no better than no skill");
-  if (bounds) notes.push(`binned; within ${bounds.map(decimal).join(" to ")}`);
-  const text = (bounds ? "≈" : "") + decimal(value);
-  return element("span", { className: poor ? "value bad" : "value", title: notes.join("; ") }, text);
+export function figure({ value, bounds, isPoor }) {
+  return element("span", { className: isPoor ? "value bad" : "value" }, (bounds ? "≈" : "") + value);
 }
 
-export function change({ change: value, notable }, meaning) {
+export const boundsOf = ({ bounds }) => bounds && element("small", { className: "bounds" }, `within ${bounds}`);
+
+export function change({ change: value, isAlerted }) {
   if (value === null) return element("span", { className: "change" });
-  const tone = !notable ? "muted" : value < 0 ? "bad" : "good";
   const size = Math.abs(value).toFixed(3);
   const text = Number(size) ? `${value < 0 ? "▼" : "▲"} ${size}` : size;
-  return element("span", { className: `change ${tone}`, title: `change ${meaning}` }, text);
+  return element("span", { className: `change ${isAlerted && value < 0 ? "bad" : "muted"}` }, text);
 }
 
 export function sparkline(values) {

@@ -1,98 +1,101 @@
-// The sortable tables of classes and slices, and the confusion matrix.
+// The lists of classes and slices, the picked class, and the confusion matrix.
 
-import { amount, change, decimal, dot, element, figure, heading, sparkline } from "./parts.js";
+import { amount, boundsOf, change, dot, element, figure, heading, redraw, sparkline } from "./parts.js";
 
-const PAGE = 12;
-
-export class Ranking {
-  #sort = null;
-  #limit = PAGE;
-  #shown;
-
-  constructor(panel, title, nameColumn, sizeColumn, pick) {
-    Object.assign(this, { panel, title, nameColumn, sizeColumn, pick });
-    const oninput = () => this.#draw();
-    const label = `Find a ${nameColumn}`;
+// The server searches, sorts and pages it. `asked` is the query that tells it how.
+export class Listing {
+  constructor(panel, noun, sizeColumn, asked, poll, pick) {
+    Object.assign(this, { panel, noun, sizeColumn, asked, poll, pick });
+    const label = `Find a ${noun}`;
+    const oninput = () => this.#ask({ find: this.search.value, page: 1 });
     this.search = element("input", { type: "search", placeholder: label, ariaLabel: label, oninput });
+    this.head = element("div");
     this.table = element("table", { className: "ranking" });
-    this.more = element("button", { className: "more" });
-    this.more.onclick = () => {
-      this.#limit = this.#limit === PAGE ? 10 * PAGE : PAGE;
-      this.#draw();
-    };
-    this.bar = element("div", { className: "bar" }, element("h2"), this.search);
-    panel.append(this.bar, element("div", { className: "scroll" }, this.table), this.more);
+    this.foot = element("div", { className: "pager" });
+    const bar = element("div", { className: "bar" }, this.head, this.search);
+    panel.append(bar, element("div", { className: "scroll" }, this.table), this.foot);
   }
 
-  show(figures, rows, total, picked) {
-    this.#shown = { figures, rows, total, picked };
-    this.panel.hidden = !rows.length;
-    this.#draw();
+  #ask(changes) {
+    for (const [name, value] of Object.entries(changes)) this.asked.set(`${this.panel.id}.${name}`, value);
+    this.poll();
   }
 
-  #columns() {
-    const { figures } = this.#shown;
-    const metrics = figures.columns.map((name, at) => ({
-      name,
-      key: (row) => row.cells[at].value,
-      cell: (row) => [figure(row.cells[at]), element("small", {}, decimal(row.cells[at].baseline))],
-    }));
-    const course = [
-      { name: "change", key: (row) => row.change, cell: (row) => [change(row, figures.changeMeaning)] },
-      { name: "trend", cell: (row) => [sparkline(row.trend)] },
-    ];
-    const name = (row) => element("button", { title: row.name }, dot(row.colour), row.label);
-    return [
-      { name: this.nameColumn, key: (row) => row.name, cell: (row) => [name(row)] },
-      ...(metrics.length ? [metrics[0], ...course, ...metrics.slice(1)] : []),
-      { name: this.sizeColumn, key: (row) => row.size, cell: (row) => [amount(row.size)] },
-    ];
-  }
-
-  #draw() {
-    const { rows, total, picked } = this.#shown;
-    const columns = this.#columns();
-    const by = columns.find((column) => column.name === this.#sort?.name) ?? columns[1];
-    const sign = this.#sort?.sign ?? 1;
-    const wanted = this.search.value.toLowerCase();
-    const found = rows.filter((row) => row.name.toLowerCase().includes(wanted));
-    found.sort((a, b) => compare(by.key(a), by.key(b), sign));
-
-    const header = (column) => {
-      if (!column.key) return element("th", {}, column.name);
-      const onclick = () => {
-        this.#sort = { name: column.name, sign: column === by ? -sign : 1 };
-        this.#draw();
-      };
-      const ariaSort = column === by ? (sign > 0 ? "ascending" : "descending") : null;
-      return element("th", { ariaSort }, element("button", { onclick }, column.name));
+  show(listing, title, ...controls) {
+    this.panel.hidden = !listing;
+    if (!listing) return;
+    const { rows, total, found, page, pages } = listing;
+    const sort = this.asked.get(`${this.panel.id}.sort`) ?? "";
+    const columns = this.#columns(listing);
+    const header = ({ name, key }) => {
+      if (!key) return element("th", {}, name);
+      const [ariaSort, next] = sort === key ? ["ascending", `-${key}`] : sort === `-${key}` ? ["descending", ""] : [null, key];
+      const onclick = () => this.#ask({ sort: next, page: 1 });
+      return element("th", { ariaSort }, element("button", { key: `sort ${key}`, onclick }, name));
     };
     const line = (row) => element(
       "tr",
-      { className: row.name === picked ? "picked" : "", onclick: () => this.pick(row.name) },
+      { className: row.isPicked ? "picked" : "", onclick: () => this.pick(row.name) },
       ...columns.map((column, at) => element(at ? "td" : "th", {}, ...column.cell(row))),
     );
-    const buttons = () => [...this.table.querySelectorAll("button")];
-    const focused = buttons().indexOf(document.activeElement);
-    this.table.replaceChildren(
-      element("thead", {}, element("tr", {}, ...columns.map(header))),
-      element("tbody", {}, ...found.slice(0, this.#limit).map(line)),
-    );
-    buttons()[focused]?.focus({ preventScroll: true });
+    const head = element("thead", {}, element("tr", {}, ...columns.map(header)));
+    redraw(this.table, head, element("tbody", {}, ...rows.map(line)));
+    const detail = `${sort ? "" : "most surely worst first; "}no-skill baselines in small print`;
+    redraw(this.head, heading(`${title} (${amount(total)})`, detail), ...controls);
+    this.search.hidden = pages === 1 && !this.search.value;
+    const turn = (key, to) => element("button", { key, ariaDisabled: to < 1 || to > pages, onclick: () => this.#ask({ page: to }) }, key);
+    const pager = pages > 1 ? [turn("Previous", page - 1), `page ${amount(page)} of ${amount(pages)}`, turn("Next", page + 1)] : [];
+    redraw(this.foot, ...(found ? pager : [`No ${this.noun} matches.`]));
+  }
 
-    const some = rows.length < total ? `the ${amount(rows.length)} worst of ` : "";
-    const detail = "no-skill baselines in small print; click a row to focus";
-    this.bar.firstChild.replaceWith(heading(`${this.title} (${some}${amount(total)})`, detail));
-    this.search.hidden = rows.length <= PAGE && !wanted;
-    this.more.hidden = found.length <= PAGE;
-    this.more.textContent = this.#limit === PAGE ? `Show more of ${amount(found.length)}` : "Show fewer";
+  #columns({ columns, drawn }) {
+    const metrics = columns.map((name, at) => ({
+      name,
+      key: name,
+      cell: ({ cells }) => [figure(cells[at]), element("small", {}, cells[at].baseline), boundsOf(cells[at])],
+    }));
+    const course = [
+      { name: "change", key: "change", cell: (row) => [change(row)] },
+      { name: "trend", cell: (row) => [sparkline(row.trend)] },
+    ];
+    const name = (row) => [element(
+      "button",
+      { key: `row ${row.name}`, ariaPressed: row.isPicked, className: row.isAlerted ? "alerted" : "" },
+      dot(drawn.find((each) => each.position === row.position)?.colour),
+      element("bdi", {}, row.label),
+    )];
+    return [
+      { name: this.noun, key: "name", cell: name },
+      ...(metrics.length ? [metrics[0], ...course, ...metrics.slice(1)] : []),
+      { name: this.sizeColumn, key: "size", cell: (row) => [row.size] },
+    ];
   }
 }
 
-// Undefined values go last either way.
-function compare(a, b, sign) {
-  if (a === null || b === null) return (a === null) - (b === null);
-  return sign * (typeof a === "string" ? a.localeCompare(b, "en", { numeric: true }) : a - b);
+export function drawPicked(panel, { picked, classes, slice }, pick) {
+  panel.hidden = !picked;
+  if (!picked) return;
+  const own = picked.cells.map((cell, at) => element(
+    "div", {}, element("b", {}, classes.columns[at]), figure(cell), element("small", {}, `no skill ${cell.baseline}`), boundsOf(cell),
+  ));
+  const partners = (title, several) => element("div", {}, element("h2", {}, title), ...several.map((each) => element(
+    "div",
+    {},
+    element("button", { key: title + each.name, onclick: () => pick(each.name) }, element("bdi", {}, each.label)),
+    element("small", {}, ` ${each.share} (${each.count})`),
+  )), !several.length && element("small", {}, "no other class"));
+  redraw(
+    panel,
+    heading(`Class ${picked.label}`, `support ${picked.size}${slice === null ? "" : ` in ${slice}`}`),
+    element("div", { className: "own" }, ...own),
+    picked.partners && element(
+      "div",
+      { className: "partners" },
+      partners("Its rows are taken for", picked.partners.takenFor),
+      partners("Rows taken for it are really", picked.partners.takenFrom),
+    ),
+    picked.whyNoCurve && element("p", { className: "muted" }, `It has no curve: ${picked.whyNoCurve}.`),
+  );
 }
 
 export function drawConfusion(panel, confusion, classCount) {
@@ -104,15 +107,14 @@ export function drawConfusion(panel, confusion, classCount) {
     const count = counts[row][column];
     const share = count / totals[row][column] || 0;
     const percent = `${(100 * share).toFixed(many ? 0 : 1)}%`;
-    const title = `${rows[row]} → ${columns[column]}: ${amount(count)}`;
-    const node = element("td", { title }, count ? percent : "·", !many && element("small", {}, amount(count)));
+    const node = element("td", {}, count ? percent : "·", (count > 0 || !many) && element("small", {}, amount(count)));
     const tone = right[row].includes(column) ? "--accent" : "--bad";
     node.style.background = `color-mix(in srgb, var(${tone}) ${55 * share ** 0.7}%, var(--page))`;
     return node;
   };
-  const names = columns.map((name) => element("th", { title: name }, element("span", {}, name)));
+  const names = columns.map((name) => element("th", {}, element("span", {}, name)));
   const lines = rows.map((name, row) =>
-    element("tr", {}, element("th", { title: name }, name), ...columns.map((_, at) => cell(row, at))));
+    element("tr", {}, element("th", {}, element("bdi", {}, name)), ...columns.map((_, at) => cell(row, at))));
   const table = element(
     "table",
     { className: many ? "matrix many" : "matrix" },

@@ -1,0 +1,34 @@
+"""What a watch reports."""
+
+from typing import NamedTuple
+
+from classtally.inputs.keys import Key
+from classtally.settings import Name
+
+NO_ROWS = "rows"
+
+
+class Alert(NamedTuple):
+    """A fall that has not recovered, or rows that have stopped coming.
+
+    Attributes:
+        metric: "accuracy", "recall", "specificity" or "roc_auc"; "rows" if they have stopped.
+        cls: the class, or None if the fall is not that of one class.
+        slice: the slice's key, or None if the fall is not that of one slice.
+        since: when it began, in epoch seconds.
+        before: the level before that; for "rows", the rows a second.
+        now: the level since its last change.
+        in_slice: whether it is of one slice, whose key may itself be None.
+        related: the other falls that this one accounts for, largest first.
+        until: when it ended, in epoch seconds; None while it stands.
+    """
+
+    metric: str
+    cls: Name | None
+    slice: Key
+    since: float
+    before: float
+    now: float
+    in_slice: bool = False
+    related: tuple[Alert, ...] = ()
+    until: float | None = None

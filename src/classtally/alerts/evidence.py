@@ -1,0 +1,132 @@
+"""The evidence that a share has fallen: a change-point test on binomial counts.
+
+Each step in turn is tried as the start of a fall, and the rows from there on are set against those
+before. The evidence is the largest log-likelihood ratio. It takes trials to be independent, so they
+are first scaled down by their dispersion: the variance that the steps show, over that of
+independent rows. That allows for weights, and for rows that come in clusters.
+"""
+
+import math
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from classtally.alerts.history import Past
+from classtally.alerts.shares import HITS, TRIALS
+from classtally.kernels import Array, inner_kernel, kernel
+from classtally.metrics.arithmetic import divide
+
+# The starts that a check tries overlap, and are worth about this many independent ones.
+_STARTS = 10
+_FEWEST_LOOKS_A_DAY = 1440
+
+
+def limit_for(false_alerts_per_day: float, series: int, step: float) -> float:
+    """The evidence that opens an alert, when so many series are looked at every `step` seconds."""
+    looks = max(series, 1) * max(86_400 / step, _FEWEST_LOOKS_A_DAY) * _STARTS
+    return NormalDist().inv_cdf(min(false_alerts_per_day / looks, 0.01)) ** 2 / 2
+
+
+def as_independent(past: Past, is_weighted: bool, limit: float) -> None:
+    """Scale the sums, in place, to independent trials that would vary as much."""
+    sums, shape = past.sums, past.sums.shape[2:]
+    if is_weighted:  # so that slices with unlike weights can be pooled
+        sums *= divide(past.rows.sum(0), past.weights.sum(0), 0.0)[:, None]
+    hits, trials = sums.reshape(2, len(past.times), -1)
+    squares, expected, freedom = _scatter(hits, trials, not is_weighted).reshape(3, *shape)
+    own = divide(squares, expected, 0.0) / (1 + 3 * np.sqrt(divide(2.0, freedom, np.inf)))
+    slices = slice(min(shape[0] - 1, 1), None)
+    dispersion = np.maximum(own, divide(squares[slices].sum(0), expected[slices].sum(0), 0.0))
+    if not is_weighted:
+        sums /= np.maximum(dispersion, 1)
+        return
+    # Nothing but the steps tells the scale of weights, and Student's t allows for that.
+    doubt = divide(2 * limit, freedom[slices].sum(0), np.inf).clip(1e-9, 50)
+    dispersion = np.where(dispersion > 0, dispersion * np.expm1(doubt) / doubt, np.inf)
+    _discount(sums[HITS], sums[TRIALS], past.rows, dispersion)
+
+
+@inner_kernel
+def _log_likelihood(hits: float, trials: float) -> float:
+    share = hits / trials
+    return hits * math.log(share) + (trials - hits) * math.log1p(-share) if 0 < share < 1 else 0.0
+
+
+@kernel
+def changes(hits: Array, trials: Array, min_fall: float, limit: float) -> tuple[Array, Array]:
+    """Of (steps, series): each series' evidence of a fall, if it reaches `limit`, and its step."""
+    steps, series = trials.shape
+    all_hits, all_trials = hits.sum(0), trials.sum(0)
+    late_hits, late_trials = np.zeros(series), np.zeros(series)
+    evidence, starts = np.zeros(series), np.zeros(series, np.int64)
+    for step in range(steps - 1, 0, -1):
+        late_hits += hits[step]
+        late_trials += trials[step]
+        for at in range(series):
+            total, late = all_trials[at], late_trials[at]
+            early, early_hits = total - late, all_hits[at] - late_hits[at]
+            gap = early_hits * late - late_hits[at] * early
+            if gap <= min_fall * early * late or not trials[step, at] or early <= 1e-9 * total:
+                continue
+            # Pearson's chi-square needs no logarithm, and is never less than the evidence.
+            if gap * gap * total < limit * early * late * all_hits[at] * (total - all_hits[at]):
+                continue
+            found = _log_likelihood(early_hits, early) + _log_likelihood(late_hits[at], late)
+            found -= _log_likelihood(all_hits[at], total)
+            if found >= max(evidence[at], limit):
+                evidence[at], starts[at] = found, step
+    return evidence, starts
+
+
+def difference(first: Array, second: Array, limit: float) -> Any:
+    """Whether the evidence that the second of two (2, series) sums is lower reaches `limit`."""
+    hits, trials = np.stack((first, second), 1)
+    return changes(hits, trials, 0.0, limit)[0] > 0
+
+
+@kernel
+def _scatter(hits: Array, trials: Array, is_trimmed: bool) -> Array:
+    """For each series: the squared differences of successive steps, what independent trials would
+    give, and the degrees of freedom. A real fall adds just one difference, which trimming drops."""
+    steps, series = trials.shape
+    squares, largest, second = np.zeros(series), np.zeros(series), np.zeros(series)
+    pairs, last_share, last_trials = np.zeros(series), np.zeros(series), np.zeros(series)
+    for step in range(steps):
+        for at in range(series):
+            count = trials[step, at]
+            if count > 0:
+                share, earlier = hits[step, at] / count, last_trials[at]
+                square = (share - last_share[at]) ** 2 * (count * earlier / (count + earlier))
+                squares[at] += square
+                second[at] = max(second[at], min(largest[at], square))
+                largest[at] = max(largest[at], square)
+                pairs[at] += earlier > 0
+                last_share[at], last_trials[at] = share, count
+    found, all_hits, all_trials = np.zeros((3, series)), hits.sum(0), trials.sum(0)
+    for at in range(series):
+        if all_trials[at] > 0:
+            spread = max(all_hits[at] * (all_trials[at] - all_hits[at]), 0) / all_trials[at] ** 2
+            found[0, at] = squares[at] - is_trimmed * (largest[at] - second[at])
+            found[1, at] = pairs[at] * spread
+            if (
+                squares[at] > 0 and spread > 0
+            ):  # With few errors, few of the differences tell anything.
+                errors = all_trials[at] * spread * found[1, at] / squares[at]
+                found[2, at] = 1 / (1.5 / pairs[at] + 0.5 / errors)
+    return found
+
+
+@kernel
+def _discount(hits: Array, trials: Array, rows: Array, dispersion: Array) -> None:
+    """Divide by the dispersion; or by more, where one heavy row could be a step's excess weight."""
+    usual = trials.sum(0) / rows.sum(0).reshape(-1, 1)
+    for step in range(trials.shape[0]):
+        for scope in range(trials.shape[1]):
+            for share in range(trials.shape[2]):
+                weight = trials[step, scope, share]
+                if weight > 0:
+                    excess = max(weight - usual[scope, share] * rows[step, scope], 0)
+                    scale = 1 / max(dispersion[scope, share], excess * excess / weight)
+                    hits[step, scope, share] *= scale
+                    trials[step, scope, share] *= scale

@@ -1,0 +1,111 @@
+"""The latest steps, with every slice in the same place in each."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from classtally.alerts.steps import Step
+from classtally.errors import UnavailableError
+from classtally.inputs.keys import Key
+from classtally.kernels import Array
+from classtally.state.keys import NO_KEYS
+
+Scope = tuple[()] | tuple[Key]  # all rows, or one slice
+
+MOST_STEPS = 256
+_FEWEST_STEPS = 12
+MOST_SERIES = 1 << 20
+_MOST_FIGURES = 1 << 20
+
+
+class Past(NamedTuple):
+    """The steps, oldest first, along the first axis of each array but `sums`."""
+
+    times: Array
+    sums: Array  # (2, steps, scopes, shares)
+    rows: Array  # (steps, scopes)
+    weights: Array
+
+
+class History:
+    """A series is one share in one scope. The more series there are, the fewer steps it keeps."""
+
+    def __init__(self, share_count: int) -> None:
+        self._share_count = share_count
+        self._keys = NO_KEYS
+        self._steps: dict[float, Step] = {}
+        self._omitted: dict[float, set[tuple[Scope, int]]] = {}
+        self.places: dict[Scope, int] = {(): 0}
+
+    @property
+    def length(self) -> int:
+        series = max(len(self.places) * self._share_count, 1)
+        return min(max(_MOST_FIGURES // series, _FEWEST_STEPS), MOST_STEPS)
+
+    def put(self, time: float, step: Step) -> None:
+        """Add the step that starts at this time, or replace it."""
+        if step.keys:
+            step = self._lined_up(step)
+        self._steps[time] = step
+        self._blank(time, self._omitted.get(time, set()))
+        for old in sorted(self._steps)[: -self.length]:
+            del self._steps[old]
+            self._omitted.pop(old, None)
+
+    def omit(self, series: set[tuple[Scope, int]], start: float, end: float) -> None:
+        """Leave out a stretch of these series, so that it is no part of their normal level."""
+        for time in self._steps:
+            if start <= time < end:
+                self._omitted.setdefault(time, set()).update(series)
+                self._blank(time, series)
+
+    def past(self) -> Past:
+        times, scopes = sorted(self._steps), len(self.places)
+        sums = np.zeros((2, len(times), scopes, self._share_count))
+        rows, weights = np.zeros((2, len(times), scopes))
+        for at, time in enumerate(times):
+            step = self._steps[time]
+            own = at, slice(step.rows.size)
+            sums[:, *own], rows[own], weights[own] = step[1:]
+        return Past(np.array(times), sums, rows, weights)
+
+    def _blank(self, time: float, series: set[tuple[Scope, int]]) -> None:
+        sums = self._steps[time].sums
+        for scope, share in series:
+            if (place := self.places.get(scope, sums.shape[1])) < sums.shape[1]:
+                sums[:, place, share] = 0
+
+    def _lined_up(self, step: Step) -> Step:
+        assert step.keys
+        keys, (moves,) = self._keys.joined([step.keys])
+        if len(keys.values) > len(self._keys.values):
+            self._drop_idle_slices()
+            keys, (moves,) = self._keys.joined([step.keys])
+            if (series := len(keys.values) * self._share_count) > MOST_SERIES:
+                raise UnavailableError(
+                    f"{len(keys.values):,} slices of these classes make {series:,} series, and a "
+                    f"watch takes at most {MOST_SERIES:,}",
+                    argument="by",
+                    remedy="watch a tally with fewer slices",
+                )
+            self._keys = keys
+            self.places = {(): 0} | {(key,): at for at, key in enumerate(keys.values, 1)}
+        return step if moves is None else _moved(step, np.append(0, moves + 1), len(self.places))
+
+    def _drop_idle_slices(self) -> None:
+        """Keys such as days come and go."""
+        is_used = np.zeros(len(self.places), bool)
+        for step in self._steps.values():
+            is_used[: step.rows.size] |= step.rows > 0
+        if not self._steps or is_used.all():
+            return
+        self._keys = self._keys.taken(np.flatnonzero(is_used[1:]))
+        for time, (_, sums, rows, weights) in self._steps.items():
+            kept = is_used[: rows.size]
+            self._steps[time] = Step(None, sums[:, kept], rows[kept], weights[kept])
+
+
+def _moved(step: Step, places: Array, scopes: int) -> Step:
+    sums, (rows, weights) = np.zeros((2, scopes, step.sums.shape[2])), np.zeros((2, scopes))
+    sums[:, places], rows[places], weights[places] = step[1:]
+    return Step(None, sums, rows, weights)

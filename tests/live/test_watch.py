@@ -1,0 +1,180 @@
+"""`Watch`, in simulated time."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+from support.alerts import (
+    HEALTHY,
+    HUNDRED_CELLS,
+    START,
+    STEP,
+    Run,
+    Traffic,
+    false_alerts,
+    is_named_in_time,
+)
+
+import classtally as ct
+
+REGIONS = Traffic(right=0.98)
+SIXTEEN = replace(REGIONS, slices=16, rows=3200, shares=(0.7, 0.25, 0.05))
+FRAUD = 2
+
+
+def settled(traffic, seed=0):
+    run = Run(traffic, seed)
+    run.advance(39, checked=False)
+    assert run.advance() == []
+    return run
+
+
+def named(alerts):
+    return [(alert.metric, alert.cls, alert.slice) for alert in alerts]
+
+
+def in_slices(*keys, level=0.75):
+    return lambda labels, by: np.where(np.isin(by, keys), level, 0.98)
+
+
+def misses_fraud(labels, by):
+    return np.where((labels == FRAUD) & (by == 7), 0, 0.98)
+
+
+def test_a_constant_model_is_quiet():
+    assert false_alerts(replace(REGIONS, scores=True), 66) == 0
+
+
+@pytest.mark.parametrize("changes", [{}, {"scores": True}, {"is_window": False}])
+def test_a_region_that_falls_is_one_alert(changes):
+    run = settled(replace(REGIONS, **changes))
+    start, (alert,) = run.time, run.advance(4, right=in_slices(3))
+    assert named([alert]) == [("accuracy", None, 3)]
+    assert alert.since == pytest.approx(start, abs=0.01)
+    assert (alert.before, alert.now) == pytest.approx((0.98, 0.75), abs=0.03)
+    assert ("recall", 0, 3) in named(alert.related)
+
+
+def test_a_missed_class_stands_past_the_span_and_closes_on_recovery():
+    run = settled(SIXTEEN)
+    start = run.time
+    for steps in 2, 80:
+        run.advance(steps - 1, checked=steps < 9, right=misses_fraud)
+        (alert,) = run.advance(right=misses_fraud)
+        assert alert[:4] == ("recall", FRAUD, 7, start)
+        assert (alert.before, alert.now) == (pytest.approx(0.98, abs=0.02), 0)
+    end = run.time
+    assert run.advance(10) == []
+    (closed,) = run.watch.closed
+    assert (closed[:4], closed.until, run.watch.since) == (alert[:4], end, START)
+
+
+@pytest.mark.slow
+def test_an_alert_outlasts_all_the_steps_that_are_kept():
+    run = settled(SIXTEEN)
+    start, (alert,) = run.time, run.advance(300, right=misses_fraud)
+    assert (alert[:4], run.watch.closed) == (("recall", FRAUD, 7, start), [])
+
+
+def test_a_partial_recovery_does_not_close_it():
+    run = settled(REGIONS)
+    run.advance(5, right=in_slices(3, level=0.4))
+    (alert,) = run.advance(15, right=in_slices(3, level=0.85))
+    assert (alert.now, run.watch.closed) == (pytest.approx(0.85, abs=0.03), [])
+
+
+@pytest.mark.parametrize("traffic", [REGIONS, SIXTEEN])
+def test_four_broken_regions_are_all_named(traffic):
+    alerts = settled(traffic).advance(5, right=in_slices(0, 1, 2, 4))
+    assert sorted(named(alerts)) == [("accuracy", None, key) for key in (0, 1, 2, 4)]
+
+
+def test_a_general_fall_is_one_alert_and_ends_as_one():
+    run = settled(replace(SIXTEEN, scores=True))
+    (alert,) = run.advance(5, right=lambda labels, by: 0.7)
+    assert named([alert]) == [("accuracy", None, None)]
+    assert len(alert.related) > 16
+    assert [run.advance() for _ in range(8)][1:] == [[]] * 7
+    assert named(run.watch.closed) == named([alert])
+
+
+@pytest.mark.parametrize("is_window", [True, False])
+@pytest.mark.parametrize(("broken", "key"), [([2], 2), ([0, 1, 2, 3], None)])
+def test_a_click_model_that_loses_its_ranking(is_window, broken, key):
+    rng, watch, tally = np.random.default_rng(0), ct.Watch(), ct.Sliced(ct.Binary())
+    tally = ct.Window(tally, span=600, step=10) if is_window else tally
+    for step in range(36):
+        labels, by = rng.random(4000) < 0.05, rng.integers(4, size=4000)
+        skill = np.where(np.isin(by, broken) & (step >= 30), 0, 1.2)
+        scores = 0.4 / (1 + np.exp(2 - rng.normal(size=4000) - skill * labels))
+        tally.update(labels, scores, by=by, **({"at": 10 * step} if is_window else {}))
+        alerts = watch.check(tally, at=10 * step + 9)
+    assert named(alerts) == [("roc_auc", None, key)]
+    assert (alerts[0].before, alerts[0].now) == pytest.approx((0.8, 0.5), abs=0.04)
+
+
+def test_rows_that_stop_in_one_region_and_then_in_all():
+    run = settled(REGIONS)
+    start, (alert,) = run.time, run.advance(5, kept=lambda labels, by: by != 3)
+    assert alert[:4] == ("rows", None, 3, start)
+    assert alert.before == pytest.approx(20, rel=0.1)
+    stopped, run.step = run.time, run.step + 100
+    (alert,) = run.check()
+    assert (named([alert]), alert.since) == ([("rows", None, None)], pytest.approx(stopped, abs=1))
+    assert named(alert.related) == [("rows", None, 3)]
+    assert (run.advance(), len(run.watch.closed)) == ([], 2)
+
+
+def test_regular_bursts_are_no_silence():
+    run = Run(REGIONS)
+    for _ in range(8):
+        run.advance()
+        for _ in range(11):
+            run.step += 1
+            assert run.check() == []
+
+
+def test_clearing_takes_the_present_level_as_normal():
+    run = settled(REGIONS)
+    first, second = run.advance(5, right=in_slices(1, 3))
+    run.watch.clear(first)
+    assert named(run.advance(10, right=in_slices(1, 3))) == named([second])
+    run.watch.clear()
+    assert run.advance(10, right=in_slices(1, 3)) == []
+    assert named(run.advance(3, right=in_slices(1, level=0.3))) == [("accuracy", None, 1)]
+
+
+def test_a_reset_and_another_model_raise_nothing():
+    run = settled(replace(REGIONS, is_window=False, scores=True))
+    run.tally.reset()
+    assert run.advance(5) == []
+    assert named(run.advance(4, right=in_slices(3))) == [("accuracy", None, 3)]
+    run.traffic = Traffic("binary", (0.5, 0.5), right=0.6, is_window=False)
+    run.tally = run.traffic.tally()
+    assert run.advance(5) == []
+
+
+def test_times_and_bad_arguments():
+    run = settled(REGIONS)
+    alerts = run.advance(4, right=in_slices(3))
+    (afresh,) = ct.Watch().check(run.tally, at=datetime.fromtimestamp(run.time - STEP, UTC))
+    assert afresh[:4] == alerts[0][:4]
+    assert ct.Watch(min_fall=0.5).check(run.tally, at=run.time) == []
+    assert ct.Watch().check(ct.Binary()) == []
+    with pytest.raises(ct.InputError, match="min_fall must be from"):
+        ct.Watch(min_fall=5)
+    with pytest.raises(ct.InputError, match="not SlicedReport"):
+        ct.Watch().check(run.tally.compute())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", HEALTHY)
+def test_healthy_traffic_is_quiet_for_half_an_hour(name):
+    assert false_alerts(HEALTHY[name], 180, seed=1) == 0
+
+
+@pytest.mark.slow
+def test_one_cell_of_a_hundred_is_named_in_time():
+    traffic = HUNDRED_CELLS["10 classes, 10 slices"]
+    assert sum(is_named_in_time(traffic, seed) for seed in range(20)) >= 18

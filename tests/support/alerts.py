@@ -1,0 +1,138 @@
+"""Seeded traffic for a Watch, in simulated time. As a program it prints the figures of the docs."""
+
+import sys
+from dataclasses import dataclass
+
+import numpy as np
+
+import classtally as ct
+
+STEP = 10
+START = 1_600_000_000
+WEIGHTS = {
+    "even": lambda rng, labels: rng.uniform(0.5, 1.5, len(labels)),
+    "by class": lambda rng, labels: np.where(labels == 0, 100.0, 1.0),
+    "log-normal": lambda rng, labels: rng.lognormal(0, 1, len(labels)),
+}
+
+
+@dataclass
+class Traffic:
+    task: str = "multiclass"
+    shares: tuple = (0.7, 0.29, 0.01)  # of the classes
+    slices: int = 5
+    rows: int = 1000  # a step
+    right: float = 0.95
+    weights: str = ""
+    copies: int = 1  # of each row, as when one user repeats a request
+    scores: bool = False
+    is_window: bool = True
+
+    def tally(self):
+        count = len(self.shares)
+        kinds = {"multiclass": ct.Multiclass, "multilabel": ct.Multilabel}
+        sliced = ct.Sliced(kinds[self.task](count) if self.task in kinds else ct.Binary())
+        return ct.Window(sliced, span=60 * STEP, step=STEP) if self.is_window else sliced
+
+    def feed(self, tally, rng, step, right=None, kept=None):
+        """`right` and `kept` are functions of the rows' classes and slices."""
+        count, rows = len(self.shares), rng.poisson(self.rows / self.copies)
+        labels, by = rng.choice(count, rows, p=self.shares), rng.integers(self.slices, size=rows)
+        is_right = rng.random(rows) < (right(labels, by) if right else self.right)
+        said = np.where(is_right, labels, (labels + rng.integers(1, count, rows)) % count)
+        scores = np.eye(count)[said] * 0.6 + 0.4 * rng.dirichlet(np.ones(count), rows)
+        given = {"labels": labels, "by": by}
+        if self.weights:
+            given["weights"] = WEIGHTS[self.weights](rng, labels)
+        if self.task == "multilabel":
+            given["labels"], said = np.eye(count, dtype=int)[[labels, said]]
+        if self.scores:
+            given["scores"] = scores[:, 1] if self.task == "binary" else scores
+        else:
+            given["predictions"] = said
+        times = self.copies * (kept(labels, by) if kept else 1)
+        given = {name: each.repeat(times, axis=0) for name, each in given.items()}
+        tally.update(**given, **({"at": START + step * STEP} if self.is_window else {}))
+
+
+class Run:
+    """A tally and its watch, checked at the end of each step."""
+
+    def __init__(self, traffic, seed=0):
+        self.traffic, self.rng = traffic, np.random.default_rng(seed)
+        self.tally, self.watch, self.step = traffic.tally(), ct.Watch(), 0
+
+    @property
+    def time(self):
+        return START + self.step * STEP
+
+    def advance(self, steps=1, checked=True, **faults):
+        for _ in range(steps):
+            self.traffic.feed(self.tally, self.rng, self.step, **faults)
+            self.step += 1
+            if checked or not self.traffic.is_window:
+                alerts = self.check()
+        return alerts if checked else None
+
+    def check(self):
+        return self.watch.check(self.tally, at=self.time - 1e-3)
+
+
+def false_alerts(traffic, steps, seed=0):
+    run = Run(traffic, seed)
+    standing = run.advance(steps)
+    return len(standing) + len(run.watch.closed)
+
+
+def is_named_in_time(traffic, seed):
+    """Recall falls from 0.95 to 0.75 in one cell, after ten minutes."""
+    run = Run(traffic, seed)
+    run.advance(59, checked=False)
+    run.advance()
+    start, cell = run.time, (1, traffic.slices - 1)
+
+    def right(labels, by):
+        return np.where((labels == cell[0]) & (by == cell[1]), 0.75, 0.95)
+
+    alerts = run.advance(3, right=right)
+    return any((a.cls, a.slice) == cell and abs(a.since - start) <= 2 * STEP + 1 for a in alerts)
+
+
+def even(classes):
+    return (1 / classes,) * classes
+
+
+HEALTHY = {
+    "3 classes (70, 29 and 1%), 5 slices, 1,000 rows a step": Traffic(right=0.98, scores=True),
+    "the same, not in a window": Traffic(right=0.98, is_window=False),
+    "10 classes, 10 slices, 5,000 rows": Traffic(shares=even(10), slices=10, rows=5000),
+    "30 classes, 30 slices, 300 rows, recall 0.7": Traffic("multiclass", even(30), 30, 300, 0.7),
+    "binary, 1 slice, 20 rows": Traffic("binary", (0.8, 0.2), 1, 20, 0.8, scores=True),
+    "5 labels, 4 slices, 400 rows": Traffic("multilabel", even(5), 4, 400, 0.8, scores=True),
+    "each row 5 times": Traffic(right=0.9, copies=5),
+    **{f"weights {name}": Traffic(right=0.9, weights=name) for name in WEIGHTS},
+}
+HUNDRED_CELLS = {
+    "10 classes, 10 slices": Traffic("multiclass", even(10), 10, 5000),
+    "the same, not in a window": Traffic("multiclass", even(10), 10, 5000, is_window=False),
+    "binary, 50 slices": Traffic("binary", even(2), 50, 5000),
+    "4 labels, 25 slices": Traffic("multilabel", even(4), 25, 5000),
+    **{
+        f"weights {name}": Traffic("multiclass", even(10), 10, 5000, weights=name)
+        for name in WEIGHTS
+    },
+}
+
+
+def main(days=1.0, runs=100):
+    print(f"| Healthy traffic | False alerts in {24 * days:g} hours |\n|---|---|")
+    for name, traffic in HEALTHY.items():
+        print(f"| {name} | {false_alerts(traffic, round(days * 86_400 / STEP))} |", flush=True)
+    print(f"\n| 100 cells | Named in time, of {runs:g} runs |\n|---|---|")
+    for name, traffic in HUNDRED_CELLS.items():
+        named = sum(is_named_in_time(traffic, seed) for seed in range(int(runs)))
+        print(f"| {name} | {named} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(*map(float, sys.argv[1:]))
