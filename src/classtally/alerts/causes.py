@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from classtally.alerts.history import History, Past
+from classtally.alerts.history import History, Past, Scope
 from classtally.alerts.incidents import Incident, Series
 from classtally.alerts.shares import TRIALS, Share
 from classtally.kernels import Array
@@ -75,7 +75,7 @@ class Causes:
 
     def touched(self, cause: Series, history: History) -> set[Series]:
         """The series that a fall may have pulled down, whether or not that has been noticed."""
-        scopes = [cause[0], ()] if cause[0] else [*history.places]
+        scopes: list[Scope] = [cause[0], ()] if cause[0] else [*history.places]
         cls = self._shares[cause[1]].cls
         shares = [
             at

@@ -112,7 +112,8 @@ def _less(total: Step, earlier: Step) -> Step | None:
 
 def _quantiles(scores: Array, weights: Array) -> Array:
     reached = weights.cumsum() if weights.size else np.arange(1, scores.size + 1)
-    return scores.take(reached.searchsorted(np.arange(_CUTS_A_SIDE) / _CUTS_A_SIDE * reached[-1]))
+    places: Array = reached.searchsorted(np.arange(_CUTS_A_SIDE) / _CUTS_A_SIDE * reached[-1])
+    return scores[places]
 
 
 def _between(cuts: Array, scores: Array, weights: Array) -> Array:
