@@ -89,8 +89,8 @@ def test_every_kind_of_tally_is_served_as_one_tally_of_all_rows(shared, task, wr
         assert (answer["count"], answer["problems"]) == (whole.count, [])
         assert f"classtally_rows {whole.count}.0" in fetch(f"{dashboard.url}/metrics")
         page = ask(f"{dashboard.url}/api/page?slice=1&class=1")["figures"]
-        assert len(page["classes"]) == len(whole.classes)
-    assert page["slice"] == ("1" if "sliced" in wrapper else None)
+        assert len(page["classes"]["rows"]) == len(whole.classes)
+    assert page["slice"] == ({"name": "1", "label": "1"} if "sliced" in wrapper else None)
 
 
 def test_only_changed_files_are_read_again(tmp_path, dashboard, monkeypatch):
@@ -235,5 +235,5 @@ def test_keys_of_any_kind_are_served_as_text(tmp_path, dashboard, by, names):
         assert f"slice/{name}/accuracy" in values
         assert f'classtally_slice_rows{{slice="{name}"}} 2.0' in metrics
         page = ask(f"{dashboard.url}/api/page?slice={quote(name)}")["figures"]
-        assert page["slice"] == name
-        assert {row["name"] for row in page["slices"]} == {*names}
+        assert page["slice"]["name"] == name
+        assert {row["name"] for row in page["slices"]["rows"]} == {*names}

@@ -40,6 +40,9 @@ def test_an_empty_folder_is_served(dashboard):
         "metrics": {},
         "workers": [],
         "problems": [],
+        "alerts": [],
+        "closed_alerts": [],
+        "watching_since": None,
     }
 
 
@@ -129,7 +132,7 @@ def test_the_command_can_end_a_window_at_the_newest_rows(tmp_path):
 def test_the_example_runs_several_workers():
     with until_ctrl_c(EXAMPLE, "--port", "0") as url:
         eventually(lambda: sum(w["count"] > 0 for w in ask(f"{url}/api/report")["workers"]) == 4)
-        assert ask(f"{url}/api/page")["figures"]["sliceCount"] == 3
+        assert ask(f"{url}/api/page")["figures"]["slices"]["total"] == 3
 
 
 @pytest.mark.slow

@@ -10,7 +10,7 @@ from support.alerts import (
     HUNDRED_CELLS,
     START,
     STEP,
-    Run,
+    Simulation,
     Traffic,
     false_alerts,
     is_named_in_time,
@@ -24,10 +24,10 @@ FRAUD = 2
 
 
 def settled(traffic, seed=0):
-    run = Run(traffic, seed)
-    run.advance(39, checked=False)
-    assert run.advance() == []
-    return run
+    sim = Simulation(traffic, seed)
+    sim.advance(39, checked=False)
+    assert sim.advance() == []
+    return sim
 
 
 def named(alerts):
@@ -48,8 +48,8 @@ def test_a_constant_model_is_quiet():
 
 @pytest.mark.parametrize("changes", [{}, {"scores": True}, {"is_window": False}])
 def test_a_region_that_falls_is_one_alert(changes):
-    run = settled(replace(REGIONS, **changes))
-    start, (alert,) = run.time, run.advance(4, right=in_slices(3))
+    sim = settled(replace(REGIONS, **changes))
+    start, (alert,) = sim.time, sim.advance(4, right=in_slices(3))
     assert named([alert]) == [("accuracy", None, 3)]
     assert alert.since == pytest.approx(start, abs=0.01)
     assert (alert.before, alert.now) == pytest.approx((0.98, 0.75), abs=0.03)
@@ -57,31 +57,31 @@ def test_a_region_that_falls_is_one_alert(changes):
 
 
 def test_a_missed_class_stands_past_the_span_and_closes_on_recovery():
-    run = settled(SIXTEEN)
-    start = run.time
+    sim = settled(SIXTEEN)
+    start = sim.time
     for steps in 2, 80:
-        run.advance(steps - 1, checked=steps < 9, right=misses_fraud)
-        (alert,) = run.advance(right=misses_fraud)
+        sim.advance(steps - 1, checked=steps < 9, right=misses_fraud)
+        (alert,) = sim.advance(right=misses_fraud)
         assert alert[:4] == ("recall", FRAUD, 7, start)
         assert (alert.before, alert.now) == (pytest.approx(0.98, abs=0.02), 0)
-    end = run.time
-    assert run.advance(10) == []
-    (closed,) = run.watch.closed
-    assert (closed[:4], closed.until, run.watch.since) == (alert[:4], end, START)
+    end = sim.time
+    assert sim.advance(10) == []
+    (closed,) = sim.watch.closed
+    assert (closed[:4], closed.until, sim.watch.since) == (alert[:4], end, START)
 
 
 @pytest.mark.slow
 def test_an_alert_outlasts_all_the_steps_that_are_kept():
-    run = settled(SIXTEEN)
-    start, (alert,) = run.time, run.advance(300, right=misses_fraud)
-    assert (alert[:4], run.watch.closed) == (("recall", FRAUD, 7, start), [])
+    sim = settled(SIXTEEN)
+    start, (alert,) = sim.time, sim.advance(300, right=misses_fraud)
+    assert (alert[:4], sim.watch.closed) == (("recall", FRAUD, 7, start), [])
 
 
 def test_a_partial_recovery_does_not_close_it():
-    run = settled(REGIONS)
-    run.advance(5, right=in_slices(3, level=0.4))
-    (alert,) = run.advance(15, right=in_slices(3, level=0.85))
-    assert (alert.now, run.watch.closed) == (pytest.approx(0.85, abs=0.03), [])
+    sim = settled(REGIONS)
+    sim.advance(5, right=in_slices(3, level=0.4))
+    (alert,) = sim.advance(15, right=in_slices(3, level=0.85))
+    assert (alert.now, sim.watch.closed) == (pytest.approx(0.85, abs=0.03), [])
 
 
 @pytest.mark.parametrize("traffic", [REGIONS, SIXTEEN])
@@ -91,12 +91,12 @@ def test_four_broken_regions_are_all_named(traffic):
 
 
 def test_a_general_fall_is_one_alert_and_ends_as_one():
-    run = settled(replace(SIXTEEN, scores=True))
-    (alert,) = run.advance(5, right=lambda labels, by: 0.7)
+    sim = settled(replace(SIXTEEN, scores=True))
+    (alert,) = sim.advance(5, right=lambda labels, by: 0.7)
     assert named([alert]) == [("accuracy", None, None)]
     assert len(alert.related) > 16
-    assert [run.advance() for _ in range(8)][1:] == [[]] * 7
-    assert named(run.watch.closed) == named([alert])
+    assert [sim.advance() for _ in range(8)][1:] == [[]] * 7
+    assert named(sim.watch.closed) == named([alert])
 
 
 @pytest.mark.parametrize("is_window", [True, False])
@@ -115,57 +115,57 @@ def test_a_click_model_that_loses_its_ranking(is_window, broken, key):
 
 
 def test_rows_that_stop_in_one_region_and_then_in_all():
-    run = settled(REGIONS)
-    start, (alert,) = run.time, run.advance(5, kept=lambda labels, by: by != 3)
+    sim = settled(REGIONS)
+    start, (alert,) = sim.time, sim.advance(5, kept=lambda labels, by: by != 3)
     assert alert[:4] == ("rows", None, 3, start)
     assert alert.before == pytest.approx(20, rel=0.1)
-    stopped, run.step = run.time, run.step + 100
-    (alert,) = run.check()
+    stopped, sim.step = sim.time, sim.step + 100
+    (alert,) = sim.check()
     assert (named([alert]), alert.since) == ([("rows", None, None)], pytest.approx(stopped, abs=1))
     assert named(alert.related) == [("rows", None, 3)]
-    assert (run.advance(), len(run.watch.closed)) == ([], 2)
+    assert (sim.advance(), len(sim.watch.closed)) == ([], 2)
 
 
 def test_regular_bursts_are_no_silence():
-    run = Run(REGIONS)
+    sim = Simulation(REGIONS)
     for _ in range(8):
-        run.advance()
+        sim.advance()
         for _ in range(11):
-            run.step += 1
-            assert run.check() == []
+            sim.step += 1
+            assert sim.check() == []
 
 
 def test_clearing_takes_the_present_level_as_normal():
-    run = settled(REGIONS)
-    first, second = run.advance(5, right=in_slices(1, 3))
-    run.watch.clear(first)
-    assert named(run.advance(10, right=in_slices(1, 3))) == named([second])
-    run.watch.clear()
-    assert run.advance(10, right=in_slices(1, 3)) == []
-    assert named(run.advance(3, right=in_slices(1, level=0.3))) == [("accuracy", None, 1)]
+    sim = settled(REGIONS)
+    first, second = sim.advance(5, right=in_slices(1, 3))
+    sim.watch.clear(first)
+    assert named(sim.advance(10, right=in_slices(1, 3))) == named([second])
+    sim.watch.clear()
+    assert sim.advance(10, right=in_slices(1, 3)) == []
+    assert named(sim.advance(3, right=in_slices(1, level=0.3))) == [("accuracy", None, 1)]
 
 
 def test_a_reset_and_another_model_raise_nothing():
-    run = settled(replace(REGIONS, is_window=False, scores=True))
-    run.tally.reset()
-    assert run.advance(5) == []
-    assert named(run.advance(4, right=in_slices(3))) == [("accuracy", None, 3)]
-    run.traffic = Traffic("binary", (0.5, 0.5), right=0.6, is_window=False)
-    run.tally = run.traffic.tally()
-    assert run.advance(5) == []
+    sim = settled(replace(REGIONS, is_window=False, scores=True))
+    sim.tally.reset()
+    assert sim.advance(5) == []
+    assert named(sim.advance(4, right=in_slices(3))) == [("accuracy", None, 3)]
+    sim.traffic = Traffic("binary", (0.5, 0.5), right=0.6, is_window=False)
+    sim.tally = sim.traffic.tally()
+    assert sim.advance(5) == []
 
 
 def test_times_and_bad_arguments():
-    run = settled(REGIONS)
-    alerts = run.advance(4, right=in_slices(3))
-    (afresh,) = ct.Watch().check(run.tally, at=datetime.fromtimestamp(run.time - STEP, UTC))
+    sim = settled(REGIONS)
+    alerts = sim.advance(4, right=in_slices(3))
+    (afresh,) = ct.Watch().check(sim.tally, at=datetime.fromtimestamp(sim.time - STEP, UTC))
     assert afresh[:4] == alerts[0][:4]
-    assert ct.Watch(min_fall=0.5).check(run.tally, at=run.time) == []
+    assert ct.Watch(min_fall=0.5).check(sim.tally, at=sim.time) == []
     assert ct.Watch().check(ct.Binary()) == []
     with pytest.raises(ct.InputError, match="min_fall must be from"):
         ct.Watch(min_fall=5)
     with pytest.raises(ct.InputError, match="not SlicedReport"):
-        ct.Watch().check(run.tally.compute())
+        ct.Watch().check(sim.tally.compute())
 
 
 @pytest.mark.slow

@@ -21,7 +21,7 @@ class Traffic:
     task: str = "multiclass"
     shares: tuple = (0.7, 0.29, 0.01)  # of the classes
     slices: int = 5
-    rows: int = 1000  # a step
+    rows: float = 1000  # a step
     right: float = 0.95
     weights: str = ""
     copies: int = 1  # of each row, as when one user repeats a request
@@ -40,22 +40,23 @@ class Traffic:
         labels, by = rng.choice(count, rows, p=self.shares), rng.integers(self.slices, size=rows)
         is_right = rng.random(rows) < (right(labels, by) if right else self.right)
         said = np.where(is_right, labels, (labels + rng.integers(1, count, rows)) % count)
-        scores = np.eye(count)[said] * 0.6 + 0.4 * rng.dirichlet(np.ones(count), rows)
         given = {"labels": labels, "by": by}
         if self.weights:
             given["weights"] = WEIGHTS[self.weights](rng, labels)
         if self.task == "multilabel":
-            given["labels"], said = np.eye(count, dtype=int)[[labels, said]]
+            given["labels"] = np.eye(count, dtype=int)[labels]
         if self.scores:
+            scores = np.eye(count)[said] * 0.6 + 0.4 * rng.dirichlet(np.ones(count), rows)
             given["scores"] = scores[:, 1] if self.task == "binary" else scores
         else:
-            given["predictions"] = said
+            is_wide = self.task == "multilabel"
+            given["predictions"] = np.eye(count, dtype=int)[said] if is_wide else said
         times = self.copies * (kept(labels, by) if kept else 1)
         given = {name: each.repeat(times, axis=0) for name, each in given.items()}
         tally.update(**given, **({"at": START + step * STEP} if self.is_window else {}))
 
 
-class Run:
+class Simulation:
     """A tally and its watch, checked at the end of each step."""
 
     def __init__(self, traffic, seed=0):
@@ -79,22 +80,22 @@ class Run:
 
 
 def false_alerts(traffic, steps, seed=0):
-    run = Run(traffic, seed)
-    standing = run.advance(steps)
-    return len(standing) + len(run.watch.closed)
+    sim = Simulation(traffic, seed)
+    standing = sim.advance(steps)
+    return len(standing) + len(sim.watch.closed)
 
 
 def is_named_in_time(traffic, seed):
     """Recall falls from 0.95 to 0.75 in one cell, after ten minutes."""
-    run = Run(traffic, seed)
-    run.advance(59, checked=False)
-    run.advance()
-    start, cell = run.time, (1, traffic.slices - 1)
+    sim = Simulation(traffic, seed)
+    sim.advance(59, checked=False)
+    sim.advance()
+    start, cell = sim.time, (1, traffic.slices - 1)
 
     def right(labels, by):
         return np.where((labels == cell[0]) & (by == cell[1]), 0.75, 0.95)
 
-    alerts = run.advance(3, right=right)
+    alerts = sim.advance(3, right=right)
     return any((a.cls, a.slice) == cell and abs(a.since - start) <= 2 * STEP + 1 for a in alerts)
 
 
@@ -109,6 +110,7 @@ HEALTHY = {
     "30 classes, 30 slices, 300 rows, recall 0.7": Traffic("multiclass", even(30), 30, 300, 0.7),
     "binary, 1 slice, 20 rows": Traffic("binary", (0.8, 0.2), 1, 20, 0.8, scores=True),
     "5 labels, 4 slices, 400 rows": Traffic("multilabel", even(5), 4, 400, 0.8, scores=True),
+    "binary, 1 slice, 1 row in 2 steps": Traffic("binary", (0.5, 0.5), 1, 0.5, 0.8),
     "each row 5 times": Traffic(right=0.9, copies=5),
     **{f"weights {name}": Traffic(right=0.9, weights=name) for name in WEIGHTS},
 }
@@ -121,6 +123,7 @@ HUNDRED_CELLS = {
         f"weights {name}": Traffic("multiclass", even(10), 10, 5000, weights=name)
         for name in WEIGHTS
     },
+    "the same, 400 rows a cell": Traffic("multiclass", even(10), 10, 40_000, weights="log-normal"),
 }
 
 

@@ -13,13 +13,16 @@ from typing import Any
 import numpy as np
 
 from classtally.alerts.history import Past
-from classtally.alerts.shares import HITS, TRIALS
+from classtally.alerts.shares import TRIALS
 from classtally.kernels import Array, inner_kernel, kernel
 from classtally.metrics.arithmetic import divide
 
 # The starts that a check tries overlap, and are worth about this many independent ones.
 _STARTS = 10
 _FEWEST_LOOKS_A_DAY = 1440
+# Fewer steps cannot show the dispersion, so rows are taken to come in clusters of this many.
+_FEWEST_STEPS, _ASSUMED_CLUSTER = 6, 10
+_CELLS_FITTED, _MOST_UNEVEN = 500, 5
 
 
 def limit_for(false_alerts_per_day: float, series: int, step: float) -> float:
@@ -37,14 +40,19 @@ def as_independent(past: Past, is_weighted: bool, limit: float) -> None:
     squares, expected, freedom = _scatter(hits, trials, not is_weighted).reshape(3, *shape)
     own = divide(squares, expected, 0.0) / (1 + 3 * np.sqrt(divide(2.0, freedom, np.inf)))
     slices = slice(min(shape[0] - 1, 1), None)
-    dispersion = np.maximum(own, divide(squares[slices].sum(0), expected[slices].sum(0), 0.0))
-    if not is_weighted:
-        sums /= np.maximum(dispersion, 1)
-        return
-    # Nothing but the steps tells the scale of weights, and Student's t allows for that.
+    pooled = divide(squares[slices].sum(0), expected[slices].sum(0), 0.0)
+    dispersion = np.maximum(own, pooled)
+    # It is itself an estimate, and Student's t allows for that.
     doubt = divide(2 * limit, freedom[slices].sum(0), np.inf).clip(1e-9, 50)
-    dispersion = np.where(dispersion > 0, dispersion * np.expm1(doubt) / doubt, np.inf)
-    _discount(sums[HITS], sums[TRIALS], past.rows, dispersion)
+    margin = np.expm1(doubt) / doubt
+    if not is_weighted:
+        # A rare class shows its clusters late, so the first share, of all classes, speaks for it.
+        least = min(pooled[0] * margin[0], max(pooled[0], _ASSUMED_CLUSTER))
+        least = max(least, _ASSUMED_CLUSTER if len(past.times) < _FEWEST_STEPS else 1)
+        sums /= np.maximum(dispersion, least)
+        return
+    # Uneven weights add more than variance: now and then one heavy row makes a fall by itself.
+    sums /= np.where(dispersion > 0, dispersion * margin * _unevenness(past, slices), np.inf)
 
 
 @inner_kernel
@@ -85,6 +93,22 @@ def difference(first: Array, second: Array, limit: float) -> Any:
     return changes(hits, trials, 0.0, limit)[0] > 0
 
 
+def _unevenness(past: Past, scopes: slice) -> float:
+    """The mean square of the weights within a class, over their squared mean.
+
+    If each class had one weight, a step's rows would follow exactly from its classes' weights. So
+    this is read from what a linear fit of the rows leaves over.
+    """
+    step, scope = np.nonzero((past.rows > 0)[:, scopes] & past.is_whole[:, scopes])
+    cells = step[-_CELLS_FITTED:], scope[-_CELLS_FITTED:] + scopes.start
+    rows, terms = past.rows[cells], past.sums[TRIALS][cells]
+    terms = terms if 2 * terms.shape[1] < rows.size else terms[:, :1]
+    terms, roots = terms / np.sqrt(rows)[:, None], np.sqrt(rows)
+    fit, _, rank, _ = np.linalg.lstsq(terms, roots)
+    unexplained = divide(((roots - terms @ fit) ** 2).sum(), rows.size - rank, 1.0)
+    return 1 / max(1 - float(unexplained), 1 / _MOST_UNEVEN)
+
+
 @kernel
 def _scatter(hits: Array, trials: Array, is_trimmed: bool) -> Array:
     """For each series: the squared differences of successive steps, what independent trials would
@@ -109,24 +133,8 @@ def _scatter(hits: Array, trials: Array, is_trimmed: bool) -> Array:
             spread = max(all_hits[at] * (all_trials[at] - all_hits[at]), 0) / all_trials[at] ** 2
             found[0, at] = squares[at] - is_trimmed * (largest[at] - second[at])
             found[1, at] = pairs[at] * spread
-            if (
-                squares[at] > 0 and spread > 0
-            ):  # With few errors, few of the differences tell anything.
+            # With few errors, few of the differences tell anything.
+            if squares[at] > 0 and spread > 0:
                 errors = all_trials[at] * spread * found[1, at] / squares[at]
                 found[2, at] = 1 / (1.5 / pairs[at] + 0.5 / errors)
     return found
-
-
-@kernel
-def _discount(hits: Array, trials: Array, rows: Array, dispersion: Array) -> None:
-    """Divide by the dispersion; or by more, where one heavy row could be a step's excess weight."""
-    usual = trials.sum(0) / rows.sum(0).reshape(-1, 1)
-    for step in range(trials.shape[0]):
-        for scope in range(trials.shape[1]):
-            for share in range(trials.shape[2]):
-                weight = trials[step, scope, share]
-                if weight > 0:
-                    excess = max(weight - usual[scope, share] * rows[step, scope], 0)
-                    scale = 1 / max(dispersion[scope, share], excess * excess / weight)
-                    hits[step, scope, share] *= scale
-                    trials[step, scope, share] *= scale

@@ -25,6 +25,7 @@ class Past(NamedTuple):
     sums: Array  # (2, steps, scopes, shares)
     rows: Array  # (steps, scopes)
     weights: Array
+    is_whole: Array  # whether none of its shares is left out
 
 
 class History:
@@ -63,11 +64,14 @@ class History:
         times, scopes = sorted(self._steps), len(self.places)
         sums = np.zeros((2, len(times), scopes, self._share_count))
         rows, weights = np.zeros((2, len(times), scopes))
+        is_whole = np.ones(rows.shape, bool)
         for at, time in enumerate(times):
             step = self._steps[time]
             own = at, slice(step.rows.size)
             sums[:, *own], rows[own], weights[own] = step[1:]
-        return Past(np.array(times), sums, rows, weights)
+            blanked = {scope for scope, _ in self._omitted.get(time, ())} & self.places.keys()
+            is_whole[at, [self.places[scope] for scope in blanked]] = False
+        return Past(np.array(times), sums, rows, weights, is_whole)
 
     def _blank(self, time: float, series: set[tuple[Scope, int]]) -> None:
         sums = self._steps[time].sums

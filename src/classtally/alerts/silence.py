@@ -1,7 +1,8 @@
 """Noticing that rows have stopped coming, in all or in one slice.
 
 Rows may come in bursts, so a silence counts once it is several times as long as the usual pause.
-That is the second longest of late, so that one outage does not excuse the next.
+That is the second longest of late, so that one outage does not excuse the next. It must also have
+missed more rows than chance could explain.
 """
 
 from collections import deque
@@ -48,15 +49,19 @@ class Silence:
         silent = self._silent_slices(history, past, limit)
         if len(self._arrivals) >= _FEWEST_ARRIVALS:
             usual = sorted(later - earlier for earlier, later in pairwise(self._arrivals))[-2]
-            if now - self._arrivals[-1] > _PAUSES * max(usual, self._shortest_pause):
+            pause, rate = now - self._arrivals[-1], self._rate(past, 0, self._arrivals[-1])
+            if pause > _PAUSES * max(usual, self._shortest_pause) and pause * rate >= 2 * limit:
                 silent[()] = self._arrivals[-1]
         for scope, since in silent.items():
             if scope not in self.alerts and self._cleared.get(scope) != since:
-                rows = past.rows[:, history.places[scope]].sum()
-                rate = float(rows / max(since - past.times[0], self._shortest_pause))
+                rate = self._rate(past, history.places[scope], since)
                 key = scope[0] if scope else None
                 self.alerts[scope] = Alert(NO_ROWS, None, key, since, rate, 0.0, bool(scope))
         return ended
+
+    def _rate(self, past: Past, place: int, until: float) -> float:
+        """A scope's rows a second."""
+        return float(past.rows[:, place].sum() / max(until - past.times[0], self._shortest_pause))
 
     def _silent_slices(self, history: History, past: Past, limit: float) -> dict[Scope, float]:
         """Since when. Their pauses are counted in steps that had rows, less the unfinished one."""

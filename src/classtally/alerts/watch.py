@@ -122,7 +122,7 @@ class _Model:
         self._incidents, self._silence = Incidents(), Silence(self._step or math.inf)
         self._groups: dict[Series, list[Series]] = {}  # each cause, and what it accounts for
         self._falls: list[Alert] = []  # one for each of those
-        self._read: dict[int, State] = {}
+        self._read: dict[int, State] = {}  # the panes of the last check
         self._is_weighted = self._has_news = False
         self._now = self._limit = math.nan
         self._latest = -math.inf  # when the last step that was read starts
@@ -133,6 +133,7 @@ class _Model:
 
     def read(self, panes: Mapping[int, State], now: float, are_late: bool) -> None:
         numbers, arrivals = sorted(panes)[-self._history.length :], set()
+        is_first = math.isnan(self._now)
         for number in numbers:
             state, known = panes[number], self._read.get(number)
             if state is known:
@@ -140,9 +141,9 @@ class _Model:
             if isinstance(self._shape, Window):
                 start, step = publishing.start_of(self._shape, number), steps.of_pane(state)
                 is_new = not known or state.count > known.count
-                seen = now if self._read else min(start + self._shape.step, now)
+                seen = min(start + self._shape.step, now) if is_first else now
             else:
-                start, step = self._now if self._read else now, self._increments.step_to(state)
+                start, step = now if is_first else self._now, self._increments.step_to(state)
                 if not (is_new := bool(step.rows[0])):
                     continue
                 start, seen = max(start, math.nextafter(self._latest, math.inf)), now
@@ -150,9 +151,9 @@ class _Model:
             self._is_weighted, self._has_news = self._is_weighted or state.weighted, True
             self.since, self._latest = start if self.since is None else self.since, start
             arrivals |= {seen} if is_new else set()
-        arrivals |= {now} if are_late and not self._read else set()
+        arrivals |= {now} if are_late and is_first else set()
         self._silence.note(sorted(arrivals))
-        self._read, self._now = {number: panes[number] for number in numbers} or self._read, now
+        self._read, self._now = {number: panes[number] for number in numbers}, now
 
     def check(self, now: float) -> list[Alert]:
         """Gives the alerts that have ended."""

@@ -1,6 +1,5 @@
 """The dashboard's routes. All of them only read."""
 
-import importlib.util
 import ipaddress
 import json
 from functools import partial
@@ -12,6 +11,7 @@ from classtally.extras import needs
 from classtally.live import page
 from classtally.live.monitor import Monitor
 from classtally.live.prometheus import Collector
+from classtally.report.page.files import ASSETS, plotly_script
 
 with needs("dashboard"):
     from prometheus_client import generate_latest
@@ -22,7 +22,6 @@ with needs("dashboard"):
     from starlette.routing import Route
     from starlette.types import ASGIApp, Receive, Scope, Send
 
-_ASSETS = Path(__file__).with_name("assets")
 _TYPES = {
     ".html": "text/html",
     ".css": "text/css",
@@ -52,8 +51,8 @@ def build(monitor: Monitor) -> ASGIApp:
     def metrics(request: Request) -> Response:
         return Response(generate_latest(collector), headers=_HEADERS, media_type=_PROMETHEUS_TEXT)
 
-    files = {f"/{path.name}": path for path in _ASSETS.iterdir() if path.suffix in _TYPES}
-    files |= {"/": _ASSETS / "index.html", "/plotly.min.js": _plotly_script()}
+    files = {f"/{path.name}": path for path in ASSETS.iterdir() if path.suffix in _TYPES}
+    files |= {"/": ASSETS / "index.html", "/plotly.min.js": plotly_script("dashboard")}
     routes = [Route(url, partial(_file, path)) for url, path in files.items()]
     routes += Route("/api/report", report), Route("/api/page", page_values)
     return Starlette(routes=[*routes, Route("/metrics", metrics)])
@@ -88,12 +87,3 @@ def _json(values: dict[str, Any]) -> Response:
 
 def _file(path: Path, request: Request) -> Response:
     return FileResponse(path, headers=_HEADERS, media_type=_TYPES[path.suffix])
-
-
-def _plotly_script() -> Path:
-    """Only its script is needed, so the package is found but not imported."""
-    with needs("dashboard"):
-        spec = importlib.util.find_spec("plotly")
-        if spec is None or spec.origin is None:
-            raise ModuleNotFoundError(name="plotly")
-    return Path(spec.origin).with_name("package_data") / "plotly.min.js"

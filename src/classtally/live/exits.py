@@ -8,12 +8,15 @@ import os
 import signal
 import sys
 import threading
+import traceback
 from collections.abc import Callable
 from functools import cache
+from types import FrameType
 
 _LONGEST_DELAY_SECONDS = 10.0
 
 _steps: dict[Callable[[], None], None] = {}
+_worker_frames: dict[int, FrameType] = {}  # by process id
 
 
 def register(step: Callable[[], None]) -> None:
@@ -33,14 +36,15 @@ def unregister(step: Callable[[], None]) -> None:
     _steps.pop(step, None)
 
 
-def fatal_error() -> BaseException | None:
-    """For a last step: the exception that is ending this process, if one is.
+def is_failing() -> bool:
+    """For a last step: whether an exception is ending this process.
 
-    A `multiprocessing` worker is still handling it. Elsewhere Python has printed it and kept it,
-    as an interactive session does with errors that end nothing.
+    Python keeps the one that it printed, as it does in an interactive session, where errors end
+    nothing. `multiprocessing` keeps only an exit code, in the frame that ran the worker.
     """
-    is_interactive = hasattr(sys, "ps1")
-    return sys.exception() or (None if is_interactive else getattr(sys, "last_value", None))
+    if frame := _worker_frames.get(os.getpid()):
+        return bool(frame.f_locals.get("exitcode"))
+    return not hasattr(sys, "ps1") and isinstance(getattr(sys, "last_exc", None), Exception)
 
 
 @cache
@@ -50,6 +54,9 @@ def _watch_worker(pid: int) -> None:
 
     if parent_process() is None:
         return
+    for frame, _ in traceback.walk_stack(None):
+        if frame.f_code.co_qualname == "BaseProcess._bootstrap":
+            _worker_frames.setdefault(pid, frame)
     util.Finalize(None, _take_steps, exitpriority=0)
     can_catch = hasattr(os, "fork") and threading.current_thread() is threading.main_thread()
     is_free = signal.getsignal(signal.SIGTERM) == signal.SIG_DFL

@@ -11,12 +11,12 @@ from classtally.extras import needs
 from classtally.live.monitor import Monitor
 from classtally.live.snapshots import Until
 from classtally.live.sources import open_source
-from classtally.live.trend import scopes
 from classtally.live.view import View
 from classtally.metrics.measurement import VALUE
 from classtally.report import flat, keys
 from classtally.report.base import statistics
 from classtally.report.report import Report
+from classtally.report.sliced import by_text
 from classtally.settings import MAX_CLASSES, whole_number
 from classtally.tallies.window import AnyTally
 
@@ -85,10 +85,9 @@ class Collector:
 
     def _results(self, view: View) -> list[Metric]:
         gauges = _Gauges(self._prefix)
-        for name, report in scopes(view.report).items():
-            if name is None:
-                self._add_overall(gauges, report)
-                continue
+        whole = view.report
+        self._add_overall(gauges, whole if isinstance(whole, Report) else whole.overall)
+        for name, report in ({} if isinstance(whole, Report) else by_text(whole)).items():
             gauges.add("slice_rows", "Rows in the slice", report.count, slice=name)
             for key in keys.shown_keys(data := statistics(report)):
                 if key.metric.shown_as == "line" or key == keys.default_key(key.metric, data):

@@ -108,7 +108,7 @@ class Publisher:
         self._finish("failed" if failed else "finished")
 
     def _finish_on_exit(self) -> None:
-        self.__exit__(None, exits.fatal_error(), None)
+        self._finish("failed" if exits.is_failing() else "finished")
 
     def _begin_run(self, name: str) -> None:
         self._had_rows = False

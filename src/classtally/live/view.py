@@ -11,11 +11,13 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from classtally.inputs.keys import Key, key_texts
-from classtally.live import trend
-from classtally.live.trend import History, Moment, Trend
+from classtally.live.trend import MOST_MOMENTS, History
+from classtally.report.page.moments import Moment, Trend, moment_of
+from classtally.report.page.scopes import Scopes
+from classtally.report.page.text import duration
 from classtally.report.report import Report
 from classtally.report.result import quietly
-from classtally.report.sliced import SlicedReport, report_of
+from classtally.report.sliced import SlicedReport, report_of, scopes_of
 from classtally.state.state import State
 from classtally.tallies.publishing import empty_state, mismatch, start_of
 from classtally.tallies.window import AnyTally, Window
@@ -116,8 +118,11 @@ class View:
         keys = [*self.report] if isinstance(self.report, SlicedReport) else []
         return dict(zip(keys, key_texts(keys), strict=True))
 
-    def trend(self, column: str | None = None) -> Trend:
+    def scopes(self, column: str | None = None) -> Scopes:
         """With the slices by all their columns, or by one."""
+        return self.answer(("scopes", column), lambda view: scopes_of(view.report, column))
+
+    def trend(self, column: str | None = None) -> Trend:
         if column not in self._trends:
             if not self._trends:
                 self._moments = Memo(self._moments)
@@ -126,24 +131,23 @@ class View:
 
     def _trend(self, column: str | None) -> Trend:
         if not isinstance(shape := self.shape, Window):
-            now = trend.moment_of(self._time, self.report, column)
-            return self._histories[column].trend_to(now)
-        numbers = {*list(self._panes)[-trend.MOST_MOMENTS :]}
+            return self._histories[column].trend_to(moment_of(self._time, self.scopes(column)))
+        numbers = {*list(self._panes)[-MOST_MOMENTS:]}
         # A step with no rows breaks the line. The last one may only not have begun to fill.
         gaps = {n + 1 for n in numbers if n + 1 < self._span[-1]}
         gaps |= {self._span[-1]} if max(numbers, default=0) + 1 in gaps else set()
         moments = [
             self._moment(start_of(shape, n), [n], column)
             if n in numbers
-            else Moment(start_of(shape, n), {})
+            else Moment(start_of(shape, n))
             for n in sorted(numbers | gaps)
         ]
         before, after = (
-            self._moment(start_of(shape, half[0]), half, column) if half else None
+            self._moment(start_of(shape, half[0]), half, column) if half else Moment(0)
             for half in self._halves
         )
         change = "in the latest steps, against the rest of the window"
-        return Trend(moments, before, after, f"each step of {trend.duration(shape.step)}", change)
+        return Trend(moments, before, after, f"each step of {duration(shape.step)}", change)
 
     @property
     def _halves(self) -> tuple[list[int], list[int]]:
@@ -162,7 +166,7 @@ class View:
 
     def _moment(self, time: float, numbers: list[int], column: str | None) -> Moment:
         def make() -> Moment:
-            return trend.moment_of(time, report_of(self._sum_of(numbers)), column)
+            return moment_of(time, scopes_of(report_of(self._sum_of(numbers)), column))
 
         return self._moments.get(f"moment by {column!r}", self._run_panes(numbers), make)
 

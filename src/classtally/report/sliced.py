@@ -20,6 +20,7 @@ from classtally.report.data_frames import Library, as_frame, check_library
 from classtally.report.derived import bare_result
 from classtally.report.evidence import LEVEL, Ranking, rank_results, rank_slices
 from classtally.report.groups import figures_by_recipe
+from classtally.report.page.scopes import Scopes
 from classtally.report.report import Report
 from classtally.report.result import (
     Result,
@@ -330,6 +331,14 @@ class SlicedReport(Mapping[Key, Report]):
 
 def report_of(state: State) -> Report | SlicedReport:
     return SlicedReport(state) if state.keys else Report(state)
+
+
+def scopes_of(report: Report | SlicedReport, column: str | None = None) -> Scopes:
+    """For the page, with the slices by all their columns or by one."""
+    if isinstance(report, Report):
+        return Scopes(report)
+    sliced, columns = report.by(column) if column else report, report.columns
+    return Scopes(report.overall, sliced._state, columns if len(columns) > 1 else (), column)
 
 
 def by_text(reports: SlicedReport) -> dict[str, Report]:

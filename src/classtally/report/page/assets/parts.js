@@ -51,11 +51,8 @@ export function figure({ value, bounds, isPoor }) {
 
 export const boundsOf = ({ bounds }) => bounds && element("small", { className: "bounds" }, `within ${bounds}`);
 
-export function change({ change: value, isAlerted }) {
-  if (value === null) return element("span", { className: "change" });
-  const size = Math.abs(value).toFixed(3);
-  const text = Number(size) ? `${value < 0 ? "▼" : "▲"} ${size}` : size;
-  return element("span", { className: `change ${isAlerted && value < 0 ? "bad" : "muted"}` }, text);
+export function change({ change: text, isAlerted }) {
+  return element("span", { className: `change ${isAlerted && text.startsWith("▼") ? "bad" : "muted"}` }, text);
 }
 
 export function sparkline(values) {

@@ -35,6 +35,18 @@ def figure(value: float, baseline: float, low: float, high: float) -> Json:
     return {"value": shown, "baseline": no_skill, "bounds": bounds, "isPoor": is_poor}
 
 
+def change(value: float) -> str:
+    size = f"{abs(value):.{_FEWEST_DIGITS}f}" if math.isfinite(value) else ""
+    return f"{'▼' if value < 0 else '▲'} {size}" if size and float(size) else size
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("d", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.3g} {unit}"
+    return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.2g} s"
+
+
 def plotted(value: float) -> float | None:
     return float(f"{value:.6g}") if math.isfinite(value) else None
 

@@ -35,7 +35,7 @@ export class Listing {
     };
     const line = (row) => element(
       "tr",
-      { className: row.isPicked ? "picked" : "", onclick: () => this.pick(row.name) },
+      { className: row.position === listing.picked ? "picked" : "", onclick: () => this.pick(row.name) },
       ...columns.map((column, at) => element(at ? "td" : "th", {}, ...column.cell(row))),
     );
     const head = element("thead", {}, element("tr", {}, ...columns.map(header)));
@@ -48,19 +48,19 @@ export class Listing {
     redraw(this.foot, ...(found ? pager : [`No ${this.noun} matches.`]));
   }
 
-  #columns({ columns, drawn }) {
+  #columns({ columns, drawn, picked }) {
     const metrics = columns.map((name, at) => ({
       name,
       key: name,
       cell: ({ cells }) => [figure(cells[at]), element("small", {}, cells[at].baseline), boundsOf(cells[at])],
     }));
-    const course = [
+    const course = drawn[0].trend.length < 2 ? [] : [
       { name: "change", key: "change", cell: (row) => [change(row)] },
       { name: "trend", cell: (row) => [sparkline(row.trend)] },
     ];
     const name = (row) => [element(
       "button",
-      { key: `row ${row.name}`, ariaPressed: row.isPicked, className: row.isAlerted ? "alerted" : "" },
+      { key: `row ${row.name}`, ariaPressed: row.position === picked, className: row.isAlerted ? "alerted" : "" },
       dot(drawn.find((each) => each.position === row.position)?.colour),
       element("bdi", {}, row.label),
     )];
@@ -86,7 +86,7 @@ export function drawPicked(panel, { picked, classes, slice }, pick) {
   )), !several.length && element("small", {}, "no other class"));
   redraw(
     panel,
-    heading(`Class ${picked.label}`, `support ${picked.size}${slice === null ? "" : ` in ${slice}`}`),
+    heading(`Class ${picked.label}`, `support ${picked.size}${slice === null ? "" : ` in ${slice.label}`}`),
     element("div", { className: "own" }, ...own),
     picked.partners && element(
       "div",

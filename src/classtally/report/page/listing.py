@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from classtally.kernels import Array
-from classtally.live.text import Json, figure, label, plotted
 from classtally.metrics.measurement import VALUE
+from classtally.report.page.text import Json, change, figure, label, plotted
 from classtally.wording import amount
 
 PAGE_ROWS = 12
@@ -24,8 +24,8 @@ class Listing(NamedTuple):
     changes: Array
     worst_first: list[int]
     alerted: Collection[int]
-    picked: int | None
     trend: Callable[[int], list[float]]
+    picked: int | None = None
 
     @property
     def order(self) -> list[int]:
@@ -41,7 +41,7 @@ class Listing(NamedTuple):
 
     def described(self, find: str, sort: str, page: str) -> Json:
         """One page of it. `sort` is a column, with "-" before it for descending order."""
-        order, wanted = self._sorted(sort), find.casefold()
+        order, wanted = self.sorted_by(sort), find.casefold()
         if wanted:
             texts = {at: text for at in order if wanted in (text := self.names[at].casefold())}
             order = sorted(
@@ -52,13 +52,15 @@ class Listing(NamedTuple):
         shown = order[(number - 1) * PAGE_ROWS : number * PAGE_ROWS]
         if self.picked is not None and self.picked not in shown:
             shown.insert(0, self.picked)
+        rows = [*map(self.row, shown)]
+        return self.outline() | {"found": len(order), "page": number, "pages": pages, "rows": rows}
+
+    def outline(self) -> Json:
+        """What does not depend on the search, the order or the page."""
         return {
             "total": len(self.names),
-            "found": len(order),
-            "page": number,
-            "pages": pages,
             "columns": [*self.columns],
-            "rows": [*map(self.row, shown)],
+            "picked": self.picked,
             "drawn": [*map(self.row, self.drawn)],
         }
 
@@ -69,13 +71,12 @@ class Listing(NamedTuple):
             "label": label(self.names[at]),
             "size": amount(float(self.sizes[at])),
             "cells": [figure(*column[:, at].tolist()) for column in self.columns.values()],
-            "change": plotted(float(self.changes[at])),
+            "change": change(float(self.changes[at])),
             "trend": [*map(plotted, self.trend(at))],
             "isAlerted": at in self.alerted,
-            "isPicked": at == self.picked,
         }
 
-    def _sorted(self, sort: str) -> list[int]:
+    def sorted_by(self, sort: str) -> list[int]:
         order, column, is_down = self.order, sort.removeprefix("-"), sort.startswith("-")
         if column == "name":
             return sorted(order, key=lambda at: _natural(self.names[at]), reverse=is_down)

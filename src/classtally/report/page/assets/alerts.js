@@ -40,7 +40,7 @@ export function drawAlerts(list, answer, picks, show) {
     const rest = element("ul", {}, ...falls.slice(MOST_LISTED));
     items.push(element("li", { className: "urgent" }, folded("rest", `${amount(alertCount - MOST_LISTED)} more alerts`, rest)));
   }
-  const stale = workers.filter((worker) => worker.stale).map((worker) => worker.name);
+  const stale = workers.filter((worker) => worker.stale).map((worker) => worker.label);
   if (stale.length) {
     const remedy = element("small", {}, "If one is gone for good, delete its file.");
     items.push(item("urgent", `${counted(stale.length, "worker")} not reporting:`, `${listed(stale)}. `, remedy));

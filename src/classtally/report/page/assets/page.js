@@ -82,8 +82,9 @@ function draw(answer) {
   byId("clock").textContent = `updated ${clock(answeredAt)}`;
   const share = figures && figures.slice !== null ? `${amount(figures.count)} of ` : "";
   byId("count").textContent = share + counted(count, "row") + periodOf(answer);
+  const labelOf = (kind) => figures?.[kind === "class" ? "picked" : "slice"]?.label;
   redraw(byId("picks"), ...[...picks()].filter(([kind]) => ["class", "slice"].includes(kind)).map(
-    ([kind, name]) => element("button", { key: kind, className: "pill", onclick: () => toggle(kind, name) }, `${kind} ${name} ✕`),
+    ([kind, name]) => element("button", { key: kind, className: "pill", onclick: () => toggle(kind, name) }, `${kind} ${labelOf(kind) ?? name} ✕`),
   ));
   drawWorkers(workers);
   byId("empty").hidden = count > 0;
@@ -127,7 +128,7 @@ function drawWorkers(workers) {
   byId("workers").replaceChildren(...ordered.map((worker) => element(
     "li",
     { className: worker.status },
-    element("b", {}, worker.name),
+    element("b", {}, element("bdi", {}, worker.label)),
     element("span", {}, `${worker.status}, ${age(worker.age)} ago`),
     element("small", {}, counted(worker.count, "row") + (worker.runs > 1 ? `, ${worker.runs} runs` : "")),
   )));
@@ -136,8 +137,8 @@ function drawWorkers(workers) {
 // Gives the drawn rows their colours, in an order that does not change with their ranks.
 function linesOf(listing) {
   const rows = listing?.drawn ?? [];
-  const hasPick = rows.some((row) => row.isPicked);
-  return rows.map((row, at) => Object.assign(row, { colour: colourAt(at), faint: hasPick && !row.isPicked }));
+  const isFaint = (row) => listing.picked !== null && row.position !== listing.picked;
+  return rows.map((row, at) => Object.assign(row, { colour: colourAt(at), faint: isFaint(row) }));
 }
 
 function drawFigures(figures) {
@@ -148,7 +149,8 @@ function drawFigures(figures) {
     element("div", { className: "figure" }, figure(card), change(card)),
     element("small", {}, `no skill ${card.baseline}`, card.skipped > 0 && `; ${amount(card.skipped)} undefined, skipped`),
     boundsOf(card),
-    sparkline(card.trend),
+    card.interval && element("small", { className: "bounds" }, `95% interval ${card.interval}`),
+    card.trend.length > 1 && sparkline(card.trend),
   )));
   byId("others").textContent = figures.others
     .map(({ name, value, baseline }) => `${name} ${value} (no skill ${baseline})`).join(" · ");
@@ -177,7 +179,7 @@ function drawFigures(figures) {
     `by ${label}`,
   ));
   drawPicked(byId("picked"), figures, (name) => pick({ class: name }));
-  classes.show(figures.classes, figures.slice === null ? "Classes" : `Classes in ${figures.slice}`);
+  classes.show(figures.classes, figures.slice === null ? "Classes" : `Classes in ${figures.slice.label}`);
   slices.show(figures.slices, figures.picked ? `${figures.picked.label} in each slice` : "Slices", ...browse);
   drawCurves(figures.curves ?? [], classLines);
   drawConfusion(byId("confusion"), figures.confusion, figures.classes.total);

@@ -4,16 +4,15 @@ import numpy as np
 
 from classtally.errors import UnavailableError
 from classtally.kernels import Array
-from classtally.live.text import Json, label
-from classtally.report.base import statistics
-from classtally.report.report import Report
+from classtally.report.base import BaseReport, statistics
+from classtally.report.page.text import Json, label
 from classtally.wording import amount
 
 _MATRIX_ROWS = 12
 _PARTNERS = 5
 
 
-def confusion(report: Report, worst_first: list[int], picked: int | None) -> Json | None:
+def confusion(report: BaseReport, worst_first: list[int], picked: int | None) -> Json | None:
     """Of many classes it has the worst, and the class that each is most often taken for."""
     if (matrix := _matrix(report)) is None:
         return None
@@ -43,7 +42,7 @@ def confusion(report: Report, worst_first: list[int], picked: int | None) -> Jso
     }
 
 
-def partners(report: Report, picked: int) -> Json | None:
+def partners(report: BaseReport, picked: int) -> Json | None:
     """What its rows are taken for, and whose rows are taken for it."""
     if statistics(report).is_multilabel or (matrix := _matrix(report)) is None:
         return None
@@ -67,7 +66,7 @@ def _largest(counts: Array, own: int) -> list[int]:
     return [at for at in order if at != own and counts[at]][:_PARTNERS]
 
 
-def _matrix(report: Report) -> Array | None:
+def _matrix(report: BaseReport) -> Array | None:
     try:
         return statistics(report).kept(_matrix, report.confusion_matrix)
     except UnavailableError:
