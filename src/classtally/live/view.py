@@ -78,7 +78,7 @@ class View:
             self._panes.setdefault(each.number, []).append(each)
         if earlier and mismatch(earlier.shape, shape):
             earlier = None
-        self._lock: threading.RLock = earlier._lock if earlier else threading.RLock()
+        self._sharing: threading.RLock = earlier._sharing if earlier else threading.RLock()
         self._histories: dict[str | None, History] = (
             earlier._histories if earlier else defaultdict(History)
         )
@@ -91,7 +91,7 @@ class View:
     @contextmanager
     def in_use(self) -> Iterator[None]:
         """Views share their caches, so one thread at a time may read them."""
-        with self._lock, quietly():
+        with self._sharing, quietly():
             yield
 
     def answer[Value](self, question: Hashable, work: Callable[[View], Value]) -> Value:
