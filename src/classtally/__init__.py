@@ -33,7 +33,7 @@ from classtally.tallies.tasks import Binary, Multiclass, Multilabel
 from classtally.tallies.window import Window
 from classtally.tracing import untrace_methods
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 
 __all__ = [
     "Alert",
