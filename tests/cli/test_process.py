@@ -75,8 +75,9 @@ def test_a_missing_extra_says_what_to_install(monkeypatch):
     ct.Binary().save("a")
     for name in "classtally.cli.scoring", "classtally.cli.files.engine", "matplotlib.figure":
         monkeypatch.delitem(sys.modules, name, raising=False)
-    for name in "duckdb", "matplotlib":
+    for name in "duckdb", "matplotlib", "plotly":
         monkeypatch.setitem(sys.modules, name, None)
     assert refusal(" ".join(SCORE)).endswith('pip install ".[cli]"')
     assert refusal("report a --plot a.png").endswith('pip install ".[plot]"')
+    assert refusal("report a --html a.html").endswith('pip install ".[html]"')
     assert run("report a").status == 0

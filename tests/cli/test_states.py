@@ -212,6 +212,19 @@ def test_a_failed_requirement_still_saves():
     assert ct.load("a").count == 1
 
 
+def test_web_pages():
+    saved("a", ct.Sliced(ct.Binary()), by="north")
+    write("rows.csv", "y,p\n1,0.2\n")
+    for line, text in [
+        ("report a", "north"),
+        ("compare a a", "New: Binary"),
+        ("score rows.csv --labels y --scores p", "Binary: 1 row"),
+    ]:
+        assert run(f"{line} --html page.html").status == 0
+        assert text in Path("page.html").read_text("utf-8")
+        assert "--html would overwrite" in refusal(f"{line} --html {line.split()[1]}")
+
+
 def test_plots():
     saved("scores", ct.Sliced(ct.Binary()), by="x")
     saved("hard", ct.Binary(), scores=None, predictions=LABELS)

@@ -2,70 +2,42 @@
 
 import re
 import shutil
+import socket
+import subprocess
+import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from datetime import date
 
 import numpy as np
 import pytest
-from live.helpers import AWKWARD_NAMES, CLASSES, STEP, backdate, filled, publish, rows
-from playwright.sync_api import expect, sync_playwright
+from frameworks.pages import chromium, drifting, names_in, opened
+from live.helpers import AWKWARD_NAMES, CLASSES, backdate, eventually, fetch, filled, publish, rows
+from playwright.sync_api import expect
+from support.running import blocks
 
 import classtally as ct
-
-CHROMIUM = shutil.which("chromium")
-FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
-
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on PATH")
-expect.set_options(timeout=60_000)
+from classtally.live.monitor import Monitor
 
 
 @pytest.fixture(scope="module")
 def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
+    with chromium() as started:
+        yield started
 
 
 @pytest.fixture
 def show(browser):
-    """Opens the page of a source. It may raise no error and ask no other server."""
-    faults = []
+    """Serves a source, and opens its page."""
     with ExitStack() as stack:
 
-        def open_page(source, width=1400, **options):
+        def open_page(source, width=1400, is_touch=False, query="", **options):
             dashboard = stack.enter_context(ct.serve(source, port=0, every=0, **options))
-            page = stack.enter_context(browser.new_page(viewport={"width": width, "height": 900}))
-            page.on("pageerror", lambda error: faults.append(error))
-            page.on("console", lambda m: "Content Security" in m.text and faults.append(m.text))
-            page.on("request", lambda r: r.url.startswith(dashboard.url) or faults.append(r.url))
-            page.goto(dashboard.url)
-            expect(page.locator("#clock")).to_contain_text("updated")
-            return page, dashboard
+            fetch(f"{dashboard.url}/api/page")  # Compiling may outlast the page's patience.
+            page = opened(browser, f"{dashboard.url}/{query}", width, is_touch)
+            return stack.enter_context(page), dashboard
 
         yield open_page
-    assert faults == []
-
-
-def names_in(page, table):
-    return page.locator(f"#{table} tbody th")
-
-
-def drifting(classes=CLASSES, keys=("east", "west")):
-    """In the latest step, the model loses its skill on the last slice."""
-    window = ct.Window(ct.Sliced(ct.Multiclass(classes)), span=2 * STEP, step=STEP)
-    for back in (1, 0):
-        for key in keys:
-            skill = 0 if key == keys[-1] and not back else 2
-            batch = rows(2000, len(classes), skill=skill)
-            window.update(*batch, by=key, at=time.time() - back * STEP)
-    return window
 
 
 def test_it_fills_by_itself_and_says_when_the_server_has_gone(show, tmp_path):
@@ -106,7 +78,7 @@ def test_a_fall_a_stale_worker_and_a_damaged_file_are_named(show, tmp_path):
     backdate(silent.path, 600)
     (tmp_path / "damaged.tally").write_bytes(b"?")
     page, _ = show(tmp_path)
-    for text in ("slice west by", "not reporting: silent", "damaged.tally"):
+    for text in ("bird in west fell", "not reporting: silent", "damaged.tally"):
         expect(page.locator("#alerts")).to_contain_text(text)
     expect(page.locator("#workers .stale")).to_contain_text("stale, 10 min ago")
     expect(names_in(page, "slices")).to_have_text(["west", "east"])
@@ -154,7 +126,9 @@ def test_any_of_a_thousand_classes_can_be_found_and_drawn(show):
 
 
 def test_a_narrow_screen_does_not_scroll_sideways(show):
-    page, _ = show(drifting(["x" * 200, "dog", "bird"]), width=360)
+    page, _ = show(drifting(["dog", "bird", "x" * 200], ["east", "y" * 200]), width=360)
+    page.locator("#alerts button").first.click()
+    expect(page.locator("#picked")).to_be_visible()
     expect(page.locator("#roc .scatterlayer .trace")).to_have_count(4)
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
@@ -187,3 +161,132 @@ def test_a_late_window_says_where_it_ends_and_its_keys_can_be_picked(show):
     )
     page.locator("#slices").get_by_role("button", name="2020-06-15,None").click()
     expect(page.locator("#slices .picked th")).to_have_text("2020-06-15,None")
+
+
+@pytest.mark.parametrize("is_touch", [False, True])
+def test_an_alert_leads_to_its_cause_and_back(show, is_touch):
+    page, _ = show(drifting(), width=375 if is_touch else 1400, is_touch=is_touch)
+
+    def press(target):
+        target.tap() if is_touch else target.click()
+
+    alert = page.locator("#alerts button").first
+    expect(alert).to_have_text(re.compile(r"Recall of bird in west fell from 0.* since .*\d:\d\d"))
+    expect(page.locator("#watch")).to_contain_text(re.compile(r"Watching since .*clear\(\)"))
+    page.locator("footer").scroll_into_view_if_needed()
+    expect(alert).to_be_in_viewport()
+    press(alert)
+    expect(page.locator("#picked h2").first).to_have_text(re.compile("Class bird .* in west"))
+    expect(page.locator("#picked")).to_be_in_viewport()
+    expect(page.locator("#count")).to_contain_text("7,200 of 14,400 rows")
+    expect(page.locator("#slices h2")).to_contain_text("bird in each slice")
+    press(page.locator("#picked").get_by_role("button", name="dog").first)
+    expect(page.locator("#picked")).to_contain_text("Class dog")
+    press(names_in(page, "slices").filter(has_text="east"))
+    expect(page.locator("#slices .picked")).to_contain_text("east")
+    for _ in range(3):
+        page.go_back()
+    expect(page.locator("#picked")).to_be_hidden()
+    page.go_forward()
+    expect(page.locator("#picked")).to_contain_text("Class bird")
+
+
+def test_a_shared_address_shows_its_pick_and_lists_have_pages(show):
+    page, _ = show(filled(3000, classes=100), query="?class=77")
+    expect(page.locator("#classes .picked th")).to_have_text("77")
+    page.locator("#classes thead").get_by_role("button", name="class").click()
+    expect(names_in(page, "classes").nth(1)).to_have_text("0")
+    page.get_by_role("button", name="Next").click()
+    expect(names_in(page, "classes")).to_have_text(["77", *map(str, range(12, 24))])
+    page.get_by_label("Find a class").fill("none")
+    expect(page.locator("#classes .pager")).to_have_text("No class matches.")
+
+
+def test_focus_stays_on_a_name_when_the_rows_move(show):
+    tally = ct.Multiclass(CLASSES)
+    tally.update(*rows(3000, skill=np.array([2, 0, 4])))
+    page, _ = show(tally)
+    dog = page.locator("#classes").get_by_role("button", name="dog")
+    dog.focus()
+    tally.update(*rows(30_000, skill=np.array([0, 4, 2])))
+    expect(names_in(page, "classes").last).to_have_text("dog")
+    expect(dog).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(page.locator("#picked")).to_contain_text("Class dog")
+    expect(dog).to_be_focused()
+    assert page.locator("[title]").count() == 0
+
+
+def test_on_a_phone_long_names_are_whole_and_the_matrix_keeps_its_row_names(show):
+    names = [f"card_payment_{end}" for end in ("fee_charged", "not_recognised", "x" * 90, *"abcde")]
+    page, _ = show(drifting(names), width=360, query=f"?class={names[2]}")
+    expect(names_in(page, "classes")).to_have_count(len(names))
+    assert sorted(names_in(page, "classes").all_inner_texts()) == sorted(names)
+    is_cut = "nodes => nodes.some(node => node.scrollWidth > node.clientWidth + 1)"
+    assert not page.locator("tbody th, tbody th > *").evaluate_all(is_cut)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    name = names_in(page, "confusion").first
+    left = name.bounding_box()["x"]
+    assert (
+        page.locator("#confusion .scroll").evaluate("e => (e.scrollLeft = 999, e.scrollLeft)") > 20
+    )
+    assert name.bounding_box()["x"] == pytest.approx(left, abs=3)
+
+
+def test_slices_can_be_browsed_by_column(show):
+    sliced = ct.Sliced(ct.Multiclass(CLASSES))
+    sliced.update(*rows(60), by={"region": ["eu", "us", "asia"] * 20, "os": ["a", "b"] * 30})
+    page, _ = show(sliced)
+    expect(names_in(page, "slices")).to_have_count(6)
+    page.get_by_role("button", name="by region").click()
+    expect(names_in(page, "slices")).to_have_count(3)
+    names_in(page, "slices").filter(has_text="asia").click()
+    expect(page.locator("#count")).to_have_text("20 of 60 rows")
+
+
+def test_a_server_that_hangs_is_stale_within_a_few_polls(show, monkeypatch):
+    page, _ = show(filled(10))
+    released, status = threading.Event(), Monitor.status
+    monkeypatch.setattr(Monitor, "status", lambda self: released.wait() and status(self))
+    try:
+        expect(page.locator("#clock")).to_have_text("stale", timeout=12_000)
+        expect(page.locator("#health")).to_be_hidden()
+    finally:
+        released.set()
+    expect(page.locator("#clock")).to_contain_text("updated")
+    expect(page.locator("#alerts")).to_be_hidden()
+
+
+@pytest.mark.skipif(not shutil.which("nginx"), reason="needs nginx on PATH")
+def test_behind_nginx_under_a_prefix(browser, tmp_path):
+    (location,) = blocks("docs/live.md", "nginx")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    url = f"http://{address}/models/payments"
+
+    def is_up():
+        assert nginx.poll() is None, "nginx stopped"
+        with suppress(OSError):
+            return fetch(f"{url}/api/page")
+
+    with ExitStack() as stack:
+        dashboard = stack.enter_context(ct.serve(drifting(), port=0))
+        kinds = "client_body", "proxy", "fastcgi", "uwsgi", "scgi"
+        (tmp_path / "nginx.conf").write_text(
+            "daemon off; master_process off; pid nginx.pid; events {} http { access_log off; "
+            + "".join(f"{kind}_temp_path {kind}; " for kind in kinds)
+            + f"server {{ listen {address}; {location.replace('8000', str(dashboard.port))} }} }}"
+        )
+        command = ["nginx", "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"]
+        nginx = stack.enter_context(subprocess.Popen(command))
+        stack.callback(nginx.kill)
+        eventually(is_up)
+        page = stack.enter_context(opened(browser, url))
+        page.locator("#alerts button").first.click()
+        expect(page).to_have_url(f"{url}/?class=bird&slice=west")
+        expect(page.locator("#roc .scatterlayer .trace")).to_have_count(4)
+        page.get_by_role("link", name="JSON").click()
+        expect(page.locator("body")).to_contain_text('"count":14400')
+        assert "classtally_alerts 1.0" in fetch(
+            f"{url}/metrics", headers={"Host": "models.example"}
+        )

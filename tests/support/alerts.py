@@ -127,7 +127,7 @@ HUNDRED_CELLS = {
 }
 
 
-def main(days=1.0, runs=100):
+def main(days=0.5, runs=50):
     print(f"| Healthy traffic | False alerts in {24 * days:g} hours |\n|---|---|")
     for name, traffic in HEALTHY.items():
         print(f"| {name} | {false_alerts(traffic, round(days * 86_400 / STEP))} |", flush=True)

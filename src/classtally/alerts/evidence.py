@@ -19,6 +19,8 @@ from classtally.metrics.arithmetic import divide
 
 # The starts that a check tries overlap, and are worth about this many independent ones.
 _STARTS = 10
+# The rate that is asked for is a ceiling, so the mean rate is kept this many times lower.
+_HEADROOM = 5
 _FEWEST_LOOKS_A_DAY = 1440
 # Fewer steps cannot show the dispersion, so rows are taken to come in clusters of this many.
 _FEWEST_STEPS, _ASSUMED_CLUSTER = 6, 10
@@ -27,7 +29,7 @@ _CELLS_FITTED, _MOST_UNEVEN = 500, 5
 
 def limit_for(false_alerts_per_day: float, series: int, step: float) -> float:
     """The evidence that opens an alert, when so many series are looked at every `step` seconds."""
-    looks = max(series, 1) * max(86_400 / step, _FEWEST_LOOKS_A_DAY) * _STARTS
+    looks = max(series, 1) * max(86_400 / step, _FEWEST_LOOKS_A_DAY) * _STARTS * _HEADROOM
     return NormalDist().inv_cdf(min(false_alerts_per_day / looks, 0.01)) ** 2 / 2
 
 

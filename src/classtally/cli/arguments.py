@@ -242,6 +242,7 @@ def _add_output(parser: ArgumentParser) -> Any:
     add = group.add_argument
     add("--json", action="store_true", help="print one JSON object instead of the table")
     add("--all", action="store_true", help="per-class values in JSON; a table that is not cut")
+    add("--html", metavar="FILE", help="also save the results as one web page")
     add(
         "--require",
         action="append",

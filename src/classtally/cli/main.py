@@ -57,8 +57,9 @@ def _score(options: Namespace) -> int:
         from classtally.cli.scoring import score_files
 
     output.check_plot(options.plot)
+    outputs = {"--save": options.save, "--plot": options.plot} | output.checked_html(options.html)
     with sources.opened(options.files) as files:
-        paths.check([file.path for file in files], {"--save": options.save, "--plot": options.plot})
+        paths.check([file.path for file in files], outputs)
         (tally,) = score_files(files, options, [options])
     return _present(tally.compute(), options, tally)
 
@@ -70,13 +71,13 @@ def _merge(options: Namespace) -> int:
 
 
 def _report(options: Namespace) -> int:
-    paths.check(options.files, {"--plot": options.plot})
+    paths.check(options.files, {"--plot": options.plot} | output.checked_html(options.html))
     output.check_plot(options.plot)
     return _present(states.report_of(states.merged(options)), options)
 
 
 def _compare(options: Namespace) -> int:
-    return _present(comparing.comparison(options, {}), options)
+    return _present(comparing.comparison(options, output.checked_html(options.html)), options)
 
 
 def _serve(options: Namespace) -> int:
@@ -97,6 +98,8 @@ def _present(outcome: Outcome, options: Namespace, tally: Any = None) -> int:
         codec.write_file(options.plot, output.as_picture(outcome, options.plot))
     if tally is not None and options.save:
         tally.save(options.save)
+    if options.html:
+        outcome.save_html(options.html)
     terminal.show(text)
     for message in filter(None, (verdict.message for verdict in verdicts)):
         terminal.say(message)

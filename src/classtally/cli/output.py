@@ -12,6 +12,7 @@ from classtally.cli.states import AnyReport, overall
 from classtally.extras import needs
 from classtally.metrics.built_in.ranking import ROC_AUC
 from classtally.report import flat, table
+from classtally.report.page.files import plotly_script
 
 _PICTURE_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 _PANEL_INCHES = 6.4, 5.6
@@ -45,6 +46,13 @@ def check_plot(path: str | None) -> None:
         raise CommandError(f"{path}: --plot takes a name ending in {', '.join(_PICTURE_SUFFIXES)}")
     with needs("plot"):
         import matplotlib.figure  # noqa: F401
+
+
+def checked_html(path: str | None) -> dict[str, str | None]:
+    """The page, as an output for `paths.check`. A missing extra is refused before a long read."""
+    if path is not None:
+        plotly_script("html")
+    return {"--html": path}
 
 
 def as_picture(report: AnyReport, path: str) -> bytes:

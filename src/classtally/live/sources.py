@@ -187,17 +187,17 @@ def _select(files: dict[str, _File]) -> Gathered:
     read.sort(key=lambda each: (each[1].run.started, each[1].run.sequence))
     latest = {s.run.id: (name, s) for name, s in read}  # A file may have been copied.
     current, doubts = counting.without_replaced([s for _, s in latest.values()], time.time())
-    runs = dict(latest[snapshot.run.id] for snapshot in current)
+    by_file = dict(latest[snapshot.run.id] for snapshot in current)
     problems += doubts
-    problems += _remove_minority(runs, list(runs), lambda a, b: mismatch(a.shape, b.shape))
-    with_rows = [name for name, snapshot in runs.items() if snapshot.contents.panes]
-    problems += _remove_minority(runs, with_rows, rows_mismatch)
+    problems += _remove_minority(by_file, list(by_file), lambda a, b: mismatch(a.shape, b.shape))
+    with_rows = [name for name, snapshot in by_file.items() if snapshot.contents.panes]
+    problems += _remove_minority(by_file, with_rows, rows_mismatch)
     damaged = [file.damaged for file in files.values() if file.damaged]
-    return Gathered(list(runs.values()), sorted(problems), damaged)
+    return Gathered(list(by_file.values()), sorted(problems), damaged)
 
 
 def _remove_minority(
-    runs: dict[str, Snapshot], files: list[str], compare: Callable[[Contents, Contents], str]
+    by_file: dict[str, Snapshot], files: list[str], compare: Callable[[Contents, Contents], str]
 ) -> list[Problem]:
     """Keep the kind of snapshot that most live workers write.
 
@@ -206,7 +206,7 @@ def _remove_minority(
     """
 
     def differ(ours: str, theirs: str) -> str:
-        return compare(runs[ours].contents, runs[theirs].contents)
+        return compare(by_file[ours].contents, by_file[theirs].contents)
 
     groups: list[list[str]] = []
     for file in files:
@@ -214,12 +214,12 @@ def _remove_minority(
         if group is None:
             groups.append(group := [])
         group.append(file)
-    voters = {*{runs[file].run.name: file for file in files}.values()}
-    live = {file for file in voters if runs[file].status(time.time()) == "live"}
+    voters = {*{by_file[file].run.name: file for file in files}.values()}
+    live = {file for file in voters if by_file[file].status(time.time()) == "live"}
 
     def standing(group: list[str]) -> tuple[int, bool, int]:
-        began = min(runs[file].run.started for file in group)
-        is_successor = all(runs[file].written < began for file in {*files} - {*group})
+        began = min(by_file[file].run.started for file in group)
+        is_successor = all(by_file[file].written < began for file in {*files} - {*group})
         return len(live.intersection(group)), is_successor, len(voters.intersection(group))
 
     kept = max(groups, key=standing, default=[])
@@ -230,5 +230,5 @@ def _remove_minority(
         for file in group
     ]
     for problem in problems:
-        del runs[problem.file]
+        del by_file[problem.file]
     return problems

@@ -1,7 +1,8 @@
 """Two reports side by side, overall and by slice. `compare` makes them."""
 
+import os
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal
 
 from classtally.errors import InputError
@@ -13,8 +14,10 @@ from classtally.report.base import statistics
 from classtally.report.data_frames import Library, as_frame, check_library
 from classtally.report.difference import Difference
 from classtally.report.methods import Classes, MetricMethods
+from classtally.report.page import saving
+from classtally.report.page.scopes import Scopes
 from classtally.report.report import Report
-from classtally.report.sliced import Measure, SlicedReport
+from classtally.report.sliced import Measure, SlicedReport, scopes_of
 from classtally.report.table import TableContents
 from classtally.settings import Name
 from classtally.state.replicates import Replicates
@@ -105,6 +108,15 @@ class Comparison(MetricMethods[Difference]):
             metric: the one to show by class; by default the first.
         """
         return "\n\n".join(map(render.as_text, self._contents(max_classes, metric)))
+
+    def save_html(self, path: str | os.PathLike[str]) -> None:
+        """Save the comparison, and then the new report, as one web page that needs no server.
+
+        Args:
+            path: where to write it. Its name, less the suffix, is the page's title.
+        """
+        tables = self._contents(saving.MOST_COMPARED_ROWS, None)
+        saving.save(path, partial(scopes_of, self.new), lambda scopes, name: tables)
 
     @property
     def _both(self) -> tuple[Report, Report]:
@@ -198,6 +210,22 @@ class SlicedComparison(Mapping[Key, Comparison]):
             metric: the one to show by class and by slice; by default the first.
         """
         return "\n\n".join(map(render.as_text, self._contents(max_slices, metric)))
+
+    def save_html(self, path: str | os.PathLike[str]) -> None:
+        """Save one web page, as `Comparison.save_html` does. A picked slice has its own tables.
+
+        Args:
+            path: where to write it. Its name, less the suffix, is the page's title.
+        """
+
+        def tables(scopes: Scopes, name: str | None) -> list[TableContents]:
+            sliced = self.by(scopes.column) if scopes.column else self
+            if name is None:
+                return sliced._contents(saving.MOST_COMPARED_ROWS, None)
+            key = scopes.keys[scopes.groups[name]]
+            return sliced[key]._contents(table.MAX_CLASSES, None) if key in sliced.old else []
+
+        saving.save(path, partial(scopes_of, self.new), tables)
 
     def _contents(self, most: int | None, metric: Metric | str | None) -> list[TableContents]:
         contents = self.overall._contents(table.MAX_CLASSES, metric)

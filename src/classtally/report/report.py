@@ -1,5 +1,6 @@
 """The report that users get: its numbers, and the ways to show them."""
 
+import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -7,6 +8,8 @@ from classtally.report import flat, long_form, plots, render, table
 from classtally.report.base import BaseReport
 from classtally.report.data_frames import Library, as_frame, check_library
 from classtally.report.methods import Strategy
+from classtally.report.page import saving
+from classtally.report.page.scopes import Scopes
 from classtally.settings import Name
 
 if TYPE_CHECKING:
@@ -92,6 +95,14 @@ class Report(BaseReport):
         """
         most = table.row_limit("max_classes", max_classes)
         return render.as_text(table.of_classes(self, most, intervals))
+
+    def save_html(self, path: str | os.PathLike[str]) -> None:
+        """Save the tables, curves and confusion as one web page that needs no server.
+
+        Args:
+            path: where to write it. Its name, less the suffix, is the page's title.
+        """
+        saving.save(path, lambda column: Scopes(self))
 
     def plot_roc(self, classes: Drawn = None, *, ax: Axes | None = None) -> Axes:
         """Draw ROC curves with matplotlib.

@@ -1,8 +1,9 @@
 """A report for each slice, and one for all of them."""
 
 import math
+import os
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from classtally.report.data_frames import Library, as_frame, check_library
 from classtally.report.derived import bare_result
 from classtally.report.evidence import LEVEL, Ranking, rank_results, rank_slices
 from classtally.report.groups import figures_by_recipe
+from classtally.report.page import saving
 from classtally.report.page.scopes import Scopes
 from classtally.report.report import Report
 from classtally.report.result import (
@@ -237,6 +239,14 @@ class SlicedReport(Mapping[Key, Report]):
         """
         by_slice = render.as_text(self._by_slice(max_slices, intervals))
         return f"{self.overall.table(intervals=intervals)}\n\n{by_slice}"
+
+    def save_html(self, path: str | os.PathLike[str]) -> None:
+        """Save one web page that needs no server, as `Report.save_html` does.
+
+        Args:
+            path: where to write it. Its name, less the suffix, is the page's title.
+        """
+        saving.save(path, partial(scopes_of, self))
 
     def _by_slice(self, most: int | None, intervals: bool | None = None) -> TableContents:
         intervals = flat.wants_intervals(intervals, self._state.settings.intervals)

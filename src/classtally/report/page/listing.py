@@ -30,6 +30,8 @@ class Listing(NamedTuple):
     @property
     def order(self) -> list[int]:
         """Those with an alert lead."""
+        if not self.alerted:
+            return self.worst_first
         return sorted(self.worst_first, key=lambda at: at not in self.alerted)
 
     @property
@@ -41,7 +43,7 @@ class Listing(NamedTuple):
 
     def described(self, find: str, sort: str, page: str) -> Json:
         """One page of it. `sort` is a column, with "-" before it for descending order."""
-        order, wanted = self.sorted_by(sort), find.casefold()
+        order, wanted = self._sorted(sort), find.casefold()
         if wanted:
             texts = {at: text for at in order if wanted in (text := self.names[at].casefold())}
             order = sorted(
@@ -54,6 +56,14 @@ class Listing(NamedTuple):
             shown.insert(0, self.picked)
         rows = [*map(self.row, shown)]
         return self.outline() | {"found": len(order), "page": number, "pages": pages, "rows": rows}
+
+    def whole(self, most: int) -> Json:
+        """For a saved page: the rows, or the worst of too many, and their places in each order."""
+        places = {at: place for place, at in enumerate(self.order[:most])}
+        held = self._replace(worst_first=[*places])
+        sorts = [sign + name for name in ("name", "size", *self.columns) for sign in ("", "-")]
+        orders = {sort: [places[at] for at in held._sorted(sort)] for sort in ("", *sorts)}
+        return {"rows": [*map(self.row, places)], "orders": orders, "pageRows": PAGE_ROWS}
 
     def outline(self) -> Json:
         """What does not depend on the search, the order or the page."""
@@ -76,7 +86,7 @@ class Listing(NamedTuple):
             "isAlerted": at in self.alerted,
         }
 
-    def sorted_by(self, sort: str) -> list[int]:
+    def _sorted(self, sort: str) -> list[int]:
         order, column, is_down = self.order, sort.removeprefix("-"), sort.startswith("-")
         if column == "name":
             return sorted(order, key=lambda at: _natural(self.names[at]), reverse=is_down)

@@ -1,9 +1,10 @@
 """The rows that a page is about: all of them, and each slice's."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from classtally.inputs.keys import key_texts
+from classtally.inputs.keys import Key, key_texts
 from classtally.report.base import BaseReport
 from classtally.state.state import State
 
@@ -15,11 +16,14 @@ class Scopes:
     columns: tuple[str, ...] = ()  # that the slices can be browsed by
     column: str | None = None  # the one that they are by, if not by all
 
+    @property
+    def keys(self) -> Sequence[Key]:
+        return self.sliced.keys.values if self.sliced and self.sliced.keys else []
+
     @cached_property
     def groups(self) -> dict[str, int]:
         """Each slice's position, by its name."""
-        keys = self.sliced.keys.values if self.sliced and self.sliced.keys else []
-        return dict(zip(key_texts(keys), range(len(keys)), strict=True))
+        return {name: at for at, name in enumerate(key_texts(self.keys))}
 
     def report(self, name: str | None) -> BaseReport:
         """Of one slice, or with None of all rows."""

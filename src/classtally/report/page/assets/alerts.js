@@ -1,6 +1,7 @@
 // The alerts that stand, other trouble, and the alerts that have ended.
 
 import { amount, clock, counted, element, redraw } from "./parts.js";
+import { isSaved } from "./saved.js";
 
 const MOST_LISTED = 5;
 const opened = new Set();
@@ -51,10 +52,14 @@ export function drawAlerts(list, answer, picks, show) {
   if (others.length) items.push(item("notice", "More files with problems:", listed(others)));
   if (dropped) items.push(item("notice", counted(dropped, "row"), "came too late, or too far ahead of the clock, for the window to keep."));
   if (ahead) items.push(item("notice", `${counted(ahead, "row")} ahead of the clock,`, "so not in these figures. Check the worker's clock and time zone."));
-  if (figures && picks.has("slice") && figures.slice === null) {
-    items.push(item("notice", `Slice ${picks.get("slice")} has no rows.`, "Showing all slices."));
+  const lacksSlice = figures && picks.has("slice") && figures.slice === null;
+  const lacksClass = figures && picks.has("class") && !figures.picked;
+  if (isSaved && (lacksSlice || lacksClass)) {
+    items.push(item("notice", "This file does not hold that pick.", "Of many classes and slices, only the worst can be picked, one at a time."));
+  } else {
+    if (lacksSlice) items.push(item("notice", `Slice ${picks.get("slice")} has no rows.`, "Showing all slices."));
+    if (lacksClass) items.push(item("notice", `There is no class ${picks.get("class")}.`));
   }
-  if (figures && picks.has("class") && !figures.picked) items.push(item("notice", `There is no class ${picks.get("class")}.`));
   // A screen reader announces every redraw.
   if (list.textContent !== items.map((each) => each.textContent).join("")) redraw(list, ...items);
   return isUrgent;

@@ -5,7 +5,8 @@ import { drawChart, timeAxes, unitAxes } from "./charts.js";
 import {
   age, amount, boundsOf, change, clock, colourAt, counted, element, figure, heading, redraw, sparkline,
 } from "./parts.js";
-import { Listing, drawConfusion, drawPicked } from "./tables.js";
+import { isSaved, savedAnswer } from "./saved.js";
+import { Listing, drawComparison, drawConfusion, drawPicked } from "./tables.js";
 
 const POLL_MS = 2000;
 const HIDDEN_POLL_MS = 10000;
@@ -46,6 +47,7 @@ function showCause(alert) {
 }
 
 async function poll() {
+  if (isSaved) return draw(savedAnswer(picks(), asked));
   clearTimeout(timer);
   const turn = ++polls;
   timer = setTimeout(markOffline, SLOW_MS);
@@ -79,7 +81,8 @@ function draw(answer) {
   drawWatch(byId("watch"), answer, showCause);
   document.title = (isUrgent ? "⚠ " : "") + [answer.title, "classtally"].filter(Boolean).join(" · ");
   byId("title").textContent = answer.title || "classtally";
-  byId("clock").textContent = `updated ${clock(answeredAt)}`;
+  byId("clock").textContent = isSaved ? "saved report" : `updated ${clock(answeredAt)}`;
+  byId("links").hidden = isSaved;
   const share = figures && figures.slice !== null ? `${amount(figures.count)} of ` : "";
   byId("count").textContent = share + counted(count, "row") + periodOf(answer);
   const labelOf = (kind) => figures?.[kind === "class" ? "picked" : "slice"]?.label;
@@ -111,7 +114,7 @@ function drawEmpty(answer) {
     title = answer.window?.until === "now" ? `No rows${periodOf(answer)}` : "No rows yet";
     text = outside
       ? `The workers hold ${counted(outside, "row")} from other times. If traffic is flowing, check their clocks and at=. If labels come late, serve with --until newest.`
-      : "Figures appear with the first update.";
+      : isSaved ? "" : "Figures appear with the first update.";
   }
   byId("empty-title").textContent = title;
   byId("empty-text").textContent = text;
@@ -178,6 +181,7 @@ function drawFigures(figures) {
     { key: `by ${name}`, className: "pill", ariaPressed: name === figures.column, onclick: () => pick({ by: name, slice: null }) },
     `by ${label}`,
   ));
+  drawComparison(byId("comparison"), figures.comparison);
   drawPicked(byId("picked"), figures, (name) => pick({ class: name }));
   classes.show(figures.classes, figures.slice === null ? "Classes" : `Classes in ${figures.slice.label}`);
   slices.show(figures.slices, figures.picked ? `${figures.picked.label} in each slice` : "Slices", ...browse);
@@ -202,5 +206,8 @@ addEventListener("pointerdown", (event) => { isPressing = event.button === 0; })
 for (const type of ["pointerup", "pointercancel", "blur"]) addEventListener(type, () => { isPressing = false; });
 addEventListener("popstate", poll);
 document.addEventListener("visibilitychange", () => document.hidden || poll());
-matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => { drawn = undefined; });
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
+  drawn = undefined;
+  poll();
+});
 poll();

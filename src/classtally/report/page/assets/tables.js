@@ -24,7 +24,7 @@ export class Listing {
   show(listing, title, ...controls) {
     this.panel.hidden = !listing;
     if (!listing) return;
-    const { rows, total, found, page, pages } = listing;
+    const { rows, total, held = total, found, page, pages } = listing;
     const sort = this.asked.get(`${this.panel.id}.sort`) ?? "";
     const columns = this.#columns(listing);
     const header = ({ name, key }) => {
@@ -41,7 +41,7 @@ export class Listing {
     const head = element("thead", {}, element("tr", {}, ...columns.map(header)));
     redraw(this.table, head, element("tbody", {}, ...rows.map(line)));
     const detail = `${sort ? "" : "most surely worst first; "}no-skill baselines in small print`;
-    redraw(this.head, heading(`${title} (${amount(total)})`, detail), ...controls);
+    redraw(this.head, heading(`${title} (${held < total ? `the worst ${amount(held)} of ` : ""}${amount(total)})`, detail), ...controls);
     this.search.hidden = pages === 1 && !this.search.value;
     const turn = (key, to) => element("button", { key, ariaDisabled: to < 1 || to > pages, onclick: () => this.#ask({ page: to }) }, key);
     const pager = pages > 1 ? [turn("Previous", page - 1), `page ${amount(page)} of ${amount(pages)}`, turn("Next", page + 1)] : [];
@@ -96,6 +96,25 @@ export function drawPicked(panel, { picked, classes, slice }, pick) {
     ),
     picked.whyNoCurve && element("p", { className: "muted" }, `It has no curve: ${picked.whyNoCurve}.`),
   );
+}
+
+export function drawComparison(panel, tables) {
+  panel.hidden = !tables?.length;
+  if (panel.hidden) return;
+  const lines = (texts) => texts.map((text) => element("p", { className: "muted" }, text));
+  const line = (texts, tag) => element("tr", {}, ...texts.map((text, at) =>
+    element(at ? tag : "th", { className: (at && { worse: "bad", better: "good" }[text]) || "" }, text)));
+  const parts = tables.flatMap(({ heading: about, columns, rows, notes }, at) => [
+    ...(at ? [heading(about.join(" "))] : [heading("Comparison"), ...lines(about)]),
+    element("div", { className: "scroll" }, element(
+      "table",
+      { className: "ranking" },
+      element("thead", {}, line(columns, "th")),
+      element("tbody", {}, ...rows.map((row) => line(row, "td"))),
+    )),
+    ...lines(notes),
+  ]);
+  panel.replaceChildren(...parts, heading("All that follows is of the new model."));
 }
 
 export function drawConfusion(panel, confusion, classCount) {
