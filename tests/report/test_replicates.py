@@ -197,6 +197,16 @@ def test_too_many_classes_for_the_default_budget():
         tally.update([0], np.zeros((1, 10_000)))
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("calibrated", [True, False])
+def test_calibration_error_allows_for_what_chance_adds_to_it(calibrated):
+    population = Population("binary", 100 if calibrated else 500, calibrated=calibrated)
+    ((held, _),) = simulation.simulate(
+        population, 200, lambda r: {0: r.calibration_error()}
+    ).values()
+    assert 0.92 <= held <= 0.985
+
+
 def headline(report):
     return {
         each: report.result(each) for each in ("roc_auc", "average_precision", "f1", "log_loss")

@@ -39,9 +39,10 @@ class Population:
     weighted: bool = False
     clustered: bool = False
     bins: int | str = "auto"
+    calibrated: bool = False  # for binary
 
     def __str__(self):
-        traits = [name for name in ("weighted", "clustered") if getattr(self, name)]
+        traits = [name for name in ("weighted", "clustered", "calibrated") if getattr(self, name)]
         binned = [] if self.bins == "auto" else [f"{self.bins} bins"]
         return ", ".join([self.task, f"{self.rows:,} rows", *traits, *binned])
 
@@ -55,6 +56,7 @@ class Population:
         else:
             labels = truth = rng.random((rows, len(shares))) < shares
         skill = rng.normal(1.3, 0.7, users[-1] + 1)[users, None]  # It varies from user to user.
+        skill = 1.3 if self.calibrated else skill
         shared = skill * (truth - 0.5) + 0.9 * rng.normal(size=truth.shape)
         more = {"weights": rng.gamma(3, size=rows)} if self.weighted else {}
         more |= {"ids": users + rng.integers(1 << 60)} if intervals else {}
@@ -62,6 +64,8 @@ class Population:
         for _ in range(models):
             tally = self.tally(intervals)
             logits = shared + 0.4 * rng.normal(size=truth.shape)
+            if self.calibrated:  # by Bayes' rule, for two normal distributions
+                logits = logits * 1.3 / (0.9**2 + 0.4**2) + np.log(shares[0] / (1 - shares[0]))
             tally.update(labels, logits.astype(np.float32), **more)
             reports.append(tally.compute())
         return reports
@@ -92,6 +96,7 @@ POPULATIONS = (
     Population("multiclass", 12_000, bins=4096),
     Population("multilabel", 100, weighted=True),
     Population("multilabel", 500, clustered=True),
+    Population("binary", 100, calibrated=True),
 )
 
 

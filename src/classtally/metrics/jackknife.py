@@ -30,6 +30,7 @@ class Spread(NamedTuple):
     shift: int
     trials: float  # what the counts alone suggest, for when there is no spread to go by
     bias: float  # as in `Sureness`
+    most_trials: float  # the bias is that of no more than these, whatever the replicates show
 
     def sureness(self) -> tuple[float, float]:
         """The value's trials, and the degrees of freedom of that figure."""
@@ -43,7 +44,8 @@ class Spread(NamedTuple):
         trials, freedom = self.sureness()
         reach = student.reach(level, freedom)
         low, high = limit(self.value, trials, self.span, np.array((-reach, reach))).tolist()
-        if self.bias and trials:  # Where the bias is at its worst, the spread is overstated too.
+        # Where the bias is at its worst, the spread is overstated too.
+        if self.bias and (trials := min(trials, self.most_trials)):
             error = math.sqrt(max(variance_of_one(self.value, self.span), 0) / trials)
             low = max(min(low, self.value - (self.bias + reach / 2) * error), self.span[0])
         return min(low, self.value), max(high, self.value)

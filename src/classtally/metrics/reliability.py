@@ -86,15 +86,21 @@ def error_trials(sums: Array) -> Array:
 
 
 def error_bias(sums: Array, share: Array) -> Array:
-    """The most that chance adds to `error` on average, in standard errors.
+    """About the most that chance can have added to `error` on average, in standard errors.
 
-    It opens a gap in every bin, and only in one whose own gap is beyond doubt does that cancel.
+    It opens a gap in every bin, which cancels only as far as the bin has a real one. Gaps that are
+    each in doubt count as real by as much as their squares together surely exceed chance.
     `share` is how much of a trial a unit of weight is.
     """
-    variances, gaps = _gap_variances(sums), sums[..., 1] - sums[..., 2]
-    is_in_doubt = np.abs(gaps) * np.sqrt(share[..., None]) < _BEYOND_DOUBT * np.sqrt(variances)
-    added = _MEAN_SIZE * np.sqrt(variances * is_in_doubt).sum(-1)
-    return divide(added, np.sqrt(variances.sum(-1)), 0.0)
+    variances, squares = _gap_variances(sums), (sums[..., 1] - sums[..., 2]) ** 2 * share[..., None]
+    is_in_doubt = squares < _BEYOND_DOUBT**2 * variances
+    doubtful, squares = variances * is_in_doubt, squares * is_in_doubt
+    by_chance = doubtful.sum(-1) + _BEYOND_DOUBT * np.sqrt(2 * (doubtful**2).sum(-1))
+    real_share = np.maximum(1 - divide(by_chance, squares.sum(-1), 1.0), 0)
+    real = np.sqrt(divide(squares * real_share[..., None], doubtful, 0.0))  # in standard errors
+    # For a standard normal z, this is within 0.004 of the mean of |real + z|, less `real`.
+    added = _MEAN_SIZE * np.exp(-real / _MEAN_SIZE - real**2 / 3)
+    return divide((added * np.sqrt(doubtful)).sum(-1), np.sqrt(variances.sum(-1)), 0.0)
 
 
 def _gap_variances(sums: Array) -> Array:

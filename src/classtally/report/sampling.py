@@ -11,6 +11,7 @@ import numpy as np
 from classtally.errors import UnavailableError
 from classtally.kernels import Array, parallel_map
 from classtally.metrics import trials
+from classtally.metrics.arithmetic import divide
 from classtally.metrics.definition import Metric
 from classtally.metrics.jackknife import LeftOut, Spread, deviations_of, independent_share
 from classtally.metrics.measurement import VALUE, Measurement, Query, Span
@@ -31,6 +32,7 @@ class _Columns(NamedTuple):
     deviations: Array  # (replicates, columns)
     trials: Array
     bias: Array
+    most_trials: Array
     replicates: tuple[Array, int]  # their codes and shift
 
 
@@ -46,7 +48,7 @@ class Jackknife:
 
     def spread(self, column: int) -> Spread:
         found = self._read()
-        rough = float(found.trials[column]), float(found.bias[column])
+        rough = (float(each[column]) for each in (found.trials, found.bias, found.most_trials))
         value, deviations = float(found.values[column]), found.deviations[:, column]
         return Spread(value, self._span, deviations, *found.replicates, *rough)
 
@@ -90,7 +92,7 @@ def of_function(
         values = np.array([[function(left_out.without(at))] for at in range(left_out.count)])
         unknown = np.zeros(1)
         return _Columns(
-            np.array([value]), deviations_of(values), unknown, unknown, _marks(left_out)
+            np.array([value]), deviations_of(values), unknown, unknown, unknown, _marks(left_out)
         )
 
     return partial(Jackknife(span, work), WHOLE) if data.count else _undefined
@@ -132,7 +134,7 @@ def of_mean(
         sums = np.bincount(places, moves)[:, None] * (codes.size / max(codes.size - 1, 1))
         slices = np.array([1 / (shares @ shares)])
         return _Columns(
-            np.array([mean]), deviations_of(sums), slices, 0 * slices, (codes, piece.shift)
+            np.array([mean]), deviations_of(sums), slices, 0 * slices, slices, (codes, piece.shift)
         )
 
     return partial(Jackknife(span, work), WHOLE) if weights.any() else _undefined
@@ -159,6 +161,12 @@ def _of_formula(
         whole = figures_of(data, query, found)[VALUE, ..., None]
         return whole if found.per_class is None else np.hstack((found.per_class[VALUE], whole))
 
+    def sureness(share: Array, class_share: Array) -> list[Array]:
+        rough = [trials.of_value(data, query, found, share, class_share)]
+        if found.per_class is not None:
+            rough.insert(0, trials.of_classes(data, query, found, class_share))
+        return [np.hstack(each) for each in zip(*rough, strict=True)]
+
     left_out, scratch = _left_out_of(data), _scratch_of(data)
     ranges = left_out.ranges(metric.needs, cells_of_group(metric, data.settings))
 
@@ -169,12 +177,15 @@ def _of_formula(
 
     values = np.vstack(parallel_map(measure, ranges, len(ranges) << 19))
     share, by_class = scratch.kept(_shares, lambda: _shares(left_out))
-    class_share = query.chosen(by_class)
-    rough = [trials.of_value(data, query, found, share, class_share)]
-    if found.per_class is not None:
-        rough.insert(0, trials.of_classes(data, query, found, class_share))
-    counted, bias = (np.hstack(each) for each in zip(*rough, strict=True))
-    return _Columns(columns(data, found), deviations_of(values), counted, bias, _marks(left_out))
+    counted, bias = sureness(share, query.chosen(by_class))
+    own, deviations = columns(data, found), deviations_of(values)
+    most = np.full(own.shape, np.inf)
+    if found.noise_can_hide:  # The replicates then say how far from independent the rows are.
+        most, _ = sureness(1 / data.row_weight, 1 / data.row_weight)
+        one = trials.variance_of_one(own, metric.range or trials.UNBOUNDED)
+        shares = np.fmin(divide(one, most * (deviations**2).sum(0)), 1) / data.row_weight
+        _, bias = sureness(shares[WHOLE], shares[:WHOLE])
+    return _Columns(own, deviations, counted, bias, most, _marks(left_out))
 
 
 def _shares(left_out: LeftOut) -> tuple[Array, Array]:

@@ -128,7 +128,8 @@ def _measure_calibration_error(
         sums = sums.take(query.classes, -3) if is_by_class else sums
         figures = exact(reliability.error(sums), 0)
     sums = sums if is_by_class else sums[..., 0, :, :]
-    found = Measurement(_PREVALENCE, construction, bias=partial(reliability.error_bias, sums))
+    bias = partial(reliability.error_bias, sums)
+    found = Measurement(_PREVALENCE, construction, bias=bias, noise_can_hide=True)
     trials = partial(reliability.error_trials, sums)
     if is_by_class:
         return found._replace(per_class=figures, class_trials=trials)
