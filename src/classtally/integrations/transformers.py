@@ -56,11 +56,11 @@ class TrainerMetrics:
             tally = self.tally.empty_like()
             preprocess = getattr(trainer, "preprocess_logits_for_metrics", None)
             is_doubtful = not (preprocess is None or self._preprocessed or self._is_given_reduced)
-        for labels, outputs in _batches(prediction):
+        for labels, outputs, ids in _batches(prediction, trainer):
             if trainer:
                 self._check(trainer, labels, outputs)
             is_doubtful = is_doubtful and self._could_be_probabilities(labels, outputs)
-            self._update(tally, labels, outputs)
+            self._update(tally, labels, outputs, ids)
         if not compute_result:
             self._unfinished = call, tally, is_doubtful
             return {}
@@ -83,7 +83,7 @@ class TrainerMetrics:
             logits: the model's outputs for one batch.
             labels: their labels.
         """
-        ((labels, logits),) = _batches(EvalPrediction(logits, labels))
+        ((labels, logits, _),) = _batches(EvalPrediction(logits, labels), _calling_trainer()[0])
         if self._shift and labels.ndim > 1:  # The last position is cut off later.
             labels = labels.roll(-1, 1)
         self._is_given_reduced = True
@@ -138,7 +138,7 @@ class TrainerMetrics:
         sums = outputs.sum(self._class_axis if outputs.ndim > 2 else -1)
         return bool(((abs(sums - 1) < 0.02) | (sums < 0)).all())
 
-    def _update(self, tally: Tally, labels: Any, outputs: Any) -> None:
+    def _update(self, tally: Tally, labels: Any, outputs: Any, ids: Any) -> None:
         if self._shift:
             if labels.ndim < 2:
                 raise InputError(
@@ -152,8 +152,11 @@ class TrainerMetrics:
                 outputs[..., :-1] if are_tokens_last else outputs[:, :-1],
             )
         are_scores = _are_floats(outputs)
+        class_axis = self._class_axis if outputs.ndim > 2 else None
         if not are_scores and labels.shape == outputs.shape and tally.kind != "multilabel":
-            labels, outputs = labels.reshape(-1), outputs.reshape(-1)  # or they may look one-hot
+            # No axis of this shape can look one-hot, and intervals still see whole sequences.
+            shape, class_axis = (len(labels), 1, -1, 1), None
+            labels, outputs = labels.reshape(shape), outputs.reshape(shape)
         kept = labels != _PADDING
         if tally.kind == "multiclass" and labels.ndim == outputs.ndim and are_scores:  # one-hot
             kept = kept.any(self._class_axis if labels.ndim > 2 else -1)
@@ -163,7 +166,8 @@ class TrainerMetrics:
             scores if are_scores else None,
             predictions=None if are_scores else outputs,
             mask=kept,
-            class_axis=self._class_axis if outputs.ndim > 2 else None,
+            class_axis=class_axis,
+            ids=ids if tally.settings.intervals else None,
         )
 
 
@@ -179,7 +183,7 @@ def compute_metrics(
     """A function for `Trainer(compute_metrics=...)`, with or without `batch_eval_metrics`.
 
     Labels of -100 are dropped. Whole numbers from `preprocess_logits_for_metrics` are taken as hard
-    predictions.
+    predictions. For intervals, `TrainingArguments(label_names=["labels", "ids"])` passes on ids.
 
     Args:
         tally: gives the settings. Its rows are not counted, and it is never changed.
@@ -224,10 +228,12 @@ def _are_floats(array: Any) -> bool:
     return bool(array.is_floating_point() if torch.is_tensor(array) else array.dtype.kind == "f")
 
 
-def _batches(prediction: EvalPrediction) -> Iterator[tuple[Any, Any]]:
-    """Labels and logits: one pair, or with `eval_do_concat_batches=False` one a batch."""
+def _batches(prediction: EvalPrediction, trainer: Any) -> Iterator[tuple[Any, Any, Any]]:
+    """Labels, logits and any ids: once, or with `eval_do_concat_batches=False` for each batch."""
+    has_ids = trainer is not None and [*trainer.label_names][1:] == ["ids"]
     pair: tuple[Any, Any] = prediction.label_ids, prediction.predictions
     for labels, outputs in zip(*pair, strict=True) if isinstance(pair[0], list) else [pair]:
+        labels, ids = labels if has_ids else (labels, None)
         if not hasattr(labels, "shape"):
             raise InputError(
                 f"Trainer gave labels as a {type(labels).__name__}, not one array; name the one "
@@ -237,4 +243,4 @@ def _batches(prediction: EvalPrediction) -> Iterator[tuple[Any, Any]]:
             # Auxiliary losses come before the logits; hidden states, attentions and caches after.
             fitting = (each for each in outputs if getattr(each, "ndim", 0) >= labels.ndim)
             outputs = next(fitting, outputs[0])
-        yield labels, outputs
+        yield labels, outputs, ids
