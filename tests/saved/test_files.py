@@ -54,6 +54,16 @@ def test_files_of_every_version_open_whole(version):
         assert built == tally
 
 
+@pytest.mark.filterwarnings("ignore::classtally.PrecisionWarning")
+@pytest.mark.parametrize("name", ["intervals", "binned-replicates"])
+def test_a_saved_tally_still_pairs_with_a_new_one(name):
+    comparison = ct.compare(EXAMPLES[name], ct.load(FIXTURES / "v2" / f"{name}.tally"))
+    comparison = getattr(comparison, "overall", comparison)
+    new, old = comparison.new.f1(), comparison.old.f1()
+    assert comparison.paired
+    assert 0 < old.interval()[0] == pytest.approx(new.interval()[0])
+
+
 def test_a_checkpoint_of_other_settings_is_refused():
     tally = EXAMPLES["binary"].copy()
     with pytest.raises(ct.MergeError, match="classes"):

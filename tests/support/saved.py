@@ -59,6 +59,12 @@ def examples():
             many,
             {"by": keys, "ids": [f"user {row % 9}" for row in range(40)]},
         ),
+        # It has more ids than replicates, and one id whose rows are enough to be binned.
+        "binned-replicates": (
+            ct.Binary(bins=16, intervals=True),
+            (rng.integers(0, 2, 500), rng.random(500)),
+            {"weights": rng.integers(1, 4, 500), "ids": np.arange(500).clip(200)},
+        ),
     }
     for tally, arguments, options in recipes.values():
         tally.update(*arguments, **options)
