@@ -17,6 +17,7 @@ import classtally as ct
 from classtally.metrics.built_in import METRICS
 from classtally.report.base import statistics
 from classtally.report.keys import name_in_keys
+from classtally.report.result import has_interval
 
 ROWS_OF_A_USER = 10
 BROKEN = 3  # the key of a slice of about 9,700 rows
@@ -129,6 +130,20 @@ def simulate(population, runs, results=every_result):
     return {name: np.mean(each, 0) for name, each in outcomes.items()}
 
 
+def plain_coverages(runs):
+    """Of each interval that a tally of 100 rows gives without intervals=True."""
+    rng, held = np.random.default_rng(5), defaultdict(list)
+    for population in Population("binary", 100), Population("multiclass", 100):
+        truths = population.true_values(every_result)
+        for _ in range(runs):
+            (report,) = population.sample(rng, intervals=False)
+            for name, result in every_result(report).items():
+                if has_interval(result):
+                    low, high = result.interval()
+                    held[population.task, *name].append(low <= truths[name] <= high)
+    return {name: np.mean(each) for name, each in held.items()}
+
+
 def roc_coverage(positives, negatives, separation, spread, runs):
     """Of the interval that a tally gives without intervals=True, on normal scores."""
     rng, labels, held = np.random.default_rng(2), np.arange(positives + negatives) < positives, 0
@@ -191,10 +206,11 @@ def roc_coverages(runs):
 def jobs():
     """Each is a function and its arguments. The quickest populations get the most runs."""
     populations = [(simulate, each, 600 if each.task == "binary" else 300) for each in POPULATIONS]
-    return [(roc_coverages, 1000), (broken_slice_found, 40), (false_flags, 200), *populations]
+    slices = (broken_slice_found, 40), (false_flags, 200)
+    return [(plain_coverages, 300), (roc_coverages, 1000), *slices, *populations]
 
 
-def summary(roc, found, flags, *by_population):
+def summary(plain, roc, found, flags, *by_population):
     """Lines of Markdown, and whether every target is met."""
     by_metric = defaultdict(list)
     for outcomes in by_population:
@@ -202,6 +218,7 @@ def summary(roc, found, flags, *by_population):
             by_metric[name].append(outcome)
     lines = ["| Metric | Mean coverage | Lowest | Equal models differ |", "|---|---|---|---|"]
     is_met = min(roc) >= 0.93 and min(found) >= 0.95 and np.mean([*flags.values()]) <= 0.05
+    is_met &= min(plain.values()) >= 0.9
     for name, outcomes in by_metric.items():
         (held, differ), lowest = np.mean(outcomes, 0), np.min(outcomes, 0)[0]
         is_met &= (fits := 0.93 <= held <= 0.98 and lowest >= 0.9 and differ <= 0.07)
@@ -210,7 +227,9 @@ def summary(roc, found, flags, *by_population):
         )
     return [
         *lines,
-        f"\nROC-AUC without intervals=True: mean {np.mean(roc):.1%}, lowest {min(roc):.1%}",
+        f"\nWithout intervals=True, on 100 rows: mean {np.mean([*plain.values()]):.1%}, lowest "
+        f"{min(plain.values()):.1%} {min(plain, key=plain.get)}",
+        f"ROC-AUC without intervals=True: mean {np.mean(roc):.1%}, lowest {min(roc):.1%}",
         "The broken slice is first by worst {:.0%}, flagged {:.0%}, the table {:.0%}".format(
             *found
         ),
