@@ -43,7 +43,11 @@ def test_a_git_url_installs_and_runs(repository, tmp_path):
 def test_a_wheel_runs_with_nowhere_to_write(repository, tmp_path):
     run_python("-m", "build", "--outdir", tmp_path, repository, folder=tmp_path)
     site = install(*tmp_path.glob("*.whl"), tmp_path)
-    for shipped in "classtally/py.typed", "classtally/live/assets/index.html", "bin/classtally":
+    for shipped in (
+        "classtally/py.typed",
+        "classtally/report/page/assets/index.html",
+        "bin/classtally",
+    ):
         assert (site / shipped).is_file()
     # File modes do not bind root, but nobody can write into a folder that is a file.
     for cache in list(site.rglob("__pycache__")):

@@ -184,7 +184,9 @@ def test_an_alert_leads_to_its_cause_and_back(show, is_touch):
     expect(page.locator("#picked")).to_contain_text("Class dog")
     press(names_in(page, "slices").filter(has_text="east"))
     expect(page.locator("#slices .picked")).to_contain_text("east")
-    for _ in range(3):
+    press(names_in(page, "classes").filter(has_text="cat"))
+    expect(page.locator("#picked").get_by_text("Class cat")).to_be_in_viewport()
+    for _ in range(4):
         page.go_back()
     expect(page.locator("#picked")).to_be_hidden()
     page.go_forward()

@@ -23,6 +23,7 @@ const slices = new Listing(byId("slices"), "slice", "rows", asked, poll, (name) 
 let timer;
 let polls = 0;
 let drawn;
+let shownClass;
 let answeredAt;
 let isPressing = false;
 
@@ -187,6 +188,9 @@ function drawFigures(figures) {
   slices.show(figures.slices, figures.picked ? `${figures.picked.label} in each slice` : "Slices", ...browse);
   drawCurves(figures.curves ?? [], classLines);
   drawConfusion(byId("confusion"), figures.confusion, figures.classes.total);
+  // On a phone, the list that a class is picked from is far below its panel.
+  if (figures.picked && figures.picked.name !== shownClass) byId("picked").scrollIntoView({ block: "nearest" });
+  shownClass = figures.picked?.name;
 }
 
 function drawCurves(curves, classLines) {

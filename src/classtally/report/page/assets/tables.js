@@ -104,7 +104,9 @@ export function drawComparison(panel, tables) {
   const lines = (texts) => texts.map((text) => element("p", { className: "muted" }, text));
   const line = (texts, tag) => element("tr", {}, ...texts.map((text, at) =>
     element(at ? tag : "th", { className: (at && { worse: "bad", better: "good" }[text]) || "" }, text)));
-  const parts = tables.flatMap(({ heading: about, columns, rows, notes }, at) => [
+  const parts = tables.map(({ heading: about, columns, rows, notes }, at) => element(
+    "div",
+    {},
     ...(at ? [heading(about.join(" "))] : [heading("Comparison"), ...lines(about)]),
     element("div", { className: "scroll" }, element(
       "table",
@@ -113,7 +115,7 @@ export function drawComparison(panel, tables) {
       element("tbody", {}, ...rows.map((row) => line(row, "td"))),
     )),
     ...lines(notes),
-  ]);
+  ));
   panel.replaceChildren(...parts, heading("All that follows is of the new model."));
 }
 
