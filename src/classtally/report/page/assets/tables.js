@@ -103,7 +103,7 @@ export function drawComparison(panel, tables) {
   if (panel.hidden) return;
   const lines = (texts) => texts.map((text) => element("p", { className: "muted" }, text));
   const line = (texts, tag) => element("tr", {}, ...texts.map((text, at) =>
-    element(at ? tag : "th", { className: (at && { worse: "bad", better: "good" }[text]) || "" }, text)));
+    element(at ? tag : "th", { className: (at && { worse: "bad", better: "good" }[text]) || "" }, at ? text : element("bdi", {}, text))));
   const parts = tables.map(({ heading: about, columns, rows, notes }, at) => element(
     "div",
     {},
