@@ -14,7 +14,7 @@ test: $(VENV)/.test
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 --ignore=tests/frameworks -m "not slow"
 
 test-all: $(VENV)/.all
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/.all
 	$(BIN)/ruff check .

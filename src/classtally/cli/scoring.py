@@ -114,6 +114,7 @@ class _Scoring:
             if unknown.any():
                 row, is_label = int(unknown.argmax()), column in self._options.labels
                 is_score = self._task == "binary" and task.looks_like_score(spellings[indices[row]])
+                is_score = is_score and unknown.mean() > 0.5  # Or it is a stray among labels.
                 raise chunk.error(row, column, _A_SCORE if is_score else classes.remedy, is_label)
         return classes.for_tally.take(positions).take(indices)
 
