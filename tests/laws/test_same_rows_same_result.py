@@ -6,7 +6,14 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.streams import TASKS, assert_same_figures, figures, scrambled, streams
+from support.streams import (
+    MOSTLY_SLOW_TASKS,
+    TASKS,
+    assert_same_figures,
+    figures,
+    scrambled,
+    streams,
+)
 
 import classtally as ct
 from classtally.inputs.row_buffer import RowBuffer
@@ -66,7 +73,7 @@ MUST_REACH = {
 
 
 @pytest.mark.parametrize("bins", MUST_REACH)
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", MOSTLY_SLOW_TASKS)
 def test_any_route_gives_the_same_tally(task, bins, reached):
     @settings(max_examples=100 if bins == "auto" else 50)
     @given(streams(task, bins), seeds)
@@ -110,7 +117,7 @@ def test_one_row_fewer_or_one_score_changed_is_another_tally(task, data):
 
 
 @pytest.mark.parametrize("kind", ["sliced", "window", "window of slices"])
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", MOSTLY_SLOW_TASKS)
 @settings(max_examples=12)
 @given(st.data(), seeds)
 def test_slices_and_windows_obey_it_and_equal_plain_tallies(task, kind, data, rng):

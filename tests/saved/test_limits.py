@@ -47,6 +47,7 @@ def test_the_most_panes(tmp_path):
     assert ct.load(publish(window, tmp_path, "a", every=600)).count == MAX_PANES
 
 
+@pytest.mark.slow
 def test_the_most_classes(tmp_path):
     tally = ct.Multiclass(MAX_CLASSES)
     tally.update([0, MAX_CLASSES - 1], predictions=[0, 1])

@@ -5,11 +5,16 @@ import warnings
 from dataclasses import dataclass, field
 
 import numpy as np
+import pytest
 from hypothesis import strategies as st
 
 import classtally as ct
 
 TASKS = ("binary", "multiclass", "multilabel")
+# For the costly properties: `make test` checks one task, and `make test-all` all three.
+MOSTLY_SLOW_TASKS = [
+    pytest.param(task, marks=() if task == "multiclass" else pytest.mark.slow) for task in TASKS
+]
 IGNORE = -100
 
 

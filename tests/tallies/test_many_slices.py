@@ -10,7 +10,7 @@ import safetensors.numpy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
-from support.streams import TASKS, streams
+from support.streams import MOSTLY_SLOW_TASKS, streams
 
 import classtally as ct
 from classtally import settings as limits
@@ -32,7 +32,7 @@ def sliced(by, **options):
 
 @pytest.mark.filterwarnings("ignore::classtally.PrecisionWarning")
 @pytest.mark.parametrize("bins", ["auto", "exact"])
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", MOSTLY_SLOW_TASKS)
 @settings(max_examples=4)
 @given(st.data())
 def test_every_metric_of_all_slices_at_once_is_that_of_each_slice(small_limits, task, bins, data):

@@ -119,6 +119,7 @@ def test_the_template_gives_settings_only():
     assert tally.rebin(16) == sliced(tally=ct.Binary(bins=16))
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("small_limits")
 @pytest.mark.parametrize("tally", [ct.Binary(bins=16), ct.Multiclass(3), ct.Multilabel(3)])
 def test_arrays_of_known_keys_go_where_a_list_of_them_would(tally):
