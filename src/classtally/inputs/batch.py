@@ -51,6 +51,11 @@ class Batch:
         """A batch with each of its arrays changed."""
         return self._of([None if array is None else change(array) for array in self.arrays()])
 
+    def with_top(self, top: Array, ranks: Array | None = None) -> Batch:
+        batch = self._of(self.arrays())  # `dataclasses.replace` takes several times as long.
+        batch.top, batch.ranks = top, ranks
+        return batch
+
     def take(self, rows: slice) -> Batch:
         """These rows, as views."""
         return self.mapped(lambda array: array[rows])

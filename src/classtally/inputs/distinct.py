@@ -22,7 +22,7 @@ def factorize_column(given: Any) -> Factors | None:
     """
     library = type(given).__module__.partition(".")[0]
     if library == "pandas" and getattr(given, "ndim", 0) == 1 and given.dtype.kind in "OU":
-        values = given if hasattr(given, "levels") else getattr(given, "array", given)
+        values = given if hasattr(type(given), "levels") else getattr(given, "array", given)
         if hasattr(values, "categories"):
             return values.codes, values.categories.tolist()
         if getattr(values.dtype, "storage", None) == "pyarrow":

@@ -26,7 +26,7 @@ def sorted_by(batch: Batch, groups: Array, count: int) -> tuple[Batch, Array, Ar
 
 def _sorted(batch: Batch, groups: Array, count: int) -> tuple[Batch, Array]:
     """The rows in the order of their groups, and where each group ends."""
-    work = groups.size * (1 if batch.scores is None else batch.scores.shape[1])
+    work = groups.size * (1 + (1 if batch.scores is None else batch.scores.shape[1]))
     shares = thread_shares(groups.size, work)
     index = np.min_scalar_type(max(groups.size, 1 << 16))  # Narrow cursors stay in the cache.
     sizes = np.zeros((len(shares), count), index)

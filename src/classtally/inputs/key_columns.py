@@ -60,7 +60,8 @@ def as_column(name: str, given: Any) -> Column:
     if type(given) is np.ndarray:
         return given
     library = type(given).__module__.partition(".")[0]
-    if library == "pandas" and getattr(given, "ndim", 0) == 1 and not hasattr(given, "levels"):
+    has_levels = hasattr(type(given), "levels")  # A Series would look for it in its index.
+    if library == "pandas" and getattr(given, "ndim", 0) == 1 and not has_levels:
         values = getattr(given, "array", given)
         kind = type(values).__name__
         if kind == "Categorical":
@@ -105,12 +106,12 @@ def taken(column: Column, positions: Array) -> Column:
 
 
 def _from_arrow(name: str, given: Any) -> Column:
-    if hasattr(given.type, "index_type"):
+    spelled = str(given.type)
+    if spelled.startswith("dictionary"):
         if hasattr(given, "chunks"):
             given = given.unify_dictionaries().combine_chunks()
         codes = given.indices.cast("int64").fill_null(-1) if given.null_count else given.indices
         return Coded(codes.to_numpy(), given.dictionary)
-    spelled = str(given.type)
     if not spelled.startswith(_ARROW_TEXT):
         return _from_array(name, given)
     is_split = hasattr(given, "num_chunks") and given.num_chunks != 1

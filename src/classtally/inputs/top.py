@@ -4,7 +4,6 @@ The first column wins a tie. A rank packs two counts in one integer, so that top
 ties: `columns above the label's * all columns + other columns tied with it`.
 """
 
-from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -29,12 +28,12 @@ def with_top(settings: Settings, batch: Batch) -> Batch:
     if scores.shape[1] < _VECTOR and not settings.top_k:
         top = np.empty(len(scores), np.intp)
         _top_of_few(scores, top)
-        return replace(batch, top=top)
+        return batch.with_top(top)
     found = top_if_valid(settings, labels, scores) or _find(
         settings, labels, scores, -np.inf, np.inf
     )
     assert found is not None
-    return replace(batch, top=found[0], ranks=found[1])
+    return batch.with_top(*found)
 
 
 def top_if_valid(settings: Settings, labels: Array, scores: Array) -> Found | None:

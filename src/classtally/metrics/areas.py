@@ -207,7 +207,8 @@ def _scan(
         p = weight_of(positive_weights, i, stop) * unit
         if p == 0:
             continue
-        stop = _first_above(negatives, j, score)
+        if not highs.size:  # Both sides of a binned curve have the same scores.
+            stop = _first_above(negatives, j, score)
         passed = weight_of(negative_weights, stop, j) * unit
         j = stop
         while j and negatives[np.uint64(j - 1)] == score:

@@ -9,6 +9,8 @@ def divide(
     numerator: Array | float, denominator: Array | float, otherwise: Array | float = np.nan
 ) -> Array:
     """The quotient, and `otherwise` where the denominator is 0."""
+    if isinstance(denominator, float) and denominator:
+        return np.asarray(np.divide(numerator, denominator, dtype=float))
     out = np.empty(np.broadcast(numerator, denominator).shape)
     out[...] = otherwise
     return np.divide(numerator, denominator, out=out, where=np.not_equal(denominator, 0))

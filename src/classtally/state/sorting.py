@@ -61,12 +61,13 @@ def sort_order(values: Array) -> Array:
 
 def _sort_all(arrays: list[Array]) -> None:
     total = sum(map(len, arrays))
-    parallel_map(np.ndarray.sort, _split_for_threads(arrays, total), total)
+    # Sorting is slow enough to share out early, but a lone array must first be partitioned.
+    work = total if len(arrays) == 1 else 3 * total
+    parallel_map(np.ndarray.sort, _split_for_threads(arrays, total, thread_count(work)), work)
 
 
-def _split_for_threads(pieces: list[Array], total: int) -> list[Array]:
+def _split_for_threads(pieces: list[Array], total: int, threads: int) -> list[Array]:
     """Partition pieces that would keep one thread busy long after the others; largest first."""
-    threads = thread_count(total)
     if threads == 1:
         return pieces
     pieces.sort(key=len, reverse=True)

@@ -208,7 +208,9 @@ class State:
         counts = np.zeros(len(keys.values) if keys else 1, np.int64)
         count, weighted, own, precision, extra_axes = 0, False, False, None, False
         for state, to in placed:
-            if to is None:
+            if keys is None and state.counts.size == 1:
+                counts[0] += state.count
+            elif to is None:
                 counts[: state.counts.size] += state.counts
             else:
                 np.add.at(counts, to, state.counts)
