@@ -123,7 +123,8 @@ def of_mean(
                 remedy="pass the slices' keys as ids= too",
             )
         moves = np.zeros(piece.cells.size)
-        moves[starts] = shares * np.where(shares > 0, mean - values, 0)
+        with np.errstate(invalid="ignore"):  # A loss or a likelihood ratio may be infinite.
+            moves[starts] = shares * np.where(shares > 0, mean - values, 0)
         for group in np.flatnonzero(is_several).tolist():
             if (own := spread_of(result_at(group))) and np.isfinite(own.deviations).all():
                 moves[starts[group] : starts[group] + counts[group]] = (

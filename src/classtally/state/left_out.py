@@ -14,7 +14,7 @@ from classtally.state.curves import Curve
 from classtally.state.exact import ExactScores, offsets_of
 from classtally.state.grid import HIGH, LOW, NEGATIVES
 from classtally.state.histograms import Histograms
-from classtally.state.sums import Entries, Sums
+from classtally.state.sums import Entries, Sums, sums_at
 
 # The scores of each side that become edges. Many histograms share a total, down to the fewest.
 _MOST_EDGES, _TOTAL_EDGES = 256, 1 << 13
@@ -26,7 +26,7 @@ class LeftOutSums:
         self._replicates, (cells, self._values) = replicates, replicates.totals
         self._owners, cells = np.divmod(cells, replicates.size)
         self._cells, self._places = np.unique(cells, return_inverse=True)
-        self._totals = np.bincount(self._places, self._values)
+        self._totals = sums_at(self._places, self._values)
         self.size = self._cells.size  # the values that each replicate takes
 
     def part(self, some: range) -> Any:

@@ -115,7 +115,7 @@ class Sums(Part):
 
     def sum_by_group(self, values: Array, groups: int) -> Array:
         """Of one value for each of `totals`."""
-        return np.bincount(self.totals.cells // self.size, values, groups)
+        return sums_at(self.totals.cells // self.size, values, groups)
 
     def same_as(self, other: Self) -> bool:
         ours, theirs = self.totals, other.totals
@@ -138,6 +138,11 @@ class Sums(Part):
         require(np.isfinite(values).all(), "a sum is infinite")
         is_whole = (values == np.floor(values)).all()
         require(totals.weighted or is_whole, "a count is not a whole number")
+
+
+def sums_at(places: Array, values: Array, least: int = 0) -> Array:
+    """`np.bincount` as floats. Given no places, it would give integers whatever the values."""
+    return np.bincount(places, values, least).astype(np.float64, copy=False)
 
 
 def same_sums(ours: Array, theirs: Array) -> bool:
