@@ -92,6 +92,67 @@ def test_ids_keep_clustered_rows_from_raising_flags():
     assert keys_of(reports.flagged(lambda r: 1 - r.recall(), higher_is_better=False)) == [0]
 
 
+def separated(separations, rows, slices_are_ids=False, **settings):
+    """A slice for each distance between the classes' logits."""
+    rng, keys = np.random.default_rng(0), np.arange(len(separations)).repeat(rows)
+    labels = rng.random(keys.size) < 0.3
+    logits = rng.normal(size=keys.size) + (labels - 0.5) * np.take(separations, keys)
+    sliced = ct.Sliced(ct.Binary(score_type="logit", calibration=True, **settings))
+    sliced.update(labels, logits, by=keys, ids=keys if slices_are_ids else None)
+    return sliced.compute()
+
+
+@pytest.mark.parametrize(
+    ("separations", "rows", "broken"),
+    [
+        ([1] * 9 + [6], 5000, []),
+        ([1] * 7 + [6] * 3, 5000, []),
+        ([1, 1, 6], 5000, []),
+        ([1] * 9 + [6], [2000] * 9 + [12_000], []),
+        ([0.3] + [1] * 8 + [6], 5000, [0]),
+        ([0.5] * 5 + [1.5] * 5, 5000, [0, 1, 2, 3, 4]),
+        ([0.5, 1.5], [20_000, 1000], [0]),
+        ([0.5, 0.5, 2], [1000, 1000, 20_000], [0, 1]),  # Most rows set the norm.
+    ],
+)
+def test_excellent_slices_get_no_ordinary_one_flagged(separations, rows, broken):
+    reports = separated(separations, rows)
+    for metric in "roc_auc", "average_precision", "f1", "fnr", "mcc", "ks", "log_loss", "brier":
+        assert sorted(keys_of(reports.flagged(metric))) == broken, metric
+
+
+def test_an_excellent_slice_with_replicates():
+    reports = separated([0.3] + [1] * 4 + [6], 2000, intervals=True)
+    assert keys_of(reports.flagged("roc_auc")) == [0]
+    assert keys_of(reports.flagged(lambda r: r.accuracy().value)) == [0]
+
+
+def test_slices_of_one_id_are_ranked_but_not_flagged():
+    separations, rows = [2] * 7 + [-1] + [2] * 22 + [-9], [500] * 30 + [4]
+    reports = separated(separations, rows, slices_are_ids=True, intervals=True)
+    assert reports.gap("accuracy").lowest.key == 30
+    for metric in "roc_auc", "accuracy", lambda r: r.accuracy().value:
+        with pytest.raises(ct.UnavailableError, match=r"just one id.*worst\(\).*ids="):
+            reports.flagged(metric)
+    assert reports.worst("roc_auc").key == 7
+    assert keys_of(separated(separations, rows, intervals=True).flagged("roc_auc")) == [7]
+
+
+def test_luck_does_not_make_a_slice_of_one_id_worst():
+    keys, right = np.arange(31).repeat([500] * 30 + [1]), np.arange(15_001) % 10 > 0
+    right[:300] = False
+    sliced = ct.Sliced(ct.Binary(intervals=True))
+    sliced.update(np.ones_like(keys), predictions=right, by=keys, ids=keys)
+    reports = sliced.compute()
+    assert reports.gap("recall").lowest.key == 30
+    assert reports.worst("recall").key == reports.worst(lambda r: r.recall().value).key == 0
+
+
+def test_a_tail_of_slices_with_one_id_does_not_stop_flags():
+    reports = separated([0.3, 2, 2] + [2] * 20, [1000] * 3 + [1] * 20, intervals=True)
+    assert keys_of(reports.flagged("roc_auc")) == [0]
+
+
 def test_messages():
     sliced, weighted = ct.Sliced(ct.Binary(calibration=True)), ct.Sliced(ct.Binary())
     assert sliced.compute().flagged("roc_auc") == []

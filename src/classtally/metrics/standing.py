@@ -17,6 +17,7 @@ from classtally.metrics.trials import Sureness, limit, variance_of_one
 
 # Few trials can bias a metric, so below about this many a value counts for less among the rest.
 _FEW_TRIALS = 20
+_OUTSTANDING = 2  # standard errors better than the median
 
 
 @dataclass
@@ -74,17 +75,30 @@ class Field:
 
     @cached_property
     def _rest(self) -> tuple[Array, Array]:
-        """For each, the mean of the others, and its trials."""
+        """For each, the mean of the others but the outstanding ones, and its trials."""
         values, (trials, bias) = self.figures[VALUE], self.sureness
         if self.higher_is_better and np.any(bias):
             values = limit(values, trials, self.span, -bias) + 0 * values
         # With no upper end, the trials depend on the value, and would bias the mean.
         is_bounded = math.isfinite(self.span[1] - self.span[0])
         weights = trials * (trials / (trials + _FEW_TRIALS)) if is_bounded else self.rows
-        weights = np.where(np.isfinite(values) & (trials > 0), weights, 0.0)
+        is_known = np.isfinite(values) & (trials > 0)
+        is_solid = is_known & ((trials if is_bounded else self.rows) >= _FEW_TRIALS)
+        is_outstanding = self._outstanding(values, is_solid)
+        if 2 * self.rows[is_outstanding].sum() < self.rows[is_known].sum():  # or they are the norm
+            is_known &= ~is_outstanding
+        weights = np.where(is_known, weights, 0.0)
         terms = weights, weights * np.where(weights > 0, values, 0), divide(weights**2, trials, 0.0)
         weight, total, variance = (each.sum() - each for each in terms)
         return divide(total, weight), divide(weight**2, np.maximum(variance, 0), 0.0)
+
+    def _outstanding(self, values: Array, among: Array) -> Array:
+        """Those clearly better than the median. In a mean, they make ordinary ones look bad."""
+        if not among.any():
+            return among
+        median = self.sign * np.quantile(self.sign * values[among], 0.5, method="higher")
+        bar = limit(median, self.sureness.trials, self.span, self.sign * _OUTSTANDING)
+        return np.asarray(among & (self.sign * values > self.sign * bar))
 
 
 def _likelihood_root(own: Array, trials: Array, rest: Array, rest_trials: Array) -> Array:

@@ -97,7 +97,7 @@ def rank_results(
         return rank_slices(state, recipe, higher_is_better, level, results.__getitem__)
     figures, rows = np.array([(r, r.baseline, *r.bounds) for r in results]).T, state.counts * 1.0
     spreads = [*map(spread_of, results)]
-    if all(spreads):
+    if all(spreads) and not has_one_id_each(state):
         span = results[0]._range or UNBOUNDED
         counted = np.array([each.sureness()[0] for each in spreads if each])
         field = Field(figures, Sureness(counted, 0 * rows), rows, span, higher_is_better)
@@ -108,6 +108,14 @@ def rank_results(
     sureness = Sureness(rows / (variance if variance > 0 else 1), 0 * rows)
     field = Field(figures, sureness, rows, UNBOUNDED, higher_is_better)
     return Ranking(figures[VALUE], np.zeros(rows.size, bool), field.sort_keys(level))
+
+
+def has_one_id_each(state: State) -> bool:
+    """Whether most slices, with most of the rows, have no second id to show how ids vary."""
+    if Replicates not in state.parts or state.counts.size < 2:
+        return False
+    is_lone = state.settled_part(Replicates).count_by_group() == 1
+    return bool(is_lone.mean() > 0.5 and 2 * state.counts[is_lone].sum() > state.count)
 
 
 def _ranking(

@@ -19,7 +19,7 @@ from classtally.report.averaging import why_counts_mislead
 from classtally.report.base import statistics
 from classtally.report.data_frames import Library, as_frame, check_library
 from classtally.report.derived import bare_result
-from classtally.report.evidence import LEVEL, Ranking, rank_results, rank_slices
+from classtally.report.evidence import LEVEL, Ranking, has_one_id_each, rank_results, rank_slices
 from classtally.report.groups import figures_by_recipe
 from classtally.report.page import saving
 from classtally.report.page.scopes import Scopes
@@ -178,6 +178,9 @@ class SlicedReport(Mapping[Key, Report]):
     ) -> list[SliceResult]:
         """The `key` and `result` of each slice that is surely worse than the rest, worst first.
 
+        A few outstanding slices do not count among the rest. With `ids=`, a slice needs several
+        ids to be flagged, and if most have just one, this raises UnavailableError.
+
         Args:
             level: how often none is flagged if all are alike, however many slices there are.
             higher_is_better: as in `worst`.
@@ -189,6 +192,14 @@ class SlicedReport(Mapping[Key, Report]):
                 f"no slice can be flagged by {like._metric_title}: {reason}",
                 argument="intervals",
                 remedy="build the tally with intervals=True",
+            )
+        if has_one_id_each(self._state):
+            raise UnavailableError(
+                f"no slice can be flagged by {like._metric_title}: all or most slices have just "
+                "one id, whose rows count as one draw, so a bad slice cannot be told from bad luck",
+                argument="ids",
+                remedy="use worst(), or give each slice several ids; if its rows are independent, "
+                "leave ids= out",
             )
         ranking = self._ranking(metric, higher_is_better, level)
         groups = ranking.order()[: np.count_nonzero(ranking.is_flagged)]
