@@ -304,3 +304,12 @@ def test_saved_keys_keep_their_types():
 def test_damaged_keys(data):
     with pytest.raises(ct.FormatError, match="keys"):
         decode_keys(data)
+
+
+def test_numpy_text_is_one_key_however_wide_its_array():
+    sliced, keys = ct.Sliced(ct.Binary()), ["", "a", "ab", "abcdefg", "abcdefgh", "abcdefgé"]
+    for width in 8, 2, 9, 1, 7, 8:
+        fitting = [key for key in keys if len(key) <= width]
+        sliced.update([1] * len(fitting), [0.5] * len(fitting), by=np.array(fitting, f"U{width}"))
+    counts = {key: report.count for key, report in sliced.compute().items()}
+    assert counts == dict(zip(keys, (6, 6, 5, 4, 3, 3), strict=True))

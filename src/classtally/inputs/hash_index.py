@@ -41,8 +41,13 @@ def as_entries(array: Array) -> tuple[Hashable, Array | Texts]:
     whole = np.ascontiguousarray(array)
     if array.dtype.kind == "U":  # NumPy gives a character four bytes, but most text needs one.
         data, is_narrow = padded(whole.view(np.uint32))
+        width = array.itemsize // 4
+        if is_narrow and width <= 8:
+            words = np.empty(array.size, np.uint64)
+            _as_words(data, width, words)
+            return "short text", words
         if is_narrow:
-            return "narrow text", Texts(data, None, array.itemsize // 4)
+            return "narrow text", Texts(data, None, width)
     elif array.itemsize in _UNSIGNED:
         return array.dtype, whole.view(_UNSIGNED[array.itemsize])
     return array.dtype.str[:2], Texts(padded(whole.view(np.uint8))[0], None, array.itemsize)
@@ -151,6 +156,15 @@ def _narrow(units: Array, data: Array) -> int:
         narrowed[i] = units[i]
         bits = units.dtype.type(bits | units[i])
     return int(bits)
+
+
+@kernel
+def _as_words(data: Array, width: int, words: Array) -> None:
+    """Of entries of 1 to 8 bytes each, which `padded` has made."""
+    word_at = as_strided(data, (8 * data.size - 7,), (1,))
+    own_bytes = ~np.uint64(0) >> np.uint64(64 - 8 * width)
+    for row in range(words.size):
+        words[row] = word_at[np.uint64(row * width)] & own_bytes
 
 
 @kernel
