@@ -1,5 +1,6 @@
 """`Watch`, in simulated time."""
 
+import pickle
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -8,10 +9,12 @@ import pytest
 from support.alerts import (
     HEALTHY,
     HUNDRED_CELLS,
+    RARE,
     START,
     STEP,
     Simulation,
     Traffic,
+    drifting,
     false_alerts,
     is_named_in_time,
 )
@@ -155,6 +158,96 @@ def test_a_reset_and_another_model_raise_nothing():
     assert sim.advance(5) == []
 
 
+def flags_negatives(*keys):
+    """False positives rise from 0.1% to 4%, which is less than `min_fall`."""
+    return lambda labels, by: np.where(labels, 0.9, np.where(np.isin(by, keys), 0.96, 0.999))
+
+
+@pytest.mark.parametrize("changes", [{}, {"scores": True}, {"is_window": False}])
+@pytest.mark.parametrize(("broken", "keys"), [([2], [2]), ([1, 3], [1, 3]), (range(5), [None])])
+def test_a_rare_class_that_loses_its_precision(changes, broken, keys):
+    sim = Simulation(replace(RARE, **changes))
+    assert sim.advance(30, right=flags_negatives()) == []
+    start, alerts = sim.time, sim.advance(8, right=flags_negatives(*broken))
+    assert sorted(named(alerts)) == [("precision", 1, key) for key in keys]
+    for alert in alerts:
+        assert alert.since == pytest.approx(start, abs=0.01)
+        assert (alert.before, alert.now) == pytest.approx((0.90, 0.185), abs=0.05)
+    assert sim.advance(20, right=flags_negatives()) == []
+    assert len(sim.watch.closed) == len(keys)
+
+
+@pytest.mark.parametrize("kind", [ct.Multiclass, ct.Multilabel])
+def test_precision_falls_with_false_positives_but_not_with_the_mix_of_classes(kind):
+    rng, watch, window = np.random.default_rng(0), ct.Watch(), ct.Window(kind(3), span=600, step=10)
+    wide = np.eye(3, dtype=int) if kind is ct.Multilabel else np.arange(3)
+    for step in range(45):
+        rare, flagged = 0.01 if step < 20 else 0.002, 0.001 if step < 40 else 0.02
+        labels = rng.choice(3, 5000, p=(0.7, 0.3 - rare, rare))
+        said = np.where(rng.random(5000) < flagged, 2, labels)
+        window.update(wide[labels], predictions=wide[said], at=10 * step)
+        expected = [("precision", 2, None)] if step >= 40 else []
+        assert named(watch.check(window, at=10 * step + 9)) == expected
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("slices", "key"), [(1, 0), (3, 2)])
+def test_a_slow_drift_is_one_alert_that_stands_until_recovery(slices, key):
+    """Recall falls evenly from 0.95 to 0.60 in six hours."""
+    sim, standing = Simulation(Traffic("binary", (0.5, 0.5), slices, 500 * slices)), []
+    right = drifting(sim, key)
+    for _ in range(360):
+        sim.advance(5, checked=False, right=right)
+        standing.append(sim.advance(right=right))
+    assert all(named(alerts) == [("recall", 1, key)] for alerts in standing[100:])
+    (alert,) = standing[-1]
+    assert (alert.before, alert.now) == pytest.approx((0.92, 0.61), abs=0.025)
+    assert sim.watch.closed == []
+    assert sim.advance(10) == []
+    assert named(sim.advance(10, right=lambda labels, by: np.where(labels, 0.85, 0.95))) == [
+        ("recall", 1, None if slices > 1 else key)
+    ]
+
+
+def hourly(levels, watch, window, first=0, by="east"):
+    for hour, level in enumerate(levels, first):
+        said = np.arange(1000) < 1000 * level
+        window.update([1] * 1000, predictions=said, by=by, at=3600 * hour)
+        alerts = watch.check(window, at=3600 * hour)
+    return alerts
+
+
+@pytest.mark.slow
+def test_a_cleared_fall_is_not_raised_again_from_the_older_steps():
+    watch, window = ct.Watch(), ct.Window(ct.Sliced(ct.Binary()), span=36_000, step=3600)
+    assert hourly([0.95] * 300 + [0.7] * 5, watch, window)
+    watch.clear()
+    assert (hourly([0.7] * 20, watch, window, 305), len(watch.closed)) == ([], 1)
+
+
+@pytest.mark.slow
+def test_a_new_slice_does_not_inherit_the_older_steps_of_one_that_has_gone():
+    watch, window = ct.Watch(), ct.Window(ct.Sliced(ct.Binary()), span=36_000, step=3600)
+    hourly([0.99] * 20, watch, window, by="gone")
+    hourly([0.7] * 260, watch, window, 20)
+    alerts = hourly([0.7] * 3, watch, window, 280, by="new")
+    assert [alert for alert in alerts if alert.in_slice and alert.metric != "rows"] == []
+
+
+@pytest.mark.parametrize("is_window", [True, False])
+def test_a_pickled_watch_goes_on_as_the_original_does(is_window):
+    assert repr(pickle.loads(pickle.dumps(ct.Watch(min_fall=0.2)))) == repr(ct.Watch(min_fall=0.2))
+    sim = settled(replace(REGIONS, scores=True, is_window=is_window))
+    alerts = sim.advance(5, right=in_slices(3))
+    other = pickle.loads(pickle.dumps(sim))
+    assert other.check() == alerts != []
+    assert other.advance(3, right=in_slices(1)) == sim.advance(3, right=in_slices(1)) != []
+    other.step = sim.step = sim.step + 20
+    assert other.check() == sim.check()
+    assert (other.watch.closed, other.watch.since) == (sim.watch.closed, sim.watch.since)
+    assert len(sim.watch.closed) == 1
+
+
 def test_times_and_bad_arguments():
     sim = settled(REGIONS)
     alerts = sim.advance(4, right=in_slices(3))
@@ -178,3 +271,9 @@ def test_healthy_traffic_is_quiet_for_half_an_hour(name):
 def test_one_cell_of_a_hundred_is_named_in_time():
     traffic = HUNDRED_CELLS["10 classes, 10 slices"]
     assert sum(is_named_in_time(traffic, seed) for seed in range(20)) >= 18
+
+
+@pytest.mark.slow
+def test_with_log_normal_weights_the_cell_is_named_within_ten_minutes():
+    traffic = HUNDRED_CELLS["weights log-normal"]
+    assert sum(is_named_in_time(traffic, seed, 60, np.inf) for seed in range(10)) >= 9

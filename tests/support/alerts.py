@@ -1,13 +1,16 @@
 """Seeded traffic for a Watch, in simulated time. As a program it prints the figures of the docs."""
 
+import math
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from statistics import NormalDist
 
 import numpy as np
 
 import classtally as ct
 
 STEP = 10
+DRIFT_STEPS = 6 * 3600 // STEP
 START = 1_600_000_000
 WEIGHTS = {
     "even": lambda rng, labels: rng.uniform(0.5, 1.5, len(labels)),
@@ -85,7 +88,7 @@ def false_alerts(traffic, steps, seed=0):
     return len(standing) + len(sim.watch.closed)
 
 
-def is_named_in_time(traffic, seed):
+def is_named_in_time(traffic, seed, steps=3, slack=2):
     """Recall falls from 0.95 to 0.75 in one cell, after ten minutes."""
     sim = Simulation(traffic, seed)
     sim.advance(59, checked=False)
@@ -95,14 +98,50 @@ def is_named_in_time(traffic, seed):
     def right(labels, by):
         return np.where((labels == cell[0]) & (by == cell[1]), 0.75, 0.95)
 
-    alerts = sim.advance(3, right=right)
-    return any((a.cls, a.slice) == cell and abs(a.since - start) <= 2 * STEP + 1 for a in alerts)
+    alerts = sim.advance(steps, right=right)
+    return any(
+        (a.cls, a.slice) == cell and abs(a.since - start) <= slack * STEP + 1 for a in alerts
+    )
+
+
+def steps_to_name_a_drift(seed):
+    """Recall falls evenly from 0.95 to 0.60 in six hours, from the watch's first step on."""
+    sim = Simulation(Traffic("binary", (0.5, 0.5), 1, 500), seed)
+    while sim.step < DRIFT_STEPS and not sim.advance(right=drifting(sim, 0)):
+        pass
+    return sim.step
+
+
+def drifting(sim, key):
+    def right(labels, by):
+        return np.where((labels == 1) & (by == key), 0.95 - 0.35 * sim.step / DRIFT_STEPS, 0.95)
+
+    return right
+
+
+def best_power(draws=400_000, grain=0.02, size=1 << 17):
+    """Of the Neyman-Pearson test of a cell's wrong and right weight in three steps.
+
+    It knows both recalls, the start and the weights' distribution, and may err once a day in 100
+    cells. Each sum is compound Poisson, so its density comes from a Fourier transform.
+    """
+    rng, ratios = np.random.default_rng(0), np.zeros(draws)
+    below = [NormalDist().cdf(math.log((at + 0.5) * grain)) for at in range(size)]
+    transform = np.fft.rfft(np.diff(below, prepend=0))
+    for rows in 50 * np.array([(0.05, 0.25), (0.95, 0.75)]):
+        healthy, fallen = np.fft.irfft(np.exp(rows[:, None] * (transform - 1))).clip(1e-15)
+        ratios += np.log(fallen / healthy)[
+            rng.choice(size, (draws, 3), p=fallen / fallen.sum())
+        ].sum(1)
+    false_a_look = np.exp(np.sort(-ratios)).cumsum() / draws
+    return (false_a_look * 100 * 86_400 / STEP <= 1).mean()
 
 
 def even(classes):
     return (1 / classes,) * classes
 
 
+RARE = Traffic("binary", (0.99, 0.01), rows=5000, right=0.999)
 HEALTHY = {
     "3 classes (70, 29 and 1%), 5 slices, 1,000 rows a step": Traffic(right=0.98, scores=True),
     "the same, not in a window": Traffic(right=0.98, is_window=False),
@@ -113,6 +152,8 @@ HEALTHY = {
     "binary, 1 slice, 1 row in 2 steps": Traffic("binary", (0.5, 0.5), 1, 0.5, 0.8),
     "each row 5 times": Traffic(right=0.9, copies=5),
     **{f"weights {name}": Traffic(right=0.9, weights=name) for name in WEIGHTS},
+    "binary, 1% positive, 5,000 rows, recall 0.999": RARE,
+    "the same, weights log-normal": replace(RARE, weights="log-normal"),
 }
 HUNDRED_CELLS = {
     "10 classes, 10 slices": Traffic("multiclass", even(10), 10, 5000),
@@ -135,6 +176,12 @@ def main(days=0.5, runs=50):
     for name, traffic in HUNDRED_CELLS.items():
         named = sum(is_named_in_time(traffic, seed) for seed in range(int(runs)))
         print(f"| {name} | {named} |", flush=True)
+    uneven = HUNDRED_CELLS["weights log-normal"]
+    named = sum(is_named_in_time(uneven, seed, 60, math.inf) for seed in range(int(runs)))
+    print(f"\nWith log-normal weights, named within 60 steps: {named}")
+    minutes = [steps_to_name_a_drift(seed) * STEP / 60 for seed in range(10)]
+    print(f"A drift is named after {min(minutes):.0f} to {max(minutes):.0f} minutes, in 10 runs")
+    print(f"With log-normal weights, the best test of three steps finds {best_power():.2f}")
 
 
 if __name__ == "__main__":

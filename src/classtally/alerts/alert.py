@@ -12,7 +12,8 @@ class Alert(NamedTuple):
     """A fall that has not recovered, or rows that have stopped coming.
 
     Attributes:
-        metric: "accuracy", "recall", "specificity" or "roc_auc"; "rows" if they have stopped.
+        metric: "accuracy", "recall", "specificity", "precision" or "roc_auc"; "rows" if they have
+            stopped. Precision is that at the earlier recall and mix of classes.
         cls: the class, or None if the fall is not that of one class.
         slice: the slice's key, or None if the fall is not that of one slice.
         since: when it began, in epoch seconds.

@@ -14,6 +14,11 @@ from classtally.alerts.incidents import Incident, Series
 from classtally.alerts.shares import TRIALS, Share
 from classtally.kernels import Array
 
+Parts = tuple[int, list[int]] | tuple[slice, int]  # a scope's classes, or a share's slices
+
+# A fall can be the cause of those in later tiers. A slight one has proved less than `min_fall`.
+_COUNTS, _PRECISION, _SLIGHT, _RANKING = range(4)
+
 
 class Causes:
     def __init__(self, shares: Sequence[Share], is_multilabel: bool) -> None:
@@ -22,13 +27,11 @@ class Causes:
         self._general = [general[share.is_ranking] for share in shares]  # each one's, of no class
         self._narrower: dict[int, list[int]] = {at: [] for at in general.values()}
         for at, share in enumerate(shares):
-            if share.cls is not None:
+            if share.cls is not None and not share.is_precision:
                 self._narrower[self._general[at]].append(at)
 
-    def mark_local(
-        self, falls: Mapping[Series, Incident], history: History, past: Past, min_fall: float
-    ) -> None:
-        """A fall keeps its mark once the steps before it are gone."""
+    def mark_local(self, falls: Mapping[Series, Incident], history: History, past: Past) -> None:
+        """A fall keeps its mark once the steps before it are gone, and while it is ending."""
         placed = {
             (history.places[scope], share): each
             for (scope, share), each in falls.items()
@@ -37,29 +40,29 @@ class Causes:
         has_fallen = np.zeros(past.sums.shape[2:], bool)
         has_fallen[*np.array([*placed], int).reshape(-1, 2).T] = True
         for (scope, share), each in placed.items():
-            if scope and share not in self._narrower:
+            if (scope and share not in self._narrower) or (each.has_changed and each.is_slight):
                 continue
             classes = self._narrower.get(share, [])
             own = has_fallen[scope, classes]
-            splits = [(past.sums[:, :, scope, classes], own, own)]
+            splits: list[tuple[Parts, Array, Array]] = [((scope, classes), own, own)]
             if not scope:  # A rare class may show no fall of its own in a slice that is broken.
                 own, whole = has_fallen[1:, share], has_fallen[1:, self._general[share]]
-                splits.append((past.sums[:, :, 1:, share], own, own | whole))
+                splits.append(((slice(1, None), share), own, own | whole))
             splits = [split for split in splits if split[2].any()]
             if start := int(past.times.searchsorted(each.since)):
-                each.is_local = any(_is_local(*split, start, min_fall) for split in splits)
+                each.is_local = any(_is_local(past, *split, start, each) for split in splits)
             else:
                 each.is_local = each.is_local and bool(splits)
 
     def grouped(self, falls: Mapping[Series, Incident]) -> dict[Series, list[Series]]:
         """Each cause, with the other falls that it accounts for."""
         causes: dict[Series, list[Series]] = {}
-        # The cause of each fall that lies within or around one. ROC-AUC's come after the others.
+        # The cause of each fall that lies within or around one. Later tiers come after the others.
         around: dict[Series, Series] = {}
         within: dict[object, Series] = {}
         for series in sorted(falls, key=lambda series: self._order(series, falls[series])):
-            scope, share = series
-            cause = next(filter(None, map(within.get, self._covers(series))), None)
+            (scope, share), tier = series, self._tier(series, falls[series])
+            cause = next(filter(None, map(within.get, self._covers(series, tier))), None)
             if falls[series].is_local:
                 cause = cause or around.get(series) or around.get(((), self._general[share]))
             if cause:
@@ -67,8 +70,7 @@ class Causes:
             else:
                 causes[series] = []
                 within[series] = series
-                if not self._shares[share].is_ranking:
-                    within.setdefault(self._by_counts(series), series)
+                within.setdefault((tier, scope, self._label(share)), series)
             for wider in ((), share), (scope, self._general[share]), ((), self._general[share]):
                 around.setdefault(wider, cause or series)
         return causes
@@ -80,7 +82,7 @@ class Causes:
         shares = [
             at
             for at, share in enumerate(self._shares)
-            if cls is None or share.cls in (None, cls) or share.is_ranking
+            if cls is None or share.cls in (None, cls) or share.is_precision or share.is_ranking
         ]
         return {(scope, share) for scope in scopes for share in shares}
 
@@ -88,27 +90,41 @@ class Causes:
         """Causes from the widest down, and then local falls from the narrowest up."""
         share = self._shares[series[1]]
         depth = len(series[0]) + (share.cls is not None)
-        return share.is_ranking, fall.is_local, -depth if fall.is_local else depth, fall.since
+        return (
+            self._tier(series, fall),
+            fall.is_local,
+            -depth if fall.is_local else depth,
+            fall.since,
+        )
 
-    def _covers(self, series: Series) -> list[object]:
+    def _tier(self, series: Series, fall: Incident) -> int:
+        if (share := self._shares[series[1]]).is_ranking:
+            return _RANKING
+        if share.is_precision:
+            return _PRECISION
+        return _SLIGHT if fall.is_slight and not fall.has_changed else _COUNTS
+
+    def _covers(self, series: Series, tier: int) -> list[object]:
         """What `within` may know a cause of this fall as."""
         scope, share = series
         wider: list[object] = [(s, at) for s in ((), scope) for at in (self._general[share], share)]
-        if self._shares[share].is_ranking:
-            cls = self._by_counts(series)[2]
-            wider += [("counts", s, c) for s in (scope, ()) for c in (cls, None)]
+        for earlier in range(tier):
+            wider += [(earlier, s, c) for s in (scope, ()) for c in (self._label(share), None)]
         return wider
 
-    def _by_counts(self, series: Series) -> tuple[object, ...]:
-        """Where rows have one class, a fall of any class can lower the ROC-AUC of the others."""
-        return "counts", series[0], self._shares[series[1]].cls if self._is_multilabel else None
+    def _label(self, share: int) -> int | None:
+        """Where rows have one class, a fall of any can lower the others' precision and ROC-AUC."""
+        return self._shares[share].cls if self._is_multilabel else None
 
 
 def _is_local(
-    sums: Array, has_fallen: Array, is_suspect: Array, start: int, min_fall: float
+    past: Past, split: Parts, has_fallen: Array, is_suspect: Array, start: int, incident: Incident
 ) -> bool:
-    """Of the (2, steps, parts) sums of a fall's classes or slices, some of which may explain it."""
-    before, after = sums[:, :start].sum(1), sums[:, start:].sum(1)
+    """Of a fall's classes or slices, some of which may explain it."""
+    sums = past.sums[:, :, *split]
+    before, after = sums[:, :start].sum(1) + past.earlier[:, *split], sums[:, start:].sum(1)
+    # Precision falls by few false positives, which vary far less than a share of one half.
+    variance = min(1 - incident.now, 0.25) if incident.odds else 0.25
     is_known = (before[TRIALS] > 0) & (after[TRIALS] > 0)
 
     def fall_of(parts: Array) -> tuple[float, float]:
@@ -117,9 +133,9 @@ def _is_local(
             return 0.0, np.inf
         (old_hits, old), (hits, trials) = before[:, parts], after[:, parts]
         fall = (old_hits / old * trials - hits).sum() / trials.sum()
-        return fall, np.sqrt(1 / trials.sum() + 1 / old.sum()) / 2
+        return fall, np.sqrt(max(variance, 0) * (1 / trials.sum() + 1 / old.sum()))
 
     (theirs, _), (rest, error) = fall_of(has_fallen), fall_of(~is_suspect)
-    rest_surely_fell = rest - 2 * error >= min_fall / 2
+    rest_surely_fell = rest - 2 * error >= incident.min_fall / 2
     rest_may_be_alike = has_fallen.sum() > 1 and rest + error >= theirs / 2
     return not (rest_surely_fell or rest_may_be_alike)

@@ -7,13 +7,14 @@ independent rows. That allows for weights, and for rows that come in clusters.
 """
 
 import math
+from collections.abc import Sequence
 from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
 from classtally.alerts.history import Past
-from classtally.alerts.shares import TRIALS
+from classtally.alerts.shares import HITS, TRIALS, Share
 from classtally.kernels import Array, inner_kernel, kernel
 from classtally.metrics.arithmetic import divide
 
@@ -33,11 +34,21 @@ def limit_for(false_alerts_per_day: float, series: int, step: float) -> float:
     return NormalDist().inv_cdf(min(false_alerts_per_day / looks, 0.01)) ** 2 / 2
 
 
-def as_independent(past: Past, is_weighted: bool, limit: float) -> None:
+def odds_of(past: Past, shares: Sequence[Share]) -> Array:
+    """For each series of precision, the true positives for each negative row; 0 for the others."""
+    recalls = [at for at, share in enumerate(shares) if share.metric == "recall"]
+    precisions = [at for at, share in enumerate(shares) if share.is_precision]
+    hits, trials = np.einsum("ktsh,ts->ksh", past.sums, past.is_whole.astype(float))
+    odds, found = np.zeros(hits.shape), divide(hits[:, recalls], trials[:, precisions])
+    odds[:, precisions] = np.where(found > 0, found, np.nan)
+    return odds
+
+
+def as_independent(past: Past, shares: Sequence[Share], is_weighted: bool, limit: float) -> None:
     """Scale the sums, in place, to independent trials that would vary as much."""
     sums, shape = past.sums, past.sums.shape[2:]
     if is_weighted:  # so that slices with unlike weights can be pooled
-        sums *= divide(past.rows.sum(0), past.weights.sum(0), 0.0)[:, None]
+        _scale(past, divide(past.rows.sum(0), past.weights.sum(0), 0.0)[:, None])
     hits, trials = sums.reshape(2, len(past.times), -1)
     squares, expected, freedom = _scatter(hits, trials, not is_weighted).reshape(3, *shape)
     own = divide(squares, expected, 0.0) / (1 + 3 * np.sqrt(divide(2.0, freedom, np.inf)))
@@ -51,10 +62,24 @@ def as_independent(past: Past, is_weighted: bool, limit: float) -> None:
         # A rare class shows its clusters late, so the first share, of all classes, speaks for it.
         least = min(pooled[0] * margin[0], max(pooled[0], _ASSUMED_CLUSTER))
         least = max(least, _ASSUMED_CLUSTER if len(past.times) < _FEWEST_STEPS else 1)
-        sums /= np.maximum(dispersion, least)
+        _scale(past, 1 / np.maximum(dispersion, least))
         return
     # Uneven weights add more than variance: now and then one heavy row makes a fall by itself.
-    sums /= np.where(dispersion > 0, dispersion * margin * _unevenness(past, slices), np.inf)
+    unevenness = _unevenness(past, slices, [not share.is_precision for share in shares])
+    _scale(past, 1 / np.where(dispersion > 0, dispersion * margin * unevenness, np.inf))
+
+
+def _scale(past: Past, factors: Array) -> None:
+    for sums in past.sums, past.earlier:
+        sums *= factors
+
+
+def level_of(share: float, odds: float) -> float:
+    """What an alert shows of a share: itself; or with odds, the precision that it gives."""
+    return odds / (odds + max(1 - share, 0.0)) if odds != 0 else share
+
+
+_level_of = inner_kernel(level_of)
 
 
 @inner_kernel
@@ -64,10 +89,15 @@ def _log_likelihood(hits: float, trials: float) -> float:
 
 
 @kernel
-def changes(hits: Array, trials: Array, min_fall: float, limit: float) -> tuple[Array, Array]:
-    """Of (steps, series): each series' evidence of a fall, if it reaches `limit`, and its step."""
+def falls(
+    hits: Array, trials: Array, earlier: Array, odds: Array, min_fall: float, limit: float
+) -> tuple[Array, Array]:
+    """Of (steps, series): each series' evidence of a fall, if it reaches `limit`, and its step.
+
+    `earlier` are the (2, series) sums from before the first step.
+    """
     steps, series = trials.shape
-    all_hits, all_trials = hits.sum(0), trials.sum(0)
+    all_hits, all_trials = hits.sum(0) + earlier[HITS], trials.sum(0) + earlier[TRIALS]
     late_hits, late_trials = np.zeros(series), np.zeros(series)
     evidence, starts = np.zeros(series), np.zeros(series, np.int64)
     for step in range(steps - 1, 0, -1):
@@ -77,10 +107,13 @@ def changes(hits: Array, trials: Array, min_fall: float, limit: float) -> tuple[
             total, late = all_trials[at], late_trials[at]
             early, early_hits = total - late, all_hits[at] - late_hits[at]
             gap = early_hits * late - late_hits[at] * early
-            if gap <= min_fall * early * late or not trials[step, at] or early <= 1e-9 * total:
-                continue
             # Pearson's chi-square needs no logarithm, and is never less than the evidence.
             if gap * gap * total < limit * early * late * all_hits[at] * (total - all_hits[at]):
+                continue
+            if not trials[step, at] or early <= 1e-9 * total:
+                continue
+            before = _level_of(early_hits / early, odds[at])
+            if not before - _level_of(late_hits[at] / late, odds[at]) > min_fall:
                 continue
             found = _log_likelihood(early_hits, early) + _log_likelihood(late_hits[at], late)
             found -= _log_likelihood(all_hits[at], total)
@@ -89,13 +122,19 @@ def changes(hits: Array, trials: Array, min_fall: float, limit: float) -> tuple[
     return evidence, starts
 
 
+def changes(hits: Array, trials: Array, limit: float) -> tuple[Array, Array]:
+    """`falls` of any size, within these steps."""
+    series = hits.shape[1]
+    return falls(hits, trials, np.zeros((2, series)), np.zeros(series), 0.0, limit)
+
+
 def difference(first: Array, second: Array, limit: float) -> Any:
     """Whether the evidence that the second of two (2, series) sums is lower reaches `limit`."""
     hits, trials = np.stack((first, second), 1)
-    return changes(hits, trials, 0.0, limit)[0] > 0
+    return changes(hits, trials, limit)[0] > 0
 
 
-def _unevenness(past: Past, scopes: slice) -> float:
+def _unevenness(past: Past, scopes: slice, is_fitted: list[bool]) -> float:
     """The mean square of the weights within a class, over their squared mean.
 
     If each class had one weight, a step's rows would follow exactly from its classes' weights. So
@@ -103,7 +142,7 @@ def _unevenness(past: Past, scopes: slice) -> float:
     """
     step, scope = np.nonzero((past.rows > 0)[:, scopes] & past.is_whole[:, scopes])
     cells = step[-_CELLS_FITTED:], scope[-_CELLS_FITTED:] + scopes.start
-    rows, terms = past.rows[cells], past.sums[TRIALS][cells]
+    rows, terms = past.rows[cells], past.sums[TRIALS][cells][:, is_fitted]
     terms = terms if 2 * terms.shape[1] < rows.size else terms[:, :1]
     terms, roots = terms / np.sqrt(rows)[:, None], np.sqrt(rows)
     fit, _, rank, _ = np.linalg.lstsq(terms, roots)

@@ -16,6 +16,7 @@ MOST_STEPS = 256
 _FEWEST_STEPS = 12
 MOST_SERIES = 1 << 20
 _MOST_FIGURES = 1 << 20
+_DAY_SECONDS = 86_400
 
 
 class Past(NamedTuple):
@@ -26,16 +27,22 @@ class Past(NamedTuple):
     rows: Array  # (steps, scopes)
     weights: Array
     is_whole: Array  # whether none of its shares is left out
+    earlier: Array  # (2, scopes, shares): the sums of a day or two before the first step
 
 
 class History:
-    """A series is one share in one scope. The more series there are, the fewer steps it keeps."""
+    """A series is one share in one scope. The more series there are, the fewer steps it keeps.
+
+    Older steps are summed by day, as the level that a slow drift is set against.
+    """
 
     def __init__(self, share_count: int) -> None:
         self._share_count = share_count
         self._keys = NO_KEYS
         self._steps: dict[float, Step] = {}
         self._omitted: dict[float, set[tuple[Scope, int]]] = {}
+        self._days: dict[float, Array] = {}  # the sums of the last two, by their first step
+        self._last_summed = -np.inf
         self.places: dict[Scope, int] = {(): 0}
 
     @property
@@ -45,12 +52,14 @@ class History:
 
     def put(self, time: float, step: Step) -> None:
         """Add the step that starts at this time, or replace it."""
+        if time <= self._last_summed:
+            return
         if step.keys:
             step = self._lined_up(step)
         self._steps[time] = step
-        self._blank(time, self._omitted.get(time, set()))
+        self._blank(step.sums, self._omitted.get(time, set()))
         for old in sorted(self._steps)[: -self.length]:
-            del self._steps[old]
+            self._add_to_day(old, self._steps.pop(old).sums)
             self._omitted.pop(old, None)
 
     def omit(self, series: set[tuple[Scope, int]], start: float, end: float) -> None:
@@ -58,7 +67,10 @@ class History:
         for time in self._steps:
             if start <= time < end:
                 self._omitted.setdefault(time, set()).update(series)
-                self._blank(time, series)
+                self._blank(self._steps[time].sums, series)
+        if start <= self._last_summed:
+            for sums in self._days.values():
+                self._blank(sums, series)
 
     def past(self) -> Past:
         times, scopes = sorted(self._steps), len(self.places)
@@ -71,10 +83,23 @@ class History:
             sums[:, *own], rows[own], weights[own] = step[1:]
             blanked = {scope for scope, _ in self._omitted.get(time, ())} & self.places.keys()
             is_whole[at, [self.places[scope] for scope in blanked]] = False
-        return Past(np.array(times), sums, rows, weights, is_whole)
+        return Past(np.array(times), sums, rows, weights, is_whole, self._sum(*self._days.values()))
 
-    def _blank(self, time: float, series: set[tuple[Scope, int]]) -> None:
-        sums = self._steps[time].sums
+    def _add_to_day(self, time: float, sums: Array) -> None:
+        if (day := max(self._days, default=-np.inf)) + _DAY_SECONDS > time:
+            self._days[day] = self._sum(self._days[day], sums)
+        else:
+            self._days = dict([*self._days.items(), (time, self._sum(sums))][-2:])
+        self._last_summed = time
+
+    def _sum(self, *several: Array) -> Array:
+        """Older sums lack the newer slices."""
+        total = np.zeros((2, len(self.places), self._share_count))
+        for sums in several:
+            total[:, : sums.shape[1]] += sums
+        return total
+
+    def _blank(self, sums: Array, series: set[tuple[Scope, int]]) -> None:
         for scope, share in series:
             if (place := self.places.get(scope, sums.shape[1])) < sums.shape[1]:
                 sums[:, place, share] = 0
@@ -107,6 +132,7 @@ class History:
         for time, (_, sums, rows, weights) in self._steps.items():
             kept = is_used[: rows.size]
             self._steps[time] = Step(None, sums[:, kept], rows[kept], weights[kept])
+        self._days = {day: sums[:, is_used[: sums.shape[1]]] for day, sums in self._days.items()}
 
 
 def _moved(step: Step, places: Array, scopes: int) -> Step:

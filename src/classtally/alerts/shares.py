@@ -3,6 +3,9 @@
 Each has a denominator that the model cannot move, such as the rows of a class. ROC-AUC counts as a
 share of as many trials as its smaller side has rows: by Hoeffding's bound for U-statistics, it
 strays no further than that share would.
+
+Precision moves with the mix of classes, so its share is the class's specificity. Its level is the
+precision that this specificity gives at fixed odds: the true positives for each negative row.
 """
 
 from typing import NamedTuple
@@ -33,12 +36,16 @@ class Share(NamedTuple):
     def is_ranking(self) -> bool:
         return self.metric == ROC_AUC.name
 
+    @property
+    def is_precision(self) -> bool:
+        return self.metric == "precision"
+
 
 def shares_of(state: State) -> list[Share]:
     """In the order of the last axis of the sums."""
     task, classes, shares = state.settings.task, range(len(state.settings.classes)), []
     if state.outputs.predictions:
-        metrics = ["recall", "specificity"] if task == "multilabel" else ["recall"]
+        metrics = ["recall", "precision", *["specificity"] * (task == "multilabel")]
         shares += [Share("accuracy", None), *(Share(m, at) for m in metrics for at in classes)]
     if ranked := ranked_classes(state):
         shares += [Share(ROC_AUC.name, at) for at in (None, *ranked * (task != "binary"))]
@@ -62,13 +69,13 @@ def scopes_of(state: State) -> list[Statistics]:
 
 
 def count_sums(scopes: list[Statistics]) -> Array:
-    """Of accuracy, recall and specificity."""
+    """Of accuracy, recall, precision and specificity."""
     data = scopes[-1]
     if not data.state.outputs.predictions:
         return np.empty((2, sum(each.group_count for each in scopes), 0))
     counts, rows = data.confusion
     pairs = [(rows[RIGHT, :, None], rows[ALL, :, None]), (counts[TP], data.support)]
-    pairs += [(counts[TN], data.negatives)] * data.is_multilabel
+    pairs += [(counts[TN], data.negatives)] * (1 + data.is_multilabel)
     sums = np.concatenate(pairs, axis=-1)
     return np.hstack((sums.sum(1, keepdims=True), sums)) if data.state.keys else sums
 

@@ -5,6 +5,7 @@ import threading
 import time
 from collections import defaultdict, deque
 from collections.abc import Mapping
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -29,9 +30,9 @@ _MOST_CLOSED = 100
 class Watch:
     """Raises an alert when a model gets worse, overall or for any class or slice.
 
-    It watches accuracy, recall and ROC-AUC, and that rows keep coming. An alert keeps the level
-    from before the fall as its reference, and stands until that level is back. Any thread may call
-    any method.
+    It watches accuracy, recall, precision and ROC-AUC, and that rows keep coming. An alert keeps
+    the level from before the fall as its reference, and stands until that level is back. Any thread
+    may call any method. A watch can be pickled, with its alerts and all that it has seen.
 
     Args:
         false_alerts_per_day: how often chance alone may raise one, over all that is watched.
@@ -90,6 +91,13 @@ class Watch:
         with self._lock:
             self._closed += self._model.clear(alert) if self._model else ()
 
+    def __getstate__(self) -> dict[str, Any]:
+        with self._lock:  # It is copied, as a check may run while it is being written.
+            return deepcopy(vars(self) | {"_lock": None})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.Lock())
+
     def __repr__(self) -> str:
         return f"Watch(false_alerts_per_day={self._false_alerts:g}, min_fall={self._min_fall:g})"
 
@@ -123,10 +131,15 @@ class _Model:
         self._groups: dict[Series, list[Series]] = {}  # each cause, and what it accounts for
         self._falls: list[Alert] = []  # one for each of those
         self._read: dict[int, State] = {}  # the panes of the last check
+        self._counts: dict[int, int] = {}  # ... and their rows
         self._is_weighted = self._has_news = False
         self._now = self._limit = math.nan
         self._latest = -math.inf  # when the last step that was read starts
         self.since: float | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The panes belong to the tally, and only save reading them again."""
+        return vars(self) | {"_read": {}}
 
     def fits(self, shape: AnyTally, state: State) -> bool:
         return _kind(state) == self._kind and not publishing.mismatch(self._shape, shape)
@@ -135,12 +148,11 @@ class _Model:
         numbers, arrivals = sorted(panes)[-self._history.length :], set()
         is_first = math.isnan(self._now)
         for number in numbers:
-            state, known = panes[number], self._read.get(number)
-            if state is known:
+            if (state := panes[number]) is self._read.get(number):
                 continue
             if isinstance(self._shape, Window):
                 start, step = publishing.start_of(self._shape, number), steps.of_pane(state)
-                is_new = not known or state.count > known.count
+                is_new = state.count > self._counts.get(number, -1)
                 seen = min(start + self._shape.step, now) if is_first else now
             else:
                 start, step = now if is_first else self._now, self._increments.step_to(state)
@@ -154,6 +166,7 @@ class _Model:
         arrivals |= {now} if are_late and is_first else set()
         self._silence.note(sorted(arrivals))
         self._read, self._now = {number: panes[number] for number in numbers}, now
+        self._counts = {number: state.count for number, state in self._read.items()}
 
     def check(self, now: float) -> list[Alert]:
         """Gives the alerts that have ended."""
@@ -192,16 +205,18 @@ class _Model:
         past, incidents = self._past, self._incidents
         gaps = np.diff(past.times)
         step = self._step or (max(float(np.median(gaps)), 0.01) if gaps.size else 1.0)
-        series = int(past.sums[TRIALS].any(0).sum())
+        odds = evidence.odds_of(past, self._shares)
+        # Precision counts the same errors as the other series do, and so adds few chances.
+        series = int((past.sums[TRIALS].any(0) & (odds == 0)).sum())
         self._limit = evidence.limit_for(self._false_alerts, series, step)
         if not self._shares:
             return []
-        evidence.as_independent(past, self._is_weighted, self._limit)
-        incidents.open(self._history, past, self._min_fall, self._limit)
-        incidents.follow(self._history, past, self._min_fall, self._limit)
+        evidence.as_independent(past, self._shares, self._is_weighted, self._limit)
+        incidents.open(self._history, past, odds, self._min_fall, self._limit)
+        incidents.follow(self._history, past, self._limit)
         ended = self._end_recovered(now)
         falls = {series: each for series, each in incidents.items() if not each.is_doubtful}
-        self._causes.mark_local(falls, self._history, past, self._min_fall)
+        self._causes.mark_local(falls, self._history, past)
         groups = sorted(self._causes.grouped(falls).items(), key=lambda g: self._rise(g[0]))
         self._groups = dict(groups)
         self._falls = [self._alert(cause, others) for cause, others in groups]
@@ -209,7 +224,7 @@ class _Model:
 
     def _end_recovered(self, now: float) -> list[Alert]:
         ends = {
-            series: each.changed if each.changed > each.since else now
+            series: each.changed if each.has_changed else now
             for series, each in self._incidents.items()
             if each.has_ended
         }
@@ -228,14 +243,15 @@ class _Model:
         return ended
 
     def _rise(self, series: Series) -> float:
-        return self._incidents[series].now - self._incidents[series].before
+        before, now = self._incidents[series].levels
+        return now - before
 
     def _alert(self, series: Series, others: list[Series]) -> Alert:
         scope: Scope = series[0]
         (metric, at), each = self._shares[series[1]], self._incidents[series]
         cls = None if at is None else self._shape.settings.classes[at]
         related = tuple(self._alert(other, []) for other in sorted(others, key=self._rise))
-        levels = each.since, each.before, each.now
+        levels = each.since, *each.levels
         return Alert(metric, cls, scope[0] if scope else None, *levels, bool(scope), related)
 
 
