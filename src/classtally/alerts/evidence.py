@@ -145,9 +145,39 @@ def _unevenness(past: Past, scopes: slice, is_fitted: list[bool]) -> float:
     rows, terms = past.rows[cells], past.sums[TRIALS][cells][:, is_fitted]
     terms = terms if 2 * terms.shape[1] < rows.size else terms[:, :1]
     terms, roots = terms / np.sqrt(rows)[:, None], np.sqrt(rows)
-    fit, _, rank, _ = np.linalg.lstsq(terms, roots)
-    unexplained = divide(((roots - terms @ fit) ** 2).sum(), rows.size - rank, 1.0)
+    left, rank = _left_over(np.ascontiguousarray(terms.T), roots)
+    unexplained = divide(left, rows.size - rank, 1.0)
     return 1 / max(1 - float(unexplained), 1 / _MOST_UNEVEN)
+
+
+@kernel
+def _left_over(terms: Array, target: Array) -> tuple[float, int]:
+    """The squared residual of a least-squares fit, and its rank. It overwrites both arguments.
+
+    This is Gram-Schmidt, since LAPACK's threads can stall a check on a busy machine.
+    """
+    rank, sizes = 0, np.zeros(len(terms))
+    for at in range(len(terms)):
+        sizes[at] = _dot(terms[at], terms[at])
+    for at in range(len(terms)):
+        term = terms[at]
+        size = _dot(term, term)
+        if size > 1e-20 * sizes[at]:
+            rank += 1
+            for later in range(at + 1, len(terms) + 1):
+                other = terms[later] if later < len(terms) else target
+                part = _dot(term, other) / size
+                for cell in range(term.size):
+                    other[cell] -= part * term[cell]
+    return _dot(target, target), rank
+
+
+@inner_kernel
+def _dot(first: Array, second: Array) -> float:
+    total = 0.0
+    for at in range(first.size):
+        total += first[at] * second[at]
+    return total
 
 
 @kernel
