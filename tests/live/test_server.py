@@ -21,6 +21,8 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "dashboard.py"
 def until_ctrl_c(*arguments):
     """Runs Python, and gives the address that it prints. It must end cleanly."""
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    # A shell's background job ignores Ctrl-C, and would hand that on to the server.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen([sys.executable, *arguments], **pipes) as process:
         try:
             yield re.search(r"http://127\.0\.0\.1:\d+", process.stdout.readline())[0]
