@@ -81,6 +81,19 @@ def test_a_copy_of_a_shard_is_counted_only_on_request(tally, keywords):
     assert ct.load("all").count == 8
 
 
+@pytest.mark.parametrize("files", ["a b both", "both b a", "a both b --bins 16"])
+def test_an_earlier_merge_beside_its_shards_is_refused(files):
+    for name, scores in ("a", [0.1, 0.6]), ("b", [0.3, 0.2]), ("other", [0.1, 0.6, 0.3, 0.9]):
+        tally = ct.Binary()
+        tally.update([0, 1] * (len(scores) // 2), scores)
+        tally.save(name)
+    assert run("merge a b -o both") == (0, "", "")
+    assert refusal(f"report {files}").startswith("both: holds just the rows of the other files")
+    for line in f"{files} --allow-copies", files.replace("both", "other"):
+        assert run(f"merge {line} -o all") == (0, "", "")
+        assert ct.load("all").count == 8
+
+
 def test_shards_of_counts_alone_may_be_equal_by_chance():
     saved("a", ct.Binary(), scores=None, predictions=LABELS).save("b")
     note = "classtally: b: has the same counts as a; both are counted\n"

@@ -28,6 +28,8 @@ def merged(options: Namespace) -> Any:
     copies = {} if options.allow_copies else paths.copies(files)
     total: Any = None
     rows, notes = 0, []
+    largest: Any = None
+    largest_path = ""
     with terminal.progress() as show:
         for done, path in enumerate(files):
             show(f"{done:,} of {len(files):,} files; reading {path}")
@@ -41,11 +43,18 @@ def merged(options: Namespace) -> Any:
             if options.bins is not None:
                 with concerning(f"{path}: --bins {options.bins}"):
                     tally = tally.rebin(options.bins)
+            if largest is None or tally.count > largest.count:
+                largest, largest_path = tally.copy(), path
             if total is None:
                 total = tally
             else:
                 with concerning(f"{files[0]} and {path}"):
                     total.merge(tally)
+    if len(files) > 2 and not options.allow_copies and _is_half_of(largest, total):
+        raise CommandError(
+            f"{largest_path}: holds just the rows of the other files, which would count twice; "
+            "leave it out, or pass --allow-copies"
+        )
     if isinstance(total, Sliced) and len(files) > 1:
         notes += _check_keys_are_spelled_alike(total, files)
     if isinstance(total, Window) and total.count < rows:
@@ -79,6 +88,15 @@ def _last_span(tally: Window) -> Any:
 
 def overall(report: AnyReport) -> Report:
     return report.overall if isinstance(report, SlicedReport) else report
+
+
+def _is_half_of(tally: Any, total: Any) -> bool:
+    """Whether the total is its rows twice, as when a glob takes in an earlier merge's output."""
+    if not tally.count or 2 * tally.count != total.count or not _has_scores(tally):
+        return False
+    twice = tally.copy()
+    twice.merge(tally)
+    return bool(twice == total)
 
 
 def _has_scores(tally: Any) -> bool:
