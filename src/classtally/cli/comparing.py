@@ -9,7 +9,7 @@ from classtally.errors import FormatError
 from classtally.extras import needs
 from classtally.loading import load
 from classtally.report.comparison import Comparison, SlicedComparison
-from classtally.report.sliced import SlicedReport
+from classtally.report.sliced import SlicedReport, overall_of
 from classtally.tallies.comparing import compare
 
 
@@ -20,7 +20,7 @@ def comparison(options: Namespace, outputs: dict[str, str | None]) -> Comparison
     if isinstance(new, SlicedReport) != isinstance(old, SlicedReport):
         sliced = options.files[isinstance(old, SlicedReport)]
         terminal.say(f"only {sliced} has slices, so this compares all rows")
-        new, old = states.overall(new), states.overall(old)
+        new, old = overall_of(new), overall_of(old)
     both: Any = new, old
     with concerning(" and ".join(options.files)):
         found: Comparison | SlicedComparison = compare(*both)
@@ -29,7 +29,7 @@ def comparison(options: Namespace, outputs: dict[str, str | None]) -> Comparison
         terminal.say("the files do not have the same rows in one order; to pair them, pass --ids")
     if options.metric is not None:
         with concerning(f"--metric {options.metric}"):
-            states.overall(new).result(options.metric)
+            overall_of(new).result(options.metric)
     return found
 
 

@@ -8,11 +8,12 @@ from pathlib import Path
 
 from classtally.cli.errors import CommandError, concerning
 from classtally.cli.gate import Outcome
-from classtally.cli.states import AnyReport, overall
+from classtally.cli.states import AnyReport
 from classtally.extras import needs
 from classtally.metrics.built_in.ranking import ROC_AUC
 from classtally.report import flat, table
 from classtally.report.page.files import plotly_script
+from classtally.report.sliced import overall_of
 
 _PICTURE_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 _PANEL_INCHES = 6.4, 5.6
@@ -59,7 +60,7 @@ def as_picture(report: AnyReport, path: str) -> bytes:
     """The ROC and precision-recall curves or, where there are none, the confusion matrix."""
     from matplotlib.figure import Figure
 
-    whole = overall(report)
+    whole = overall_of(report)
     has_curves = ROC_AUC in flat.class_metrics(whole)
     panels = [whole.plot_roc, whole.plot_pr] if has_curves else [whole.plot_confusion]
     width, height = _PANEL_INCHES

@@ -12,7 +12,8 @@ from classtally.cli.errors import CommandError, concerning
 from classtally.inputs.keys import Key
 from classtally.loading import load
 from classtally.report.report import Report
-from classtally.report.sliced import SlicedReport
+from classtally.report.sliced import SlicedReport, overall_of
+from classtally.tallies.base import merge
 from classtally.tallies.publishing import span_at, start_of
 from classtally.tallies.sliced import Sliced
 from classtally.tallies.window import Window
@@ -86,22 +87,16 @@ def _last_span(tally: Window) -> Any:
     return report
 
 
-def overall(report: AnyReport) -> Report:
-    return report.overall if isinstance(report, SlicedReport) else report
-
-
 def _is_half_of(tally: Any, total: Any) -> bool:
     """Whether the total is its rows twice, as when a glob takes in an earlier merge's output."""
     if not tally.count or 2 * tally.count != total.count or not _has_scores(tally):
         return False
-    twice = tally.copy()
-    twice.merge(tally)
-    return bool(twice == total)
+    return bool(merge([tally, tally]) == total)
 
 
 def _has_scores(tally: Any) -> bool:
     report = next(iter(tally.history().values())) if isinstance(tally, Window) else tally.compute()
-    return any(key.startswith(("roc_auc", "log_loss")) for key in overall(report).to_dict())
+    return any(key.startswith(("roc_auc", "log_loss")) for key in overall_of(report).to_dict())
 
 
 def _check_keys_are_spelled_alike(total: Sliced, files: Iterable[str]) -> list[str]:

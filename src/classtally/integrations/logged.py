@@ -8,7 +8,7 @@ from classtally.metrics.definition import Metric
 from classtally.report import flat, keys
 from classtally.report.base import statistics
 from classtally.report.report import Report
-from classtally.report.sliced import SlicedReport
+from classtally.report.sliced import overall_of
 from classtally.tallies.window import AnyTally
 
 # They stand for the usual keys, where there is room or time for only a few.
@@ -17,8 +17,7 @@ _HEADLINES = "accuracy", "f1", "f1/macro", "roc_auc", "roc_auc/macro"
 
 def overall(tally: AnyTally) -> Report:
     """The report of all its rows, whether or not it has slices."""
-    report = tally.compute()
-    return report.overall if isinstance(report, SlicedReport) else report
+    return overall_of(tally.compute())
 
 
 class LoggedMetrics:

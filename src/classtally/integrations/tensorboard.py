@@ -16,7 +16,7 @@ from classtally.metrics.built_in.ranking import ROC_AUC
 from classtally.report.base import statistics
 from classtally.report.flat import Metrics
 from classtally.report.report import Report
-from classtally.report.sliced import SlicedReport
+from classtally.report.sliced import SlicedReport, overall_of
 from classtally.settings import Name, whole_number
 
 with needs("tensorboard"):
@@ -66,7 +66,7 @@ def write_report(
         )
     step = whole_number("step", step, 0, (1 << 63) - 1)
     scalars = report.to_dict(per_class, metrics=metrics)
-    overall = report.overall if isinstance(report, SlicedReport) else report
+    overall = overall_of(report)
     drawn = {
         tag: _curve(overall, cls, even_thresholds) for tag, cls in _tags(overall, curves).items()
     }

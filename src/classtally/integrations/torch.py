@@ -12,6 +12,7 @@ from classtally.inputs.vocabulary import Vocabulary
 from classtally.integrations.feeding import check_is_tally
 from classtally.kernels import Array
 from classtally.loading import from_bytes
+from classtally.report.sliced import overall_of
 from classtally.tallies.window import AnyTally
 
 with needs("torch"):
@@ -196,7 +197,7 @@ def _check_rows_differ(ours: Any, theirs: Any) -> None:
         return
     reports = ours.history().values() if ours.kind == "window" else [ours.compute()]
     with suppress(UnavailableError):  # Counts alone can be equal by chance.
-        curves = (getattr(each, "overall", each).roc_curve(max_points=100) for each in reports)
+        curves = (overall_of(each).roc_curve(max_points=100) for each in reports)
         if any(len(curve.thresholds) > _TELLING_SCORES for curve in curves):
             raise MergeError(
                 "both hold the same rows, which would count twice; shard the data set with "

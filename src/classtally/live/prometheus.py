@@ -16,7 +16,7 @@ from classtally.metrics.measurement import VALUE
 from classtally.report import flat, keys
 from classtally.report.base import statistics
 from classtally.report.report import Report
-from classtally.report.sliced import by_text
+from classtally.report.sliced import by_text, overall_of
 from classtally.settings import MAX_CLASSES, whole_number
 from classtally.tallies.window import AnyTally
 
@@ -86,7 +86,7 @@ class Collector:
     def _results(self, view: View) -> list[Metric]:
         gauges = _Gauges(self._prefix)
         whole = view.report
-        self._add_overall(gauges, whole if isinstance(whole, Report) else whole.overall)
+        self._add_overall(gauges, overall_of(whole))
         for name, report in ({} if isinstance(whole, Report) else by_text(whole)).items():
             gauges.add("slice_rows", "Rows in the slice", report.count, slice=name)
             for key in keys.shown_keys(data := statistics(report)):

@@ -45,9 +45,8 @@ class Measurement(NamedTuple):
     trials: Callable[[], Array] | None = None
     class_trials: Callable[[], Array] | None = None
     bias: Callable[[Array], Array | float] | None = None  # given the trials in a unit of weight
-    noise_can_hide: bool = (
-        False  # whether replicates may miss some of the noise that makes the bias
-    )
+    # Whether replicates may miss some of the noise that makes the bias.
+    noise_can_hide: bool = False
     delong: Callable[[int, float], Span] | None = None  # the classic interval of a class's ROC-AUC
 
 

@@ -354,6 +354,11 @@ def report_of(state: State) -> Report | SlicedReport:
     return SlicedReport(state) if state.keys else Report(state)
 
 
+def overall_of(report: Report | SlicedReport) -> Report:
+    """The report of all rows, whether or not there are slices."""
+    return report.overall if isinstance(report, SlicedReport) else report
+
+
 def scopes_of(report: Report | SlicedReport, column: str | None = None) -> Scopes:
     """For the page, with the slices by all their columns or by one."""
     if isinstance(report, Report):

@@ -20,9 +20,8 @@ class Epoch:
         self.is_fed = False
         self.is_partial = False  # whether it resumed from a checkpoint that lacked earlier batches
         self.has_pairs = False
-        self.is_order_sure: Any = (
-            False  # of the pairs; on a device, a tensor that is read at the end
-        )
+        # Of the pairs. On a device it is a tensor, which is read at the end.
+        self.is_order_sure: Any = False
         self.is_combined = False  # whether the loaders' batches come together, as one
         self._first_batch: int | None = None
         self.next_batch = 0
