@@ -91,10 +91,10 @@ class Settings:
             return self.auto_bins if rows * self.columns > AUTO_EXACT_SCORES else None
         return None if isinstance(self.bins, str) else self.bins
 
-    def check_affordable(self, auto_bins: int | None = None) -> None:
+    def check_affordable(self) -> None:
         """Refuse to start histograms that the default could let outgrow its memory limit."""
         per_bin = self.histogram_count * BYTES_PER_BIN
-        most = per_bin * (auto_bins or self.auto_bins)
+        most = per_bin * self.auto_bins
         with_replicates = most * (1 + _REPLICATE_BINS_A_BIN * self.intervals)
         if self.bins == "auto" and most <= AUTO_MAX_BYTES < with_replicates:
             raise InputError(

@@ -22,7 +22,7 @@ _PYTHON_HINT = re.compile(r"(report\.)?table\(max_\w+=None\)(?= shows all$)", re
 
 
 def as_table(outcome: Outcome, options: Namespace) -> str:
-    most = None if options.all else table.MAX_CLASSES
+    most = None if options.all else table.ROWS_SHOWN
     if isinstance(outcome, AnyReport):
         text = outcome.table(most, intervals=options.intervals or None)
     else:

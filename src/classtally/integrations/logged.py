@@ -63,10 +63,7 @@ class LoggedMetrics:
         if self._metrics is None:
             usual = {key.text(data) for key in keys.shown_keys(data)}
             return [text for text in _HEADLINES if text in usual]
-        return [
-            each if isinstance(each, str) else keys.default_key(each, data).text(data)
-            for each in self._metrics
-        ]
+        return [keys.text_of(each, data) for each in self._metrics]
 
     def values_in(self, report: Report) -> dict[str, float]:
         """The values of just those keys."""

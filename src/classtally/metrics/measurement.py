@@ -17,7 +17,8 @@ ClassIntervalMethod = Callable[[int, float], Span] | str  # of a column of `per_
 NO_METHOD = "there is no method for it that works from the counts and curves alone"
 SHARED_ROWS = "its classes share rows, and the tally does not keep how they go together"
 
-# The first axis of an array of figures. The bounds hold the unbinned value.
+# "Figures" are a value, its baseline and its two bounds, along the first axis of an array. The
+# unbinned value lies within the bounds.
 VALUE, BASELINE, LOW, HIGH = range(4)
 
 
@@ -34,9 +35,7 @@ class Measurement(NamedTuple):
     baseline_rule: str  # what a model with no skill is taken to do
     construction: str = ""  # how the number was made, such as "one-vs-rest"
     per_class: Array | None = None  # figures, whose last axis is the classes of the query
-    overall: Sequence[float] | Array | None = (
-        None  # figures, unless they are the mean of `per_class`
-    )
+    overall: Sequence[float] | Array | None = None  # figures; None for the mean of `per_class`
     interval: IntervalMethod = NO_METHOD
     class_interval: ClassIntervalMethod = NO_METHOD
     zero_division: float | None = None  # the rule that was applied

@@ -21,7 +21,7 @@ _OUTSTANDING = 2  # standard errors better than the median
 
 
 @dataclass
-class Field:
+class Candidates:
     """One metric in many classes or slices."""
 
     figures: Array

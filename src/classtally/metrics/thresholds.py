@@ -100,9 +100,9 @@ class Thresholds:
         min_recall: float | None,
         max_fpr: float | None,
     ) -> OperatingPoint:
-        """`goal` is a name, or a merit that calling nothing positive may do best on."""
+        """`goal` names one of `_MERITS`; or it is a `saving`, for which no alarms may be best."""
         is_named = isinstance(goal, str)
-        if not (goal in _MERITS if is_named else callable(goal)):
+        if is_named and goal not in _MERITS:
             raise InputError(
                 f"maximize must be one of {', '.join(_MERITS)}, not {goal!r}; or pass fp_cost= "
                 "and fn_cost="

@@ -11,7 +11,7 @@ from classtally.metrics.definition import Metric
 from classtally.report import comparison_table, flat, flat_differences, long_form, render, table
 from classtally.report.averaging import Average
 from classtally.report.base import statistics
-from classtally.report.data_frames import Library, as_frame, check_library
+from classtally.report.data_frames import Columns
 from classtally.report.difference import Difference
 from classtally.report.methods import Classes, MetricMethods
 from classtally.report.page import saving
@@ -24,7 +24,7 @@ from classtally.state.replicates import Replicates
 from classtally.wording import some_names
 
 
-class Comparison(MetricMethods[Difference]):
+class Comparison(MetricMethods[Difference], long_form.HasFrame):
     """A report's metric methods, each giving the new result less the old as a `Difference`.
 
     `print(comparison)` is a table.
@@ -81,25 +81,8 @@ class Comparison(MetricMethods[Difference]):
         """
         return flat_differences.flatten(self.new, self.old, self.paired, per_class, metrics)
 
-    def to_frame(
-        self,
-        per_class: bool = False,
-        *,
-        metrics: flat.Metrics | None = None,
-        intervals: bool | None = None,
-        library: Library = "pandas",
-    ) -> Any:
-        """The differences as a data frame, one row a value.
-
-        Its columns are those of `Report.to_frame`, with new, old, p_value and paired in place of
-        baseline. So are its arguments, but it has the intervals by default.
-        """
-        check_library(library)
-        request = long_form.Request(per_class, metrics, intervals)
-        return as_frame(long_form.of_comparisons(self, None, (), request), library)
-
     def table(
-        self, max_classes: int | None = table.MAX_CLASSES, *, metric: Metric | str | None = None
+        self, max_classes: int | None = table.ROWS_SHOWN, *, metric: Metric | str | None = None
     ) -> str:
         """The text of `print(comparison)`: the usual metrics, and then one of them by class.
 
@@ -129,6 +112,9 @@ class Comparison(MetricMethods[Difference]):
             contents += comparison_table.of_classes(self.new, self.old, self.paired, chosen, limit)
         return contents
 
+    def _frame_columns(self, request: long_form.Request) -> Columns:
+        return long_form.of_comparisons(self, None, (), request)
+
     def _shown(self, metric: Metric | str | None) -> Metric | str | None:
         shared = flat_differences.shared_keys(self.new, self.old)
         return next((key.metric for key in shared), None) if metric is None else metric
@@ -137,10 +123,10 @@ class Comparison(MetricMethods[Difference]):
         return self.table()
 
     def _repr_html_(self) -> str:
-        return "".join(map(render.as_html, self._contents(table.MAX_CLASSES, None)))
+        return "".join(map(render.as_html, self._contents(table.ROWS_SHOWN, None)))
 
 
-class SlicedComparison(Mapping[Key, Comparison]):
+class SlicedComparison(Mapping[Key, Comparison], long_form.HasFrame):
     """The Comparison of each slice that both have, by its key.
 
     Attributes:
@@ -182,26 +168,8 @@ class SlicedComparison(Mapping[Key, Comparison]):
             values |= {f"slice/{text}/{name}": value for name, value in own.items()}
         return values
 
-    def to_frame(
-        self,
-        per_class: bool = False,
-        *,
-        metrics: flat.Metrics | None = None,
-        intervals: bool | None = None,
-        library: Library = "pandas",
-    ) -> Any:
-        """Each slice's `to_frame()` in turn, with its key in the first columns.
-
-        The arguments are those of `Comparison.to_frame`. For all rows, see `overall`.
-        """
-        check_library(library)
-        request = long_form.Request(per_class, metrics, intervals)
-        return as_frame(
-            long_form.of_comparisons(self.overall, self, self.new.columns, request), library
-        )
-
     def table(
-        self, max_slices: int | None = table.MAX_CLASSES, *, metric: Metric | str | None = None
+        self, max_slices: int | None = table.ROWS_SHOWN, *, metric: Metric | str | None = None
     ) -> str:
         """The overall table, and then one metric by slice.
 
@@ -223,12 +191,12 @@ class SlicedComparison(Mapping[Key, Comparison]):
             if name is None:
                 return sliced._contents(saving.MOST_COMPARED_ROWS, None)
             key = scopes.keys[scopes.groups[name]]
-            return sliced[key]._contents(table.MAX_CLASSES, None) if key in sliced.old else []
+            return sliced[key]._contents(table.ROWS_SHOWN, None) if key in sliced.old else []
 
         saving.save(path, partial(scopes_of, self.new), tables)
 
     def _contents(self, most: int | None, metric: Metric | str | None) -> list[TableContents]:
-        contents = self.overall._contents(table.MAX_CLASSES, metric)
+        contents = self.overall._contents(table.ROWS_SHOWN, metric)
         limit, chosen = table.row_limit("max_slices", most), self.overall._shown(metric)
         if chosen is None:
             return contents
@@ -238,6 +206,9 @@ class SlicedComparison(Mapping[Key, Comparison]):
 
         both = self.new, self.old
         return [*contents, comparison_table.of_slices(*both, self._keys, chosen, difference, limit)]
+
+    def _frame_columns(self, request: long_form.Request) -> Columns:
+        return long_form.of_comparisons(self.overall, self, self.new.columns, request)
 
     @cached_property
     def _keys(self) -> list[Key]:
@@ -257,7 +228,7 @@ class SlicedComparison(Mapping[Key, Comparison]):
         return self.table()
 
     def _repr_html_(self) -> str:
-        return "".join(map(render.as_html, self._contents(table.MAX_CLASSES, None)))
+        return "".join(map(render.as_html, self._contents(table.ROWS_SHOWN, None)))
 
 
 def check_comparable(new: Report, old: Report) -> None:

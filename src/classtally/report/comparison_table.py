@@ -9,6 +9,7 @@ from classtally.metrics.definition import Metric
 from classtally.report import keys, table
 from classtally.report.base import BaseReport, statistics
 from classtally.report.difference import Difference
+from classtally.report.evidence import LEVEL
 from classtally.report.flat_differences import shared_keys
 from classtally.report.result import quietly
 from classtally.report.sliced import SlicedReport
@@ -16,7 +17,6 @@ from classtally.report.table import Cell, Row, TableContents
 from classtally.wording import amount, number, printable, probability, signed
 
 _COLUMNS = ["new", "old", "difference", "95% interval", "p", "new is"]
-_LEVEL = 0.95
 
 
 @quietly()
@@ -38,7 +38,7 @@ def of_metrics(new: BaseReport, old: BaseReport, paired: bool) -> TableContents:
 def of_classes(
     new: BaseReport, old: BaseReport, paired: bool, metric: Metric | str, most: float
 ) -> list[TableContents]:
-    """None if the metric is one number for all classes."""
+    """One table; or none, if the metric is one number for all classes."""
     whole, support = Difference(new.result(metric), old.result(metric), paired), new.support
     if whole.new.cls is not None or not whole.per_class:
         return []
@@ -76,7 +76,7 @@ def _listing(
     most: float,
 ) -> TableContents:
     shown, omitted = range(len(names)), ""
-    level = 1 - (1 - _LEVEL) / max(len(names), 1)  # Bonferroni's correction
+    level = 1 - (1 - LEVEL) / max(len(names), 1)  # Bonferroni's correction
     if len(names) > most:
         shown = sorted(shown, key=lambda at: _best_case(differences[at], level))[: int(most)]  # type: ignore[assignment]
         omitted = (
@@ -100,7 +100,7 @@ def _best_case(difference: Difference, level: float) -> tuple[bool, float]:
     return not sign * difference < 0, math.inf if math.isnan(gain) else gain
 
 
-def _cells(difference: Difference, level: float = _LEVEL) -> list[Cell]:
+def _cells(difference: Difference, level: float = LEVEL) -> list[Cell]:
     texts = [number(difference.new), number(difference.old), signed(difference)]
     try:
         low, high = difference.interval()

@@ -11,7 +11,7 @@ from classtally.metrics.arithmetic import divide, mean_of_defined
 from classtally.metrics.definition import Metric
 from classtally.metrics.jackknife import Spread
 from classtally.metrics.measurement import VALUE
-from classtally.metrics.standing import Field
+from classtally.metrics.standing import Candidates
 from classtally.metrics.statistics import Statistics
 from classtally.metrics.trials import UNBOUNDED, Sureness
 from classtally.report.base import BaseReport, statistics
@@ -19,6 +19,7 @@ from classtally.report.flat import class_results
 from classtally.report.groups import figures_of, measured
 from classtally.report.result import Recipe, Result, quietly, recipe_of
 from classtally.report.sampling import spread_of
+from classtally.settings import Name
 from classtally.state.replicates import Replicates
 from classtally.state.state import State
 
@@ -49,7 +50,7 @@ class Ranking(NamedTuple):
 
 
 @quietly()
-def rank_classes(report: BaseReport, metric: Metric, level: float = LEVEL) -> Ranking:
+def rank_classes(report: BaseReport, metric: Metric) -> Ranking:
     """By a metric that has averages. One with no direction is ranked lowest first."""
     data, classes = statistics(report), class_results(report, metric)
     recipe = classes.at(0)._recipe
@@ -57,12 +58,26 @@ def rank_classes(report: BaseReport, metric: Metric, level: float = LEVEL) -> Ra
     found = metric.formula(data, recipe.query)
     sureness = trials.of_classes(data, recipe.query, found, divide(1, data.row_weight, 0.0))
     is_gain = metric.higher_is_better is not False
-    field = Field(classes.figures, sureness, data.support, metric.range or UNBOUNDED, is_gain)
-    return _ranking(field, level, data.state, lambda at: spread_of(classes.at(at)))
+    candidates = Candidates(
+        classes.figures, sureness, data.support, metric.range or UNBOUNDED, is_gain
+    )
+    return _ranking(candidates, LEVEL, data.state, lambda at: spread_of(classes.at(at)))
 
 
 @quietly()
-def rank_slices(
+def rank_slices(state: State, metric: Metric, classes: Sequence[Name] | None = None) -> Ranking:
+    """By a metric's default average, of these classes or of all."""
+
+    def result_at(group: int) -> Result:
+        return BaseReport(state, group).result(metric, classes=classes)
+
+    recipe = recipe_of(result_at(0))
+    assert recipe
+    return rank_by_recipe(state, recipe, metric.higher_is_better is not False, LEVEL, result_at)
+
+
+@quietly()
+def rank_by_recipe(
     state: State,
     recipe: Recipe,
     higher_is_better: bool,
@@ -79,35 +94,35 @@ def rank_slices(
 
     found = measured(metric, state, measure)
     sureness, span = Sureness(*np.nan_to_num(found[4:])), metric.range or UNBOUNDED
-    field = Field(found[:4], sureness, state.counts.astype(float), span, higher_is_better)
+    candidates = Candidates(found[:4], sureness, state.counts.astype(float), span, higher_is_better)
     if Replicates not in state.parts:
-        return _ranking(field, level, state, None)
+        return _ranking(candidates, level, state, None)
     counts = state.settled_part(Replicates).count_by_group()
     return _ranking(
-        field, level, state, lambda at: spread_of(result_at(at)) if counts[at] > 1 else None
+        candidates, level, state, lambda at: spread_of(result_at(at)) if counts[at] > 1 else None
     )
 
 
 def rank_results(
-    state: State, results: Sequence[Result], higher_is_better: bool, level: float = LEVEL
+    state: State, results: Sequence[Result], higher_is_better: bool, level: float
 ) -> Ranking:
     """By one result for each slice, which a user's function gave."""
     recipe = recipe_of(results[0])
     if recipe and all(recipe_of(each) == recipe for each in results):
-        return rank_slices(state, recipe, higher_is_better, level, results.__getitem__)
+        return rank_by_recipe(state, recipe, higher_is_better, level, results.__getitem__)
     figures, rows = np.array([(r, r.baseline, *r.bounds) for r in results]).T, state.counts * 1.0
     spreads = [*map(spread_of, results)]
     if all(spreads) and not has_one_id_each(state):
         span = results[0]._range or UNBOUNDED
         counted = np.array([each.sureness()[0] for each in spreads if each])
-        field = Field(figures, Sureness(counted, 0 * rows), rows, span, higher_is_better)
-        return _ranking(field, level, state, spreads.__getitem__)
+        candidates = Candidates(figures, Sureness(counted, 0 * rows), rows, span, higher_is_better)
+        return _ranking(candidates, level, state, spreads.__getitem__)
     # All there is to go by is how the slices scatter, which is more the smaller they are.
     values = np.where(np.isfinite(figures[VALUE]), figures[VALUE], np.nan)
     variance = mean_of_defined(rows * (values - mean_of_defined(values, rows)) ** 2)
     sureness = Sureness(rows / (variance if variance > 0 else 1), 0 * rows)
-    field = Field(figures, sureness, rows, UNBOUNDED, higher_is_better)
-    return Ranking(figures[VALUE], np.zeros(rows.size, bool), field.sort_keys(level))
+    candidates = Candidates(figures, sureness, rows, UNBOUNDED, higher_is_better)
+    return Ranking(figures[VALUE], np.zeros(rows.size, bool), candidates.sort_keys(level))
 
 
 def has_one_id_each(state: State) -> bool:
@@ -119,16 +134,19 @@ def has_one_id_each(state: State) -> bool:
 
 
 def _ranking(
-    field: Field, level: float, state: State, spread_at: Callable[[int], Spread | None] | None
+    candidates: Candidates,
+    level: float,
+    state: State,
+    spread_at: Callable[[int], Spread | None] | None,
 ) -> Ranking:
     """The counts pick out suspects, taking rows to be independent. Replicates may clear them."""
-    is_flagged = field.shortfalls() > field.reach(level)
+    is_flagged = candidates.shortfalls() > candidates.reach(level)
     if spread_at and Replicates in state.parts and is_flagged.any():
         shares, reaches = np.ones(is_flagged.size), np.full(is_flagged.size, np.inf)
         for at in np.flatnonzero(is_flagged).tolist():
             if spread := spread_at(at):
                 counted, freedom = spread.sureness()
-                shares[at] = min(counted / field.sureness.trials[at], 1)
-                reaches[at] = field.reach(level, freedom)
-        is_flagged = field.shortfalls(shares) > reaches
-    return Ranking(field.figures[VALUE], is_flagged, field.sort_keys(level))
+                shares[at] = min(counted / candidates.sureness.trials[at], 1)
+                reaches[at] = candidates.reach(level, freedom)
+        is_flagged = candidates.shortfalls(shares) > reaches
+    return Ranking(candidates.figures[VALUE], is_flagged, candidates.sort_keys(level))

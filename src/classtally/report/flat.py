@@ -47,7 +47,7 @@ def flatten(
         own = [each for each in asked if isinstance(each, Metric)]
         results: dict[Key, Result] = {}  # so that both ends of an interval cost no more than one
         for each in asked:
-            text = each if isinstance(each, str) else keys.default_key(each, data).text(data)
+            text = keys.text_of(each, data)
             if text.startswith("support/class/"):
                 cls = keys.class_spelled(text.removeprefix("support/class/"), data)
                 flat[text] = float(data.support[data.position(cls)])

@@ -35,7 +35,7 @@ def flatten(
         asked, by_class = flat.listed(metrics), []
         own = [each for each in asked if isinstance(each, Metric)]
         for each in asked:
-            text = each if isinstance(each, str) else keys.default_key(each, data).text(data)
+            text = keys.text_of(each, data)
             if text == "paired":
                 values[text] = float(paired)
                 continue

@@ -40,6 +40,11 @@ def default_key(metric: Metric, data: Statistics) -> Key:
     return Key(metric, "macro" if metric.averages and not data.is_binary else "auto")
 
 
+def text_of(asked: Metric | str, data: Statistics) -> str:
+    """The key of an entry of `metrics=`."""
+    return asked if isinstance(asked, str) else default_key(asked, data).text(data)
+
+
 def parse(text: str, data: Statistics, own: Iterable[Metric] = ()) -> Key:
     """A bare name means the default average. A user's `own` metrics go before ours."""
     name, _, rest = text.partition("/")

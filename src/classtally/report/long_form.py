@@ -4,6 +4,7 @@ The values of all slices are measured at once. Only intervals, and metrics that 
 report, take a report for each slice.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -21,7 +22,7 @@ from classtally.metrics.statistics import Statistics
 from classtally.report import flat, keys
 from classtally.report.averaging import query_of
 from classtally.report.base import BaseReport, statistics
-from classtally.report.data_frames import Coded, Columns, stacked
+from classtally.report.data_frames import Coded, Columns, Library, as_frame, check_library, stacked
 from classtally.report.flat_differences import shared_keys
 from classtally.report.groups import cells_of_group, figures_of, measured
 from classtally.report.result import quietly
@@ -35,11 +36,54 @@ _SUPPORT = len(_FIGURES) - 1
 
 
 class Request(NamedTuple):
-    """The arguments of `to_frame`."""
+    """The checked arguments of `to_frame`."""
 
     per_class: bool
-    metrics: flat.Metrics | None
+    metrics: list[Metric | str] | None
     intervals: bool | None
+
+
+class HasFrame(ABC):
+    """The base of reports, comparisons and a window's history."""
+
+    def to_frame(
+        self,
+        per_class: bool = False,
+        *,
+        metrics: flat.Metrics | None = None,
+        intervals: bool | None = None,
+        library: Library = "pandas",
+    ) -> Any:
+        """The results as a data frame, one row a value.
+
+        Its columns are metric, average, cls, value, baseline, low and high (the bounds), ci_low and
+        ci_high (the 95% interval, or NaN), support and rows. A comparison has the difference as its
+        value, and new, old, p_value and paired in place of baseline. Slices come in turn, each with
+        its key in the first columns; for all rows, see `overall`. A history's panes come in turn
+        too, each with its `start` in UTC.
+
+        Args:
+            per_class: add each class's values.
+            metrics: just these Metrics and keys, such as "recall/macro".
+            intervals: whether to fill the intervals. By default it does for a comparison, and for a
+                tally with `intervals=True`.
+            library: "pandas", "polars" or "arrow".
+
+        >>> import classtally as ct
+        >>> report = ct.evaluate([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+        >>> report.to_frame(metrics=["roc_auc", "recall"])[["metric", "value", "baseline"]]
+            metric  value  baseline
+        0  roc_auc   0.75      0.50
+        1   recall   0.50      0.25
+        """
+        check_library(library)
+        flat.check_per_class(per_class)
+        metrics = None if metrics is None else flat.listed(metrics)
+        return as_frame(self._frame_columns(Request(per_class, metrics, intervals)), library)
+
+    @abstractmethod
+    def _frame_columns(self, request: Request) -> Columns:
+        """Those of `to_frame`."""
 
 
 class _Entry(NamedTuple):
@@ -102,9 +146,6 @@ def of_comparisons(
 
 def of_history(states: Mapping[float, State], empty: State, request: Request) -> Columns:
     """`states` has each pane's by its start. `empty` gives the columns if there are none."""
-    request = request._replace(
-        metrics=None if request.metrics is None else flat.listed(request.metrics)
-    )
     pieces = []
     for start, state in (states or {0.0: empty}).items():
         frame = of_slices(state, request) if state.keys else of_report(BaseReport(state), request)
@@ -121,16 +162,14 @@ def of_history(states: Mapping[float, State], empty: State, request: Request) ->
 
 def _entries(data: Statistics, usual: list[keys.Key], request: Request) -> list[_Entry]:
     """The same results as `to_dict()` has for these arguments."""
-    flat.check_per_class(request.per_class)
     if request.metrics is None:
         chosen = usual
         by_class = [key.metric for key in usual if key.metric.shown_as != "line"]
     else:
-        asked = flat.listed(request.metrics)
-        own = [each for each in asked if isinstance(each, Metric)]
+        own = [each for each in request.metrics if isinstance(each, Metric)]
         chosen = [
             keys.parse(each, data, own) if isinstance(each, str) else keys.Key(each)
-            for each in asked
+            for each in request.metrics
         ]
         by_class = [key.metric for key in chosen if key.metric.averages]
     whole = dict.fromkeys(by_class if request.per_class else ())

@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from classtally.report import flat, long_form, plots, render, table
 from classtally.report.base import BaseReport
-from classtally.report.data_frames import Library, as_frame, check_library
+from classtally.report.data_frames import Columns
 from classtally.report.methods import Strategy
 from classtally.report.page import saving
 from classtally.report.page.scopes import Scopes
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 Drawn = Sequence[Name] | None
 
 
-class Report(BaseReport):
+class Report(BaseReport, long_form.HasFrame):
     """Every metric of the rows that a tally had when `compute()` was called.
 
     It never changes, and does only the work of what is read. `print(report)` is a table.
@@ -54,37 +54,8 @@ class Report(BaseReport):
         """
         return flat.flatten(self, per_class, metrics, intervals)
 
-    def to_frame(
-        self,
-        per_class: bool = False,
-        *,
-        metrics: flat.Metrics | None = None,
-        intervals: bool | None = None,
-        library: Library = "pandas",
-    ) -> Any:
-        """The results as a data frame, one row a value.
-
-        Its columns are metric, average, cls, value, baseline, low and high (the bounds), ci_low and
-        ci_high (the 95% interval, or NaN), support and rows.
-
-        Args:
-            per_class, intervals: as in `to_dict`.
-            metrics: just these Metrics and keys, such as "recall/macro".
-            library: "pandas", "polars" or "arrow".
-
-        >>> import classtally as ct
-        >>> report = ct.evaluate([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
-        >>> report.to_frame(metrics=["roc_auc", "recall"])[["metric", "value", "baseline"]]
-            metric  value  baseline
-        0  roc_auc   0.75      0.50
-        1   recall   0.50      0.25
-        """
-        check_library(library)
-        request = long_form.Request(per_class, metrics, intervals)
-        return as_frame(long_form.of_report(self, request), library)
-
     def table(
-        self, max_classes: int | None = table.MAX_CLASSES, *, intervals: bool | None = None
+        self, max_classes: int | None = table.ROWS_SHOWN, *, intervals: bool | None = None
     ) -> str:
         """The text of `print(report)`.
 
@@ -127,8 +98,11 @@ class Report(BaseReport):
         """Draw frequency against confidence. Arguments are as in `reliability` and `plot_roc`."""
         return plots.reliability(self, bins, strategy, ax)
 
+    def _frame_columns(self, request: long_form.Request) -> Columns:
+        return long_form.of_report(self, request)
+
     def __repr__(self) -> str:
         return self.table()
 
     def _repr_html_(self) -> str:
-        return render.as_html(table.of_classes(self, table.MAX_CLASSES))
+        return render.as_html(table.of_classes(self, table.ROWS_SHOWN))

@@ -17,9 +17,9 @@ from classtally.metrics.statistics import Statistics
 from classtally.report import flat, long_form, render, table
 from classtally.report.averaging import why_counts_mislead
 from classtally.report.base import statistics
-from classtally.report.data_frames import Library, as_frame, check_library
+from classtally.report.data_frames import Columns
 from classtally.report.derived import bare_result
-from classtally.report.evidence import LEVEL, Ranking, has_one_id_each, rank_results, rank_slices
+from classtally.report.evidence import LEVEL, Ranking, has_one_id_each, rank_by_recipe, rank_results
 from classtally.report.groups import figures_by_recipe
 from classtally.report.page import saving
 from classtally.report.page.scopes import Scopes
@@ -62,7 +62,7 @@ class Gap(float):
         return f"<Gap {self:.4f}: {high:.4f} in {high_key!r}, {low:.4f} in {low_key!r}>"
 
 
-class SlicedReport(Mapping[Key, Report]):
+class SlicedReport(Mapping[Key, Report], long_form.HasFrame):
     """Each slice's Report by its key, in the order of the keys. It never changes.
 
     Where a method takes `metric`, it is a Metric, a key such as "recall" or "f1/class/rare", or a
@@ -223,24 +223,8 @@ class SlicedReport(Mapping[Key, Report]):
             values |= {f"slice/{text}/{name}": value for name, value in own.items()}
         return values
 
-    def to_frame(
-        self,
-        per_class: bool = False,
-        *,
-        metrics: flat.Metrics | None = None,
-        intervals: bool | None = None,
-        library: Library = "pandas",
-    ) -> Any:
-        """Each slice's `to_frame()` in turn, with its key in the first columns.
-
-        The arguments are those of `Report.to_frame`. For all rows, see `overall`.
-        """
-        check_library(library)
-        request = long_form.Request(per_class, metrics, intervals)
-        return as_frame(long_form.of_slices(self._state, request), library)
-
     def table(
-        self, max_slices: int | None = table.MAX_CLASSES, *, intervals: bool | None = None
+        self, max_slices: int | None = table.ROWS_SHOWN, *, intervals: bool | None = None
     ) -> str:
         """The overall table, then a line a slice.
 
@@ -258,6 +242,9 @@ class SlicedReport(Mapping[Key, Report]):
             path: where to write it. Its name, less the suffix, is the page's title.
         """
         saving.save(path, partial(scopes_of, self))
+
+    def _frame_columns(self, request: long_form.Request) -> Columns:
+        return long_form.of_slices(self._state, request)
 
     def _by_slice(self, most: int | None, intervals: bool | None = None) -> TableContents:
         intervals = flat.wants_intervals(intervals, self._state.settings.intervals)
@@ -295,12 +282,8 @@ class SlicedReport(Mapping[Key, Report]):
             return _result(Report(self._state, group), metric)
 
         if not _is_function(metric) and (recipe := recipe_of(like)):
-            return rank_slices(self._state, recipe, direction, level, result_at)
+            return rank_by_recipe(self._state, recipe, direction, level, result_at)
         return rank_results(self._state, [*map(result_at, range(len(self)))], direction, level)
-
-    def _worst_first(self, metric: Metric) -> list[Key]:
-        ranking = self._ranking(metric, metric.higher_is_better is not False, LEVEL)
-        return [self._keys.values[group] for group in ranking.order(-self._state.counts).tolist()]
 
     def _chosen(self, metric: Measure, groups: Array) -> SliceResult:
         """The first by key of these slices, which are all those that tie."""
@@ -347,7 +330,7 @@ class SlicedReport(Mapping[Key, Report]):
         return self.table()
 
     def _repr_html_(self) -> str:
-        return self.overall._repr_html_() + render.as_html(self._by_slice(table.MAX_CLASSES))
+        return self.overall._repr_html_() + render.as_html(self._by_slice(table.ROWS_SHOWN))
 
 
 def report_of(state: State) -> Report | SlicedReport:

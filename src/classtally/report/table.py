@@ -13,14 +13,14 @@ from classtally.metrics.from_counts import decision_rule
 from classtally.metrics.statistics import Statistics
 from classtally.report import flat, keys
 from classtally.report.base import BaseReport, statistics
-from classtally.report.evidence import LEVEL, Ranking, rank_classes, rank_slices
-from classtally.report.result import WIDE_BOUNDS, Result, has_interval, quietly, recipe_of
+from classtally.report.evidence import Ranking, rank_classes, rank_slices
+from classtally.report.result import WIDE_BOUNDS, Result, has_interval, quietly
 from classtally.settings import whole_number
 from classtally.state.histograms import Histograms
 from classtally.state.state import State
 from classtally.wording import amount, number, printable, some_names
 
-MAX_CLASSES = 25
+ROWS_SHOWN = 25  # classes or slices, by default
 
 _MARK = "*"
 
@@ -90,9 +90,7 @@ def of_slices(
     assert state.keys
     metrics, names, counts = column_metrics(overall), state.keys.values, state.counts.astype(float)
     order = np.array(sorted(range(len(names)), key=lambda at: key_order(names[at])), int)
-    rankings = {
-        m: _slice_ranking(state, m).taken(order) for m in metrics if len(names) > max_slices
-    }
+    rankings = {m: rank_slices(state, m).taken(order) for m in metrics if len(names) > max_slices}
     shown, omitted = _worst(rankings, counts[order], max_slices, "slices")
     groups = order[shown].tolist()
     results = [[*map(BaseReport(state, group).result, metrics)] for group in groups]
@@ -104,15 +102,6 @@ def of_slices(
     average = "of the positive class" if statistics(overall).is_binary else "macro averages"
     columns, notes = ["slice", "rows", *map(heading, metrics)], _binned(results)
     return TableContents([f"By slice: {average}."], columns, rows, omitted, [], [], notes)
-
-
-def _slice_ranking(state: State, metric: Metric) -> Ranking:
-    def result_at(group: int) -> Result:
-        return BaseReport(state, group).result(metric)
-
-    recipe = recipe_of(result_at(0))
-    assert recipe
-    return rank_slices(state, recipe, metric.higher_is_better is not False, LEVEL, result_at)
 
 
 def column_metrics(report: BaseReport) -> list[Metric]:

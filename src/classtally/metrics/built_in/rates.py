@@ -66,7 +66,10 @@ def _measure(
     query: Query,
     zero_division: Any = None,
 ) -> Measurement:
-    """These `averages` are the same number as `equal`, so they take its baseline and interval."""
+    """Some `averages` are the same number as `equal`, and take its baseline and interval.
+
+    Micro recall is accuracy, for one. "micro of 2" is micro, if there are just two classes.
+    """
     found = measure_counts(formula, _UNIT, data, query, zero_division)
     classes = len(data.settings.classes)
     is_equal = query.average in averages or f"{query.average} of {classes}" in averages

@@ -11,14 +11,14 @@ from classtally.metrics.built_in.ranking import ROC_AUC
 from classtally.metrics.definition import Metric
 from classtally.report.averaging import figures_by_group
 from classtally.report.base import BaseReport, statistics
-from classtally.report.evidence import LEVEL, rank_classes, rank_slices
+from classtally.report.evidence import rank_classes, rank_slices
 from classtally.report.flat import class_results
 from classtally.report.page import mistakes
 from classtally.report.page.listing import Listing
 from classtally.report.page.moments import Trend, headline_metrics, shown_metrics
 from classtally.report.page.scopes import Scopes
 from classtally.report.page.text import Json, apart, change, figure, label, plotted
-from classtally.report.result import Result, has_interval, recipe_of
+from classtally.report.result import Result, has_interval
 from classtally.report.table import heading, line_results, summary
 
 _CURVE_POINTS = 150
@@ -130,15 +130,7 @@ class Page:
         assert state
         names, sizes = [*self._scopes.groups], state.counts.astype(float)
         classes = None if cls is None else [state.settings.classes[cls]]
-        order = np.argsort(-sizes)
-        if lead:
-
-            def result_at(group: int) -> Result:
-                return BaseReport(state, group).result(lead, classes=classes)
-
-            recipe = recipe_of(result_at(0))
-            assert recipe
-            order = rank_slices(state, recipe, True, LEVEL, result_at).order(-sizes)
+        order = rank_slices(state, lead, classes).order(-sizes) if lead else np.argsort(-sizes)
         return Listing(
             names,
             sizes,
