@@ -313,3 +313,32 @@ def test_numpy_text_is_one_key_however_wide_its_array():
         sliced.update([1] * len(fitting), [0.5] * len(fitting), by=np.array(fitting, f"U{width}"))
     counts = {key: report.count for key, report in sliced.compute().items()}
     assert counts == dict(zip(keys, (6, 6, 5, 4, 3, 3), strict=True))
+
+
+def test_short_arrow_text_is_the_same_key_among_long_text():
+    short, numbers = ["", "\0", "a", "a\0", "ÿ", "語語", "1234567", "12345678"], KeyNumbers()
+    for batch in short, [*short, "123456789"], ["123456780" * 20, *short], short[::-1]:
+        assert read(numbers, pa.array(batch), len(batch)) == batch
+    assert len(numbers) == len(short) + 2
+
+
+def test_integers_meet_keys_of_other_kinds():
+    numbers = KeyNumbers()
+    for by in [-(2**63), 7], [2**64 - 1, 7], ["7"], [2**63 - 1, 7], [0.5, 7.0]:
+        assert read(numbers, np.array(by, np.uint64 if by[0] == 2**64 - 1 else None), len(by)) == by
+    assert [*numbers.keys()] == [-(2**63), 7, 2**64 - 1, "7", 2**63 - 1, 0.5]
+
+
+def test_more_keys_than_fit_the_cache():
+    rng, numbers = np.random.default_rng(0), KeyNumbers()
+    by = rng.choice(rng.integers(-(2**62), 2**62, 100_000), 700_000)
+    found = numbers.read(by, rows_of(by.size))
+    indices, distinct = pd.factorize(by)
+    assert np.array_equal(found, indices) and [*numbers.keys()] == distinct.tolist()
+
+
+@pytest.mark.parametrize("fields", ["a", "ab"])
+def test_a_struct_column_is_not_taken_for_a_plain_one(fields):
+    structs = pa.array([dict.fromkeys(fields, 1)] * 2)
+    by = pd.Series(structs, dtype=pd.ArrowDtype(structs.type))
+    assert not KeyNumbers(()).find(by, np.empty(2, np.int32))

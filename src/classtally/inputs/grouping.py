@@ -8,6 +8,10 @@ from classtally.kernels import Array, kernel, parallel_map, thread_shares
 
 # Rows moved at a time, so that their places need little memory.
 _BLOCK_ROWS = 1 << 17
+# With many groups, each array is worked on for long enough to find its lines in the cache again.
+_BLOCK_ROWS_A_GROUP = 8
+# Spare cursors between those of two threads, so that no cache line is written by both.
+_CACHE_LINE = 32
 
 
 def sorted_by(batch: Batch, groups: Array, count: int) -> tuple[Batch, Array, Array]:
@@ -17,21 +21,19 @@ def sorted_by(batch: Batch, groups: Array, count: int) -> tuple[Batch, Array, Ar
     """
     _, falls = directions(groups)
     if falls:
-        batch, ends = _sorted(batch, groups, count)
-        (occurring,) = np.diff(ends, prepend=0).nonzero()
-        return batch, occurring, ends.take(occurring)
+        return _sorted(batch, groups, count)
     (lasts,) = np.append(groups[:-1] != groups[1:], True).nonzero()
     return batch, groups.take(lasts).astype(np.int64), lasts + 1
 
 
-def _sorted(batch: Batch, groups: Array, count: int) -> tuple[Batch, Array]:
-    """The rows in the order of their groups, and where each group ends."""
+def _sorted(batch: Batch, groups: Array, count: int) -> tuple[Batch, Array, Array]:
     work = groups.size * (1 + (1 if batch.scores is None else batch.scores.shape[1]))
     shares = thread_shares(groups.size, work)
     index = np.min_scalar_type(max(groups.size, 1 << 16))  # Narrow cursors stay in the cache.
-    sizes = np.zeros((len(shares), count), index)
-    parallel_map(lambda at: _count(groups[shares[at]], sizes[at]), range(len(shares)), work)
-    ends = sizes.sum(0, np.int64).cumsum()
+    cursors = np.zeros((len(shares), count + _CACHE_LINE), index)
+    parallel_map(lambda at: _count(groups[shares[at]], cursors[at]), range(len(shares)), work)
+    occurring, ends = np.empty(count, np.int64), np.empty(count, np.int64)
+    found = _lay_out(cursors, occurring, ends)
     moved = batch.mapped(np.empty_like)
     # A flat array is much the faster.
     pairs = [
@@ -41,15 +43,16 @@ def _sorted(batch: Batch, groups: Array, count: int) -> tuple[Batch, Array]:
     ]
 
     def move(share: int) -> None:
-        rows, cursors = shares[share], ends.astype(index) - sizes[share:].sum(0, index)
-        for start in range(rows.start, rows.stop, _BLOCK_ROWS):
-            block = slice(start, min(start + _BLOCK_ROWS, rows.stop))
-            places = _places(groups[block], cursors)
+        rows, step = shares[share], max(_BLOCK_ROWS, _BLOCK_ROWS_A_GROUP * count)
+        places = np.empty(min(rows.stop - rows.start, step), index)
+        for start in range(rows.start, rows.stop, step):
+            block = slice(start, min(start + step, rows.stop))
+            _place(groups[block], cursors[share], places)
             for array, out in pairs:
                 _move(array[block], places, out)
 
     parallel_map(move, range(len(shares)), work)
-    return moved, ends
+    return moved, occurring[:found], ends[:found]
 
 
 @kernel
@@ -59,18 +62,29 @@ def _count(groups: Array, sizes: Array) -> None:
 
 
 @kernel
-def _places(groups: Array, cursors: Array) -> Array:
-    places = np.empty(groups.size, cursors.dtype)
+def _lay_out(sizes: Array, occurring: Array, ends: Array) -> int:
+    """Turn each share's size of each group into its first place. Gives the groups with rows."""
+    found = end = 0
+    for group in range(ends.size):
+        start = end
+        for share in range(len(sizes)):
+            sizes[share, group], end = end, end + int(np.int64(sizes[share, group]))
+        occurring[found], ends[found] = group, end
+        found += end > start
+    return found
+
+
+@kernel
+def _place(groups: Array, cursors: Array, places: Array) -> None:
     for row in range(groups.size):
         group = np.uint64(groups[row])
         places[row] = at = cursors[group]
-        cursors[group] = at + np.uint64(1)
-    return places
+        cursors[group] = at + np.uint32(1)
 
 
 @kernel
 def _move(array: Array, places: Array, out: Array) -> None:
-    for row in range(places.size):
+    for row in range(len(array)):
         at = places[row]
         if array.ndim == 1:
             out[at] = array[row]

@@ -13,6 +13,7 @@ from numba.cpython.unsafe.numbers import leading_zeros
 from numpy.lib.stride_tricks import as_strided
 
 from classtally.inputs.arrays import for_kernel
+from classtally.inputs.prefetch import CACHED_BYTES, ROWS_AHEAD, ahead, prefetch
 from classtally.kernels import Array, inner_kernel, kernel, parallel_map, thread_shares
 
 _GOLDEN = 0x9E3779B97F4A7C15
@@ -53,6 +54,14 @@ def as_entries(array: Array) -> tuple[Hashable, Array | Texts]:
     return array.dtype.str[:2], Texts(padded(whole.view(np.uint8))[0], None, array.itemsize)
 
 
+def utf8_entries(text: Array, bounds: Array) -> tuple[Hashable, Array | Texts]:
+    """As `as_entries`, of UTF-8 bytes and the int64 `bounds` of each entry in them."""
+    data, count = padded(text)[0], bounds.size - 1
+    if text.size <= 8 * count and _utf8_as_words(data, bounds, words := np.empty(count, np.uint64)):
+        return "short UTF-8", words
+    return "UTF-8", Texts(data, bounds, 0)
+
+
 class HashIndex:
     """Numbers entries of one kind: arrays of one dtype of 1, 2, 4 or 8 bytes, or else `Texts`."""
 
@@ -68,30 +77,32 @@ class HashIndex:
             self._number_texts(given, out)
             return
         given = for_kernel(given).view(_UNSIGNED[given.itemsize])
-        row = 0
-        while row < out.size:
-            stop = min(row + min(max(row, 16 * self.count, 1 << 14), _SHARED_ROWS), out.size)
-            missed = self._find(given[row:stop], out[row:stop])
-            while missed:
-                if self.count == self._entries.shape[1]:
-                    self._grow()
-                row, self.count = _add_words(
-                    given, row, self._slots, self._entries, self.count, out[:stop]
-                )
-                missed = row < stop
-            row = stop
+        start = 0
+        while start < out.size:
+            stop = start + min(max(start, 16 * self.count, 1 << 14), _SHARED_ROWS)
+            if self._find(given[start:stop], out[start:stop]):
+                self._add(given, start + np.flatnonzero(out[start:stop] < 0), out)
+            start = stop
 
     def first_rows(self, since: int = 0) -> Array:
         """For the entries from number `since` on, the row of its array in which each first came."""
         return self._entries[_FIRST_ROW, since : self.count].astype(np.intp)
 
     def _find(self, given: Array, out: Array) -> bool:
+        if out.size < _SHARED_ROWS // 4:
+            return _find_words(given, self._slots, self._entries, out)
+
         def find(share: slice) -> bool:
             return _find_words(given[share], self._slots, self._entries, out[share])
 
-        if out.size < _SHARED_ROWS // 4:
-            return _find_words(given, self._slots, self._entries, out)
         return any(parallel_map(find, thread_shares(out.size, 4 * out.size), 4 * out.size))
+
+    def _add(self, given: Array, rows: Array, out: Array) -> None:
+        while rows.size:
+            if self.count == self._entries.shape[1]:
+                self._grow()
+            done, self.count = _add_words(given, rows, self._slots, self._entries, self.count, out)
+            rows = rows[done:]
 
     def _number_texts(self, given: Texts, out: Array) -> None:
         row = 0
@@ -139,6 +150,13 @@ def _slot_of(word: np.uint64, slots: Array, words: Array) -> np.uint64:
     return slot
 
 
+@inner_kernel
+def _prefetch_search(sooner: np.uint64, later: np.uint64, slots: Array, words: Array) -> None:
+    """A search reads a slot and then a word, so those are fetched in two steps."""
+    prefetch(slots, _home(later, slots.size))
+    prefetch(words, slots[_home(sooner, slots.size)])
+
+
 @kernel
 def _fill(slots: Array, words: Array) -> None:
     for at in range(words.size):
@@ -168,10 +186,24 @@ def _as_words(data: Array, width: int, words: Array) -> None:
 
 
 @kernel
+def _utf8_as_words(data: Array, bounds: Array, words: Array) -> bool:
+    """Fill each entry up with bytes of 255, which UTF-8 never has. Says whether all fit a word."""
+    word_at, longest = as_strided(data, (8 * data.size - 7,), (1,)), 0
+    for row in range(words.size):
+        length = bounds[row + 1] - bounds[row]
+        longest, half = max(longest, length), np.uint64(4 * length & 63)  # 64 is too long a shift.
+        words[row] = word_at[np.uint64(bounds[row])] | ~np.uint64(0) << half << half
+    return longest <= 8
+
+
+@kernel
 def _find_words(given: Array, slots: Array, entries: Array, out: Array) -> bool:
     """Write each entry's number, or -1 if it is new. Says whether any is."""
     words, signs = entries[_WORD], np.int32(0)
     for row in range(out.size):
+        if slots.nbytes > CACHED_BYTES:
+            sooner, later = ahead(given, row), ahead(given, row, 2 * ROWS_AHEAD)
+            _prefetch_search(np.uint64(sooner), np.uint64(later), slots, words)
         out[row] = number = slots[_slot_of(np.uint64(given[row]), slots, words)]
         signs |= number
     return bool(signs < 0)
@@ -179,20 +211,20 @@ def _find_words(given: Array, slots: Array, entries: Array, out: Array) -> bool:
 
 @kernel
 def _add_words(
-    given: Array, first: int, slots: Array, entries: Array, count: int, out: Array
+    given: Array, rows: Array, slots: Array, entries: Array, count: int, out: Array
 ) -> tuple[int, int]:
-    """Number the -1s from row `first` on, until it is full. Gives the next row, and the count."""
-    words = entries[_WORD]
-    for row in range(first, out.size):
-        if out[row] < 0:
-            slot = _slot_of(np.uint64(given[row]), slots, words)
-            if slots[slot] < 0:
-                if count == words.size:
-                    return row, count
-                slots[slot], words[count], entries[_FIRST_ROW, count] = count, given[row], row
-                count += 1
-            out[row] = slots[slot]
-    return out.size, count
+    """Number these rows, until it is full. Gives how many are done, and the count."""
+    words, new = entries[_WORD], given[rows].astype(np.uint64)
+    for i in range(rows.size):
+        _prefetch_search(ahead(new, i), ahead(new, i, 2 * ROWS_AHEAD), slots, words)
+        slot = _slot_of(new[i], slots, words)
+        if slots[slot] < 0:
+            if count == words.size:
+                return i, count
+            slots[slot], words[count], entries[_FIRST_ROW, count] = count, new[i], rows[i]
+            count += 1
+        out[rows[i]] = slots[slot]
+    return rows.size, count
 
 
 @kernel
@@ -208,7 +240,10 @@ def _number_texts(
     used: int,
     out: Array,
 ) -> tuple[int, int, int, int]:
-    """As `_add_words`, for all rows. It also gives the words used, and how many more it wants."""
+    """Number the rows from `first` on, until it is full.
+
+    Gives the next row, the count, the words used, and how many more words it wants.
+    """
     word_at = as_strided(data, (8 * data.size - 7,), (1,))  # by the byte at which it begins
     one, eight = np.uint64(1), np.uint64(8)
     for row in range(np.uint64(first), np.uint64(out.size)):

@@ -13,7 +13,7 @@ from classtally.inputs.keys import PLAIN_TYPES, Interval, Key, is_plain_key
 
 def encode_keys(keys: Sequence[Key]) -> bytes:
     """Distinct keys, as `plain_key` gives them."""
-    return json.dumps(keys, separators=(",", ":"), allow_nan=False, default=_tagged).encode()
+    return json.dumps([*keys], separators=(",", ":"), allow_nan=False, default=_tagged).encode()
 
 
 def decode_keys(data: bytes) -> list[Key]:

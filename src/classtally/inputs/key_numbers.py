@@ -13,8 +13,9 @@ import numpy as np
 from classtally.errors import InputError
 from classtally.inputs import key_columns
 from classtally.inputs.arrays import describe
-from classtally.inputs.hash_index import HashIndex, Texts, as_entries, padded
+from classtally.inputs.hash_index import HashIndex, Texts, as_entries, utf8_entries
 from classtally.inputs.key_columns import ArrowText, Coded, Column, Zoned
+from classtally.inputs.key_lists import KeyList, extended, packed
 from classtally.inputs.keys import PLAIN_TYPES, Key, is_plain_key, plain_key
 from classtally.inputs.rows import Rows
 from classtally.kernels import Array, kernel
@@ -41,9 +42,9 @@ class KeyNumbers:
     def __len__(self) -> int:
         return len(self._whole.keys)
 
-    def keys(self) -> list[Key]:
+    def keys(self) -> KeyList:
         """All the keys, in the order of their numbers."""
-        return self._whole.keys.copy()
+        return self._whole.keys[:]
 
     def add(self, keys: Sequence[Key]) -> Array:
         """The number of each of these keys, which are as `plain_key` gives them."""
@@ -79,6 +80,11 @@ class KeyNumbers:
             out.fill(self._whole.add_one(by))
             return True
         try:
+            if self.columns == () and getattr(by, "ndim", 0) == 1:
+                column = key_columns.as_column("by", by)
+                if fits := key_columns.shape_of(column) == out.shape and out.size > 0:
+                    self._whole.number(column, out)
+                return fits
             names, given = self._split(by)
             columns = [*map(key_columns.as_column, given, given.values(), strict=True)]
             for column in columns:
@@ -186,14 +192,14 @@ class _Numbering:
     """Numbers the keys of one column. `keys` is the truth, and all else can be made again."""
 
     def __init__(self) -> None:
-        self.keys: list[Key] = []
+        self.keys: KeyList = []
         self._numbers: dict[Key, int] = {}  # of the first keys, and of the rest when it is needed
         self._seen: dict[Hashable, _Seen] = {}
         self._coded: tuple[Any, Array] | None = None
 
     def add(self, keys: Sequence[Key]) -> Array:
         known = self._known()
-        self.keys += [key for key in dict.fromkeys(keys) if key not in known]
+        self.keys = extended(self.keys, [key for key in dict.fromkeys(keys) if key not in known])
         return np.fromiter(map(self._known().__getitem__, keys), np.int32, len(keys))
 
     def add_one(self, key: Key) -> int:
@@ -216,7 +222,7 @@ class _Numbering:
         self,
         kind: Hashable,
         entries: Array | Texts,
-        keys_at: Callable[[Array], list[Key]],
+        keys_at: Callable[[Array], KeyList],
         out: Array,
         are_distinct: bool = False,
     ) -> None:
@@ -231,7 +237,7 @@ class _Numbering:
         if seen.index.count > before:
             keys = keys_at(seen.index.first_rows(before))
             if are_distinct and seen.numbers is None and before == len(self.keys):
-                self.keys += keys  # It has seen every key, so these must be new.
+                self.keys = extended(self.keys, keys)  # It has seen every key, so these are new.
             else:
                 seen.extend(self.add(keys))
         if seen.numbers is not None:
@@ -266,8 +272,8 @@ class _Numbering:
         bounds = np.frombuffer(offsets, dtype, out.size + 1, texts.offset * dtype.itemsize)
         start, stop = bounds.item(0), bounds.item(-1)
         own = np.frombuffer(data or b"", np.uint8)[start:stop]
-        entries = Texts(padded(own)[0], np.subtract(bounds, start, dtype=np.int64), 0)
-        self.look_up("arrow", entries, lambda rows: texts.take(rows).to_pylist(), out, True)
+        entries = utf8_entries(own, np.subtract(bounds, start, dtype=np.int64))
+        self.look_up(*entries, lambda rows: texts.take(rows).to_pylist(), out, True)
 
     def _number_coded(self, column: Coded, out: Array) -> None:
         codes, categories = column
@@ -308,9 +314,11 @@ def _kept_positions(name: str, column: Column, rows: Rows) -> Array | None:
         raise InputError(f"{error}, and {_SEVERAL}") from None
 
 
-def _plain(array: Array, rows: Array, zone: Any = None) -> list[Key]:
+def _plain(array: Array, rows: Array, zone: Any = None) -> KeyList:
     """The keys in these rows of an array."""
     some = array[rows]
+    if some.dtype.kind in "iu" and np.can_cast(some.dtype, np.int64):
+        return packed(some)
     # Times and spans of time in some units would come out of tolist() as bare integers.
     given = [*some] if some.dtype.kind in "mM" else some.tolist()
     if some.dtype.kind in "biuU" or PLAIN_TYPES.issuperset(map(type, given)):

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from classtally.errors import InputError, UnavailableError
+from classtally.inputs.key_lists import in_order
 from classtally.inputs.keys import Key, key_order, key_texts, plain_key
 from classtally.kernels import Array, parallel_map
 from classtally.metrics.definition import Metric
@@ -147,7 +148,7 @@ class SlicedReport(Mapping[Key, Report], long_form.HasFrame):
             )
         more = {
             "construction": construction,
-            "skipped": _in_order(skipped),
+            "skipped": in_order(skipped),
             "_interval": interval,
         }
         return warned_if_wide(described(means, shared | more))
@@ -321,7 +322,7 @@ class SlicedReport(Mapping[Key, Report], long_form.HasFrame):
         return self._at(group)
 
     def __iter__(self) -> Iterator[Key]:
-        return iter(_in_order(self._keys.values))
+        return iter(in_order(self._keys.values))
 
     def __len__(self) -> int:
         return len(self._keys.values)
@@ -366,8 +367,3 @@ def _result(report: Report, metric: Measure) -> Result:
     if isinstance(value := metric(report), Result):
         return value
     return bare_result(metric, value, report, statistics(report))
-
-
-def _in_order(keys: list[Key]) -> tuple[Key, ...]:
-    is_one_kind = {*map(type, keys)} in ({int}, {str})  # They sort much faster as they are.
-    return tuple(sorted(keys) if is_one_kind else sorted(keys, key=key_order))  # type: ignore[type-var]

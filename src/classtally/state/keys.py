@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from classtally.errors import MergeError
-from classtally.inputs.keys import Key
+from classtally.inputs.key_lists import KeyList, extended, start_alike, taken
 from classtally.kernels import Array
 
 
 class Keys(NamedTuple):
     columns: tuple[str, ...] | None  # their names; () if `by` had none, and None before any rows
-    values: list[Key]  # by group; with several columns, each is a tuple
+    values: KeyList  # by group; with several columns, each is a tuple
 
     def joined(self, others: Sequence[Keys]) -> tuple[Keys, list[Array | None]]:
         """These keys and then the new ones; and where each other's groups go, unless they stay."""
@@ -21,8 +21,8 @@ class Keys(NamedTuple):
         for other in others:
             columns = other.columns if columns is None else columns
             theirs = other._in_order_of(columns)
-            if positions is None and theirs[: len(values)] == values[: len(theirs)]:
-                values = values + theirs[len(values) :]
+            if positions is None and start_alike(values, theirs):
+                values = extended(values[:], theirs[len(values) :])
                 moves.append(None)
                 continue
             positions = positions or dict(zip(values, range(len(values)), strict=True))
@@ -36,7 +36,7 @@ class Keys(NamedTuple):
         if (
             are_next
             and self.columns in (None, other.columns)
-            and other.values[:held] == self.values
+            and start_alike(self.values, other.values)
         ):
             return Keys(other.columns, other.values[: max(held, stop)]), groups
         keys, (moves,) = self.joined([other.taken(groups)])
@@ -46,9 +46,9 @@ class Keys(NamedTuple):
         """Those of some groups, which ascend."""
         if groups.size == len(self.values):
             return self
-        return Keys(self.columns, [*map(self.values.__getitem__, groups.tolist())])
+        return Keys(self.columns, taken(self.values, groups))
 
-    def _in_order_of(self, columns: tuple[str, ...] | None) -> list[Key]:
+    def _in_order_of(self, columns: tuple[str, ...] | None) -> KeyList:
         if self.columns is None or columns is None or self.columns == columns:
             return self.values
         if {*self.columns} != {*columns}:
