@@ -23,7 +23,7 @@ from torch.utils.data import (
 import classtally as ct
 from classtally.integrations.lightning import TallyCallback
 from classtally.integrations.repeats import Padding
-from classtally.integrations.torch import EvalSampler
+from classtally.integrations.torch import EvalSampler, reduce_scores
 
 pytestmark = pytest.mark.filterwarnings("ignore:::lightning")
 
@@ -517,6 +517,17 @@ def test_padding_is_not_guessed_at_in_flattened_outputs():
     padding = Padding([loader(VAL, 5, sampler=DistributedSampler(VAL, 2, 1))])
     with pytest.raises(ct.InputError, match="keep the batch axis"):
         padding.dropped_from(plain(range(8)), 1)
+
+
+@pytest.mark.parametrize("columns", ["ab", "abc"])  # as many as the last batch has samples, or not
+def test_padding_is_dropped_from_key_columns_and_reduced_scores(columns):
+    padding = Padding([loader(range(5), 3, sampler=DistributedSampler(range(5), 2, 1))])
+    sliced = ct.Sliced(ct.Multiclass(3, bins="off"))
+    labels = torch.tensor([0, 1, 2])
+    scores = ct.ReducedScores(reduce_scores(sliced, labels, torch.eye(3)))
+    by = dict.fromkeys(columns, ("real", "real", "repeat"))
+    sliced.update(**padding.dropped_from({"labels": labels, "scores": scores, "by": by}, 0))
+    assert {key[0]: report.count for key, report in sliced.compute().items()} == {"real": 2}
 
 
 def test_a_step_that_returns_something_else_is_refused():

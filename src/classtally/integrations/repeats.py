@@ -12,6 +12,7 @@ import numpy as np
 
 from classtally.errors import InputError
 from classtally.extras import needs
+from classtally.inputs.reduced import ReducedScores
 from classtally.integrations.torch import has_repeats, padding_mask, reordering, sampler_of
 
 with needs("torch"):
@@ -58,10 +59,7 @@ class Padding:
                 f"{size - real}, but labels does not have {size} entries along its first axis; "
                 f"keep the batch axis (class_axis and mask allow that), or {_REMEDY}"
             )
-        return {
-            name: value[:real] if _length(value) == size else value
-            for name, value in arguments.items()
-        }
+        return {name: _first_samples(value, real, size) for name, value in arguments.items()}
 
 
 class Fingerprint:
@@ -136,6 +134,15 @@ def _pieces(value: Any) -> Iterator[bytes | torch.Tensor]:
         yield repr(array.tolist()).encode() if array.dtype == object else array.tobytes()
 
 
+def _first_samples(value: Any, count: int, size: int) -> Any:
+    """An argument for a batch of `size` samples, cut to `count`. One value for all stays whole."""
+    if isinstance(value, Mapping):  # the columns of `by`
+        return {name: _first_samples(each, count, size) for name, each in value.items()}
+    if isinstance(value, ReducedScores):
+        return ReducedScores(_first_samples(value.values, count, size))
+    return value[:count] if _length(value) == size else value
+
+
 def _length(value: Any) -> int | None:
-    is_single = isinstance(value, str) or getattr(value, "ndim", 1) == 0
+    is_single = isinstance(value, str | bytes) or getattr(value, "ndim", 1) == 0
     return len(value) if isinstance(value, Sized) and not is_single else None
