@@ -55,6 +55,16 @@ def test_a_window_is_reported_as_of_its_last_rows(template):
     assert "the 60 s before 1970-01-01T00:17:00+00:00, with 3 of the 4 rows held" in err
 
 
+def test_one_wrong_timestamp_does_not_move_a_windows_report():
+    window = ct.Window(ct.Binary(), span=60, step=10)
+    window.update(LABELS, SCORES, at=1000)
+    window.update([1], [0.5], at=1e9)
+    window.save("a")
+    status, out, err = run("report a --json --all")
+    assert (status, json.loads(out)) == (0, expected(ct.Binary(), LABELS, SCORES))
+    assert "with 4 of the 5 rows held" in err
+
+
 def test_merging_windows_says_how_many_rows_fall_out():
     saved("a", ct.Window(ct.Binary(), span=60, step=10), at=1000)
     saved("b", ct.Window(ct.Binary(), span=60, step=10), [1], [0.5], at=2000)

@@ -12,9 +12,11 @@ from classtally.cli.errors import CommandError, concerning
 from classtally.inputs.keys import Key
 from classtally.loading import load
 from classtally.report.report import Report
-from classtally.report.sliced import SlicedReport, overall_of
+from classtally.report.sliced import SlicedReport
+from classtally.state.calibration import Calibration
+from classtally.state.histograms import Histograms
 from classtally.tallies.base import merge
-from classtally.tallies.publishing import span_at, start_of
+from classtally.tallies.publishing import panes_of, span_at, start_of
 from classtally.tallies.sliced import Sliced
 from classtally.tallies.window import Window
 
@@ -73,9 +75,8 @@ def report_of(tally: Any) -> AnyReport:
 
 
 def _last_span(tally: Window) -> Any:
-    starts, now = list(tally.history()), time.time()
-    last = max([start for start in starts if start <= now] or starts)
-    report, stop = tally.compute(at=last), start_of(tally, span_at(tally, last).stop)
+    span = span_at(tally, time.time(), panes_of(tally))
+    report, stop = tally.compute(at=start_of(tally, span[-1])), start_of(tally, span.stop)
     try:
         end = (_EPOCH + timedelta(seconds=stop)).isoformat()
     except OverflowError:
@@ -95,8 +96,8 @@ def _is_half_of(tally: Any, total: Any) -> bool:
 
 
 def _has_scores(tally: Any) -> bool:
-    report = next(iter(tally.history().values())) if isinstance(tally, Window) else tally.compute()
-    return any(key.startswith(("roc_auc", "log_loss")) for key in overall_of(report).to_dict())
+    """Whether it holds more than counts, which different rows can share by chance."""
+    return any(Histograms in s.parts or Calibration in s.parts for s in panes_of(tally).values())
 
 
 def _check_keys_are_spelled_alike(total: Sliced, files: Iterable[str]) -> list[str]:
