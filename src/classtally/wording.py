@@ -30,9 +30,14 @@ def amount(weight: float) -> str:
     return f"{weight:,.2f}" if 0.1 <= weight < 1e16 else f"{weight:.3g}"
 
 
+def one_line(text: str) -> str:
+    """The text, with line breaks and other control characters written as escapes."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
 def printable(name: Name | float) -> str:
-    """A name on one line, with no control characters, and cut in the middle if it is long."""
-    text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(name)) or '""'
+    """A name on one line, and cut in the middle if it is long."""
+    text = one_line(str(name)) or '""'
     half = _LONGEST_NAME // 2
     return text if len(text) <= _LONGEST_NAME else f"{text[: half - 1]}...{text[2 - half :]}"
 

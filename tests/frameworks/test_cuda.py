@@ -7,7 +7,7 @@ import torch.distributed as dist
 from support.streams import figures
 
 import classtally as ct
-from classtally.integrations.torch import _Wire, all_merge
+from classtally.integrations.torch import _Channel, all_merge
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
@@ -110,10 +110,10 @@ def test_a_tally_travels_over_nccl(tmp_path, monkeypatch):
     try:
         assert all_merge(tally) == tally
         # One rank merges nothing, so send it through the collectives as several would.
-        wire = _Wire(None)
-        assert wire.broadcast(tally) == tally
-        body = wire._encoded(tally)
+        channel = _Channel(None)
+        assert channel.broadcast(tally) == tally
+        body = channel._encoded(tally)
         assert body.is_cuda
-        assert np.isclose(wire._decoded(body).compute().roc_auc(), tally.compute().roc_auc())
+        assert np.isclose(channel._decoded(body).compute().roc_auc(), tally.compute().roc_auc())
     finally:
         dist.destroy_process_group()

@@ -65,7 +65,7 @@ def slice_value(spelling: str) -> str:
     return value.lower() if value.lower() in _TRUTHS else value
 
 
-class Keys(dict[str | None, str | None]):
+class SliceKeys(dict[str | None, str | None]):
     """The key of each cell in a column of --by, spelled as it first came."""
 
     def __init__(self) -> None:
@@ -78,7 +78,7 @@ class Keys(dict[str | None, str | None]):
         return key
 
 
-class Dropping:
+class DroppedLabels:
     """Which labels --ignore and --skip-unlabelled leave out."""
 
     def __init__(self, options: Namespace) -> None:
@@ -98,7 +98,7 @@ class Dropping:
         return self.is_ignored(spelling) or self.is_unlabelled(spelling)
 
 
-class Classes:
+class ClassFinder:
     """Finds each label of a file among the classes.
 
     Args:

@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from classtally.cli import paths
-from classtally.cli.classes import Dropping
+from classtally.cli.classes import DroppedLabels
 from classtally.cli.errors import CommandError
 from classtally.cli.files.engine import Engine
 from classtally.cli.files.formats import Dialect
 from classtally.cli.files.prediction_file import Chunk, PredictionFile
 from classtally.cli.sources import Source
-from classtally.cli.task import Sighting
+from classtally.cli.task import FoundLabel
 from classtally.kernels import Array
 from classtally.settings import MAX_CLASSES
 
@@ -21,7 +21,7 @@ _INTEGER = re.compile(r"\s*[-+]?\d+\s*")
 _LARGEST_EXACT_INTEGER = 2**53
 
 
-class Rows:
+class FileRows:
     """Reads the columns that `options` name.
 
     Attributes:
@@ -39,7 +39,7 @@ class Rows:
         self._show, self._scores = show, options.scores or []
         self._labels, self._predictions = options.labels, options.predictions or []
         self._weights = [] if options.weights is None else [options.weights]
-        self._dropping, self._ids = Dropping(options), options.ids
+        self._dropped, self._ids = DroppedLabels(options), options.ids
         self._is_comparison = options.command == "compare"
         self._texts = self._labels + self._predictions + options.by
         self._numbers = self._scores + self._weights
@@ -62,7 +62,7 @@ class Rows:
     def chunks(self) -> Iterator[Chunk]:
         return self._chunks(self._texts, self._numbers, "", self._ids)
 
-    def labels(self) -> Iterator[Sighting]:
+    def labels(self) -> Iterator[FoundLabel]:
         """The distinct labels and hard predictions of each chunk, in the rows that count."""
         columns = self._labels + self._predictions
         for chunk in self._chunks(columns, self._weights, "finding the classes: "):
@@ -70,8 +70,8 @@ class Rows:
             for column in columns:
                 indices, spellings = chunk.texts(column)
                 for at in np.flatnonzero(np.bincount(indices[kept])).tolist():
-                    if spellings[at].strip() and not self._dropping.is_ignored(spellings[at]):
-                        yield Sighting(spellings[at], chunk.path, column)
+                    if spellings[at].strip() and not self._dropped.is_ignored(spellings[at]):
+                        yield FoundLabel(spellings[at], chunk.path, column)
 
     def where(self, chunk: Chunk, test: Callable[[str], bool]) -> Array:
         """Which labels pass a test, with a column for each of --labels."""
@@ -81,12 +81,12 @@ class Rows:
 
     def labelled(self, chunk: Chunk) -> Array | None:
         """Which labels are neither ignored nor skipped; None if no option drops any."""
-        return ~self.where(chunk, self._dropping.is_dropped) if self._dropping.is_on else None
+        return ~self.where(chunk, self._dropped.is_dropped) if self._dropped.is_on else None
 
     def unlabelled(self, chunk: Chunk) -> int:
         """The number of labels that --skip-unlabelled drops."""
-        skips = self._dropping.skips_unlabelled
-        return int(self.where(chunk, self._dropping.is_unlabelled).sum()) if skips else 0
+        skips = self._dropped.skips_unlabelled
+        return int(self.where(chunk, self._dropped.is_unlabelled).sum()) if skips else 0
 
     def kept(self, chunk: Chunk) -> Array:
         """Which rows count: those with a label that is not dropped, and a weight that is not 0."""

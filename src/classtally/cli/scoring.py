@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from classtally.cli import task, terminal
-from classtally.cli.classes import UNKNOWN, Keys
+from classtally.cli.classes import UNKNOWN, SliceKeys
 from classtally.cli.errors import CommandError, concerning
 from classtally.cli.files.engine import Engine
 from classtally.cli.files.prediction_file import Chunk
-from classtally.cli.rows import Rows, is_huge
+from classtally.cli.rows import FileRows, is_huge
 from classtally.cli.sources import Source
 from classtally.errors import InputError
 from classtally.kernels import Array
@@ -28,8 +28,8 @@ def score_files(
         raise CommandError(f"--by {' '.join(options.by)}: name each column once")
     seen = unlabelled = 0
     with Engine() as engine, terminal.progress() as show:
-        rows = Rows(engine, sources, options, show)
-        keys = {column: Keys() for column in options.by}
+        rows = FileRows(engine, sources, options, show)
+        keys = {column: SliceKeys() for column in options.by}
         scorings = [_Scoring(model, rows, keys) for model in models]
         for chunk in rows.chunks():
             seen, unlabelled = seen + len(chunk), unlabelled + rows.unlabelled(chunk)
@@ -47,7 +47,7 @@ def score_files(
 class _Scoring:
     """One model's tally, and how a chunk becomes the arguments of its `update`."""
 
-    def __init__(self, options: Namespace, rows: Rows, keys: dict[str, Keys]) -> None:
+    def __init__(self, options: Namespace, rows: FileRows, keys: dict[str, SliceKeys]) -> None:
         self._options, self._rows, self._keys = options, rows, keys
         tally, self._classes = task.choose(options, rows.lengths, rows.labels)
         self._task = tally.settings.task
@@ -135,7 +135,7 @@ class _Scoring:
         return chunk.error(row, column, cause)
 
 
-def _keys(chunk: Chunk, column: str, known: Keys) -> Array:
+def _keys(chunk: Chunk, column: str, known: SliceKeys) -> Array:
     indices, cells = chunk.cells(column)
     keys = [*map(known.__getitem__, cells)]
     # Fixed-width text is much the faster, but one long key would make every row that long.

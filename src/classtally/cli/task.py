@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from classtally.cli.classes import MISSING, UNKNOWN, Classes, as_names, loose, plain
+from classtally.cli.classes import MISSING, UNKNOWN, ClassFinder, as_names, loose, plain
 from classtally.cli.errors import CommandError, concerning
 from classtally.inputs import matching
 from classtally.kernels import Array
@@ -30,7 +30,7 @@ _SETTINGS_OF: dict[str, type[Tally]] = {
 _OF_SCORES = "calibration", "top_k", "pairwise"
 
 
-class Sighting(NamedTuple):
+class FoundLabel(NamedTuple):
     """A label, and the file and column that have it."""
 
     spelling: str
@@ -39,8 +39,8 @@ class Sighting(NamedTuple):
 
 
 def choose(
-    options: Namespace, lengths: Mapping[str, int], read_labels: Callable[[], Iterable[Sighting]]
-) -> tuple[Tally, Classes]:
+    options: Namespace, lengths: Mapping[str, int], read_labels: Callable[[], Iterable[FoundLabel]]
+) -> tuple[Tally, ClassFinder]:
     """The tally, and how to find each label among its classes.
 
     Args:
@@ -63,18 +63,18 @@ def choose(
     if options.scores and len(options.scores) > 1:
         names = _column_classes(options, options.scores)
         remedy = _ORDERED.format(some_names(names), "column of --scores")
-        return _built(Multiclass, Classes(names, remedy, numbered=True), options)
+        return _built(Multiclass, ClassFinder(names, remedy, numbered=True), options)
     if options.scores or options.positive is not None:
         return _built(Binary, _two_classes(options, read_labels()), options)
     names = as_names(options.classes or _all_classes(options, read_labels()))
     if [loose(str(name)) for name in names] == ["0", "1"]:
-        return _built(Binary, Classes((0, 1), _UNLISTED.format(some_names(names))), options)
-    return _built(Multiclass, Classes(names, _UNLISTED.format(some_names(names))), options)
+        return _built(Binary, ClassFinder((0, 1), _UNLISTED.format(some_names(names))), options)
+    return _built(Multiclass, ClassFinder(names, _UNLISTED.format(some_names(names))), options)
 
 
 def _of_lists(
-    options: Namespace, length: int, read_labels: Callable[[], Iterable[Sighting]]
-) -> tuple[Tally, Classes]:
+    options: Namespace, length: int, read_labels: Callable[[], Iterable[FoundLabel]]
+) -> tuple[Tally, ClassFinder]:
     """A list has no names, so it is in the order of --labels or --classes, or of 0, 1, 2..."""
     holds = f"--scores {options.scores[0]} holds lists of {length:,}"
     if len(options.labels) > 1:
@@ -92,7 +92,7 @@ def _of_lists(
         raise CommandError(f"{holds}; give --classes as many names, in the same order")
     names = as_names(options.classes or map(str, range(length)))
     remedy = _ORDERED.format(some_names(names), "score in the lists")
-    classes = Classes(names, remedy, numbered=True)
+    classes = ClassFinder(names, remedy, numbered=True)
     is_binary = length == 2 and options.score_type != "raw"
     is_binary &= options.top_k is None and not options.pairwise
     if options.positive is not None and not (is_binary and classes.position(options.positive) == 1):
@@ -103,14 +103,14 @@ def _of_lists(
     return _built(Binary if is_binary else Multiclass, classes, options)
 
 
-def _multilabel(options: Namespace) -> tuple[Tally, Classes]:
-    indicator = Classes((0, 1), "is not 0, 1, true or false, as multilabel columns must be")
+def _multilabel(options: Namespace) -> tuple[Tally, ClassFinder]:
+    indicator = ClassFinder((0, 1), "is not 0, 1, true or false, as multilabel columns must be")
     return _built(Multilabel, indicator, options, _column_classes(options, options.labels))
 
 
 def _built(
-    kind: type[Tally], classes: Classes, options: Namespace, names: Sequence[Any] = ()
-) -> tuple[Tally, Classes]:
+    kind: type[Tally], classes: ClassFinder, options: Namespace, names: Sequence[Any] = ()
+) -> tuple[Tally, ClassFinder]:
     """A tally with the options' settings. `names` are a Multilabel's."""
     settings = {name: getattr(options, name) for name in ("score_type", "bins", "calibration")}
     settings["intervals"] = options.intervals or options.ids is not None
@@ -148,7 +148,7 @@ def looks_like_score(spelling: str) -> bool:
     return bool(_FRACTION.fullmatch(loose(spelling)))
 
 
-def check_positive_column(options: Namespace, classes: Classes, header: Sequence[str]) -> None:
+def check_positive_column(options: Namespace, classes: ClassFinder, header: Sequence[str]) -> None:
     """Refuse a binary task's score column if it is named after the negative class."""
     if options.scores == ["0"] and "1" not in header:  # pandas calls an unnamed column 0
         return
@@ -165,7 +165,7 @@ def check_positive_column(options: Namespace, classes: Classes, header: Sequence
 
 
 def check_one_model(
-    options: Namespace, scores: Array, read_labels: Callable[[], Iterable[Sighting]]
+    options: Namespace, scores: Array, read_labels: Callable[[], Iterable[FoundLabel]]
 ) -> None:
     """Refuse columns that are likely rival models of a yes-or-no label, not one for each class."""
     if options.score_type != "probability" or not matching.may_be_two_models(
@@ -233,7 +233,7 @@ def _column_classes(options: Namespace, columns: list[str]) -> list[Any]:
     return as_names(options.classes or columns)
 
 
-def _two_classes(options: Namespace, sightings: Iterable[Sighting]) -> Classes:
+def _two_classes(options: Namespace, found_labels: Iterable[FoundLabel]) -> ClassFinder:
     positive = options.positive
     if options.classes:
         names = list(options.classes)
@@ -242,29 +242,31 @@ def _two_classes(options: Namespace, sightings: Iterable[Sighting]) -> Classes:
                 f"--classes has {len(names)} names, but one score column or --positive means two: "
                 "the negative class, then the positive"
             )
-        at = 1 if positive is None else Classes(names, "").position(positive)
+        at = 1 if positive is None else ClassFinder(names, "").position(positive)
         if at == UNKNOWN:
             raise CommandError(f"--positive {positive} is not in --classes ({some_names(names)})")
-        return Classes(as_names([names[1 - at], names[at]]), _UNLISTED.format(some_names(names)))
+        return ClassFinder(
+            as_names([names[1 - at], names[at]]), _UNLISTED.format(some_names(names))
+        )
     if positive is None:
-        return Classes(
+        return ClassFinder(
             (0, 1), "is not 0, 1, true or false; name the positive class with --positive"
         )
 
-    others = (plain(label) for label, *_ in sightings if loose(label) != loose(positive))
+    others = (plain(label) for label, *_ in found_labels if loose(label) != loose(positive))
     negative = next(others, {"0": "1", "1": "0"}.get(loose(positive), f"not {positive}"))
     remedy = (
         f"is neither --positive {positive!r} nor the other class, {negative!r}; check --positive, "
         "or for more classes leave it out and give each a column of --scores"
     )
     pair = [negative, positive]
-    return Classes((0, 1) if [*map(loose, pair)] == ["0", "1"] else as_names(pair), remedy)
+    return ClassFinder((0, 1) if [*map(loose, pair)] == ["0", "1"] else as_names(pair), remedy)
 
 
-def _all_classes(options: Namespace, sightings: Iterable[Sighting]) -> list[str]:
+def _all_classes(options: Namespace, found_labels: Iterable[FoundLabel]) -> list[str]:
     found: dict[str, str] = {}
     clash = None
-    for spelling, path, column in sightings:
+    for spelling, path, column in found_labels:
         name, place = plain(spelling), f"{path}: column {column!r}"
         if loose(name) == loose(column):
             raise CommandError(

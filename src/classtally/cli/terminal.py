@@ -5,6 +5,8 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from classtally.wording import one_line
+
 
 def show(text: str) -> None:
     if sys.stdout is None:  # It was closed, as by >&-.
@@ -15,7 +17,7 @@ def show(text: str) -> None:
 
 
 def say(message: str) -> None:
-    print(f"classtally: {_one_line(message)}", file=sys.stderr)
+    print(f"classtally: {one_line(message)}", file=sys.stderr)
 
 
 @contextmanager
@@ -25,14 +27,10 @@ def progress() -> Iterator[Callable[[str], None]]:
 
     def rewrite(text: str) -> None:
         if is_terminal:
-            line = _one_line(text)[: shutil.get_terminal_size().columns - 1]
+            line = one_line(text)[: shutil.get_terminal_size().columns - 1]
             print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)
 
     try:
         yield rewrite
     finally:
         rewrite("")
-
-
-def _one_line(text: str) -> str:
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

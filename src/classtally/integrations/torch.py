@@ -26,7 +26,7 @@ with needs("torch"):
 __all__ = ["EvalSampler", "all_merge", "padding_mask", "reduce_scores"]
 
 # With this many rows and distinct scores, two tallies are not equal by chance.
-_TELLING_SCORES = 16
+_SCORES_BEYOND_CHANCE = 16
 
 
 def all_merge[Kind: AnyTally](tally: Kind, group: dist.ProcessGroup | None = None) -> Kind:
@@ -43,22 +43,22 @@ def all_merge[Kind: AnyTally](tally: Kind, group: dist.ProcessGroup | None = Non
     if size == 1:
         check_is_tally(tally)
         return cast(Kind, tally.copy())
-    wire = _Wire(group)
+    channel = _Channel(group)
     held: Any = None
-    with wire.catching():
+    with channel.catching():
         check_is_tally(tally)
         tally.compute()  # All ranks sort at once, and keep that work for the next poll.
         held = tally.copy()
     step = 1
     while step < size and not rank & step:
-        if rank + step < size and (theirs := wire.receive(rank + step)) is not None:
-            with wire.catching(f"between ranks {rank} and {rank + step}:"):
+        if rank + step < size and (theirs := channel.receive(rank + step)) is not None:
+            with channel.catching(f"between ranks {rank} and {rank + step}:"):
                 _check_rows_differ(held, theirs)
                 held.merge(theirs)
         step *= 2
     if rank:
-        wire.send(held, rank - step)
-    return cast(Kind, wire.broadcast(held))
+        channel.send(held, rank - step)
+    return cast(Kind, channel.broadcast(held))
 
 
 def reduce_scores(
@@ -193,19 +193,19 @@ def rank_and_size(group: dist.ProcessGroup | None) -> tuple[int, int]:
 
 
 def _check_rows_differ(ours: Any, theirs: Any) -> None:
-    if not (ours.count >= _TELLING_SCORES and ours.count == theirs.count and ours == theirs):
+    if not (ours.count >= _SCORES_BEYOND_CHANCE and ours.count == theirs.count and ours == theirs):
         return
     reports = ours.history().values() if ours.kind == "window" else [ours.compute()]
     with suppress(UnavailableError):  # Counts alone can be equal by chance.
         curves = (overall_of(each).roc_curve(max_points=100) for each in reports)
-        if any(len(curve.thresholds) > _TELLING_SCORES for curve in curves):
+        if any(len(curve.thresholds) > _SCORES_BEYOND_CHANCE for curve in curves):
             raise MergeError(
                 "both hold the same rows, which would count twice; shard the data set with "
                 "EvalSampler, or pass as group= ranks whose rows differ"
             )
 
 
-class _Wire:
+class _Channel:
     """Carries tallies between ranks.
 
     A rank that fails notes its error and still takes part in every exchange, with nothing to send.

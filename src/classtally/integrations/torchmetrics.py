@@ -30,7 +30,7 @@ from classtally.integrations.torch import all_merge, on_any_rank, rank_and_size
 __all__ = ["TallyMetric"]
 
 
-class _Glimpse:
+class _BatchSample:
     """Enough of an argument to tell it from another batch's, without holding on to its memory."""
 
     def __init__(self, given: Any) -> None:
@@ -69,7 +69,7 @@ class _Rows(list[torch.Tensor]):
         self.tally, self._signature = tally, signature
         self.of_all_ranks: Any = None  # kept until the next batch
         self.last_batch: Report | None = None  # its report, if `forward` brought it
-        self._last_given: list[_Glimpse] = []
+        self._last_given: list[_BatchSample] = []
 
     @property
     def batches(self) -> int:
@@ -79,9 +79,9 @@ class _Rows(list[torch.Tensor]):
         """Add the batch with this number, unless a metric that shares these rows has done so."""
         if number > self.batches:
             self._mark[-1], self.of_all_ranks, self.last_batch = number, None, None
-            self._last_given = [*map(_Glimpse, arguments.values())]
+            self._last_given = [*map(_BatchSample, arguments.values())]
             self.tally.update(**arguments)
-        elif not all(map(_Glimpse.is_of, self._last_given, arguments.values(), strict=False)):
+        elif not all(map(_BatchSample.is_of, self._last_given, arguments.values(), strict=False)):
             raise InputError(
                 "the members of a MetricCollection share their rows, and this one was given "
                 "another batch than the rest; update the collection, or keep the metrics apart"

@@ -26,10 +26,15 @@ def serve(
 ) -> Dashboard:
     """Serve the dashboard of a tally, or of a folder of snapshots, from a background thread.
 
-    `port=0` picks a free port. A tally is read at most once in `every` seconds, with `bins` as in
-    Publisher. A window ends at the clock, or with `until="newest"` at its newest rows, for labels
-    that come late. `watch` raises the alerts; by default it is `Watch()`. The result has `.url`,
-    `.watch` and `.close()`, and is a context manager.
+    The result has `.url`, `.watch` and `.close()`, and is a context manager.
+
+    Args:
+        source: the tally, or the folder that `Publisher`s write to.
+        host, port: where to listen. `port=0` picks a free port.
+        every: a tally is read at most once in this many seconds.
+        bins: for a tally, as in `Publisher`.
+        until: where a window ends: "now", or for labels that come late at its "newest" rows.
+        watch: raises the alerts; by default `Watch()`.
     """
     from classtally.live.server import Dashboard
     from classtally.live.sources import open_source

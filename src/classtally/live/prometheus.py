@@ -27,8 +27,11 @@ with needs("dashboard"):
 class Collector:
     """A tally, or a folder of snapshots, for `prometheus_client.REGISTRY.register()`.
 
-    Each name starts with `prefix`. Of more than `max_classes` classes, each metric has series for
-    that many of its worst and that many of the largest. The other arguments are as in `serve`.
+    Args:
+        prefix: starts each name.
+        max_classes: of more classes, a metric has series for this many of the worst and this many
+            of the largest.
+        source, bins, until, watch: as in `classtally.serve`.
     """
 
     def __init__(

@@ -12,7 +12,7 @@ _MOST_FIGURES = 1 << 22
 _LOOK_BACK_SECONDS = 60
 
 
-class History:
+class TotalTrend:
     """A total's moments. When it is full, every other one goes."""
 
     def __init__(self) -> None:

@@ -11,7 +11,7 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from classtally.inputs.keys import Key, key_texts
-from classtally.live.trend import MOST_MOMENTS, History
+from classtally.live.trend import MOST_MOMENTS, TotalTrend
 from classtally.report.page.moments import Moment, Trend, moment_of
 from classtally.report.page.scopes import Scopes
 from classtally.report.page.text import duration
@@ -79,8 +79,8 @@ class View:
         if earlier and mismatch(earlier.shape, shape):
             earlier = None
         self._sharing: threading.RLock = earlier._sharing if earlier else threading.RLock()
-        self._histories: dict[str | None, History] = (
-            earlier._histories if earlier else defaultdict(History)
+        self._total_trends: dict[str | None, TotalTrend] = (
+            earlier._total_trends if earlier else defaultdict(TotalTrend)
         )
         self._sums: Memo = Memo(earlier._sums if earlier else None)
         self._sums.keep_only(run_panes)
@@ -131,7 +131,7 @@ class View:
 
     def _trend(self, column: str | None) -> Trend:
         if not isinstance(shape := self.shape, Window):
-            return self._histories[column].trend_to(moment_of(self._time, self.scopes(column)))
+            return self._total_trends[column].trend_to(moment_of(self._time, self.scopes(column)))
         numbers = {*list(self._panes)[-MOST_MOMENTS:]}
         # A step with no rows breaks the line. The last one may only not have begun to fill.
         gaps = {n + 1 for n in numbers if n + 1 < self._span[-1]}

@@ -21,27 +21,25 @@ class Worker:
 def listed(
     snapshots: list[Snapshot], damaged: list[Damaged], counts: Mapping[str, int], now: float
 ) -> list[Worker]:
-    """`counts` are the rows in the report, by the ids of runs."""
+    """The workers, by name. `counts` has each run's rows in the report, by its id."""
     by_name: dict[str, list[Snapshot]] = {each.name: [] for each in damaged}
     for snapshot in snapshots:
         by_name.setdefault(snapshot.run.name, []).append(snapshot)
     workers = []
     for name, runs in sorted(by_name.items()):
         states = [(each.written, "damaged") for each in damaged if each.name == name]
+        run_count, rows = len(runs) + len(states), sum(counts[each.run.id] for each in runs)
         if runs:
-            telling = _telling(runs, now)
-            states.append((telling.written, telling.status(now)))
+            shown = _shown_run(runs, now)
+            states.append((shown.written, shown.status(now)))
         written, status = max(states)
-        age, count = round(max(now - written, 0.0), 3), sum(counts[each.run.id] for each in runs)
-        is_stale = status not in ("live", "finished")
-        workers.append(
-            Worker(name, status, is_stale, age, count, len(runs) + len(states) - bool(runs))
-        )
+        age, is_stale = round(max(now - written, 0.0), 3), status not in ("live", "finished")
+        workers.append(Worker(name, status, is_stale, age, rows, run_count))
     return workers
 
 
-def _telling(runs: list[Snapshot], now: float) -> Snapshot:
-    """The run that wrote last; or one that died beside it, and that no later run stands in for."""
+def _shown_run(runs: list[Snapshot], now: float) -> Snapshot:
+    """The one that wrote last; but a dead one comes first, until a new run has started since."""
     last = max(runs, key=lambda snapshot: (snapshot.written, snapshot.run.started))
     newest_start = max(each.run.started for each in runs)
     dead = (each for each in runs if each.status(now) in ("stale", "failed"))
