@@ -12,19 +12,25 @@ from bench.harness import Cases, Row, cost, duration, measure, race
 
 _ROWS = 1_000_000
 _SHAPES = ("binary", _ROWS, 1), ("multiclass", _ROWS, 10), ("multiclass", 50_000, 1000)
+_SMALL_SHAPES = ("multiclass", 5000, 10), ("multiclass", 2000, 1000)
 _ROUNDS, _ROUNDS_TIMED = 1000, 3
 
 
 def cases() -> Cases:
     for task, rows, classes in _SHAPES:
-        name = f"{rows:,} rows, " + (task if classes == 1 else f"{classes:,} classes")
         for size in 256, None:
             batches = f"batches of {size}" if size else "one batch"
             work = partial(extra_time, task, rows, classes, size)
-            yield f"Macro ROC-AUC with an interval, {name}, {batches}", work
-        yield f"Memory with `intervals=True`, {name}", partial(extra_memory, task, rows, classes)
+            yield f"Macro ROC-AUC with an interval, {_named(rows, classes)}, {batches}", work
+    for task, rows, classes in *_SMALL_SHAPES, *_SHAPES:
+        work = partial(extra_memory, task, rows, classes)
+        yield f"Memory with `intervals=True`, {_named(rows, classes)}", work
     yield f"Paired test of ROC-AUC, {_ROWS:,} binary rows", against_delong
     yield f"The same, against a bootstrap (from {_ROUNDS_TIMED} rounds)", against_bootstrap
+
+
+def _named(rows: int, classes: int) -> str:
+    return f"{rows:,} rows, " + ("binary" if classes == 1 else f"{classes:,} classes")
 
 
 def extra_time(task: str, rows: int, classes: int, size: int | None) -> Row:
@@ -51,7 +57,7 @@ def extra_memory(task: str, rows: int, classes: int) -> Row:
         tally.compute().roc_auc("macro").interval() if intervals else tally.compute().roc_auc()
         sizes.append(tally.nbytes / 2**20)
     ours, plain = sizes
-    return Row(f"{ours:.1f} MiB", f"no interval {plain:.1f} MiB", ours / plain, 2, at_most=True)
+    return Row(f"{ours:.2f} MiB", f"no interval {plain:.2f} MiB", ours / plain, 2, at_most=True)
 
 
 def two_models() -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -52,7 +52,7 @@ def test_any_route_gives_the_same_intervals(task, bins):
             reached.add("binned" if bins == "off" or piece.parts[Histograms].bins else "exact")
 
     check()
-    assert reached >= {"coarse", "an id each", "binned"}
+    assert reached >= {"coarse", "an id each"} and ("binned" in reached) == (bins != "exact")
 
 
 @pytest.mark.slow

@@ -11,7 +11,10 @@ from support import simulation
 from support.simulation import Population, every_result
 
 import classtally as ct
+from classtally.report.base import statistics
 from classtally.report.sampling import spread_of
+from classtally.state import histograms, state
+from classtally.state.histograms import Histograms
 from classtally.tallies.shrinking import Shrinker
 
 USERS = np.arange(60) // 5
@@ -64,15 +67,15 @@ def test_every_metric_against_a_slow_jackknife(task, weighted):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("count", "dtype"), [(20_000, "f8"), (700_000, "f4")], ids=["exact", "binned"]
+    ("count", "dtype", "bins"), [(20_000, "f8", "exact"), (700_000, "f4", 1 << 14)]
 )
-def test_many_rows_lose_little_to_the_common_points(count, dtype):
+def test_many_rows_lose_little_to_the_common_points(count, dtype, bins):
     rng = np.random.default_rng(0)
     labels, users = rng.random(count) < 0.05, rng.integers(0, 8, count)
     scores = (1 / (1 + np.exp(3 - rng.normal(size=count) - 1.5 * labels))).astype(dtype)
 
     def results(kept, **ids):
-        tally = ct.Binary(intervals=bool(ids))
+        tally = ct.Binary(intervals=bool(ids), bins=bins if ids else "exact")
         tally.update(labels[kept], scores[kept], **ids)
         report = tally.compute()
         return report.roc_auc(), report.average_precision(), report.roc_auc(max_fpr=0.01)
@@ -143,6 +146,58 @@ def test_the_intervals_of_many_slices_take_little_memory():
     assert first.roc_auc().interval() == first.roc_auc(max_fpr=1).interval() == expected
 
 
+@pytest.mark.parametrize(
+    ("count", "classes", "slices", "batch", "most"),
+    [
+        (7000, 2, 0, 7000, 2),
+        (600_000, 2, 0, 600_000, 1.01),
+        (1000, 10, 0, 1000, 2),
+        (5000, 10, 0, 5000, 1.25),
+        (300, 1000, 0, 300, 2),
+        (2000, 100, 0, 20, 1.6),
+        (36_000, 2, 20, 36_000, 2),
+        (10_000, 10, 20, 10_000, 2),
+    ],
+)
+def test_exact_scores_are_kept_once(count, classes, slices, batch, most):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(0, classes, count)
+    scores = rng.normal(size=count if classes == 2 else (count, classes)).astype(np.float32)
+    scores += 2 * (labels if classes == 2 else np.eye(classes)[labels])
+    columns = {"labels": labels, "scores": scores}
+    columns |= {"by": np.arange(count) % slices} if slices else {}
+
+    def sizes(intervals):
+        settings = {"score_type": "logit", "intervals": intervals}
+        tally = ct.Binary(**settings) if classes == 2 else ct.Multiclass(classes, **settings)
+        tally = ct.Sliced(tally) if slices else tally
+        for start in range(0, count, batch):
+            tally.update(**{name: each[start : start + batch] for name, each in columns.items()})
+            unread = tally.nbytes
+        (tally.compute()[0] if slices else tally.compute()).roc_auc()
+        saved = tally.to_bytes()
+        return unread, tally.nbytes, ct.from_bytes(saved).nbytes, len(saved)
+
+    assert max(sizes(True)) <= most * sizes(False)[1]
+
+
+def test_a_report_sorts_the_scores_once_and_takes_its_copy_with_it(monkeypatch):
+    rng = np.random.default_rng(0)
+    window = ct.Window(ct.Sliced(ct.Binary(intervals=True)), span=60, step=60)
+    window.update(rng.integers(0, 2, 200), rng.random(200), by=np.arange(200) % 5, at=0)
+    copies, real = [], state.with_scores
+    monkeypatch.setattr(state, "with_scores", lambda parts: copies.append(1) or real(parts))
+    reports = window.compute(at=0)
+    reports.worst("roc_auc"), reports.mean("ks").interval(), reports.to_frame()
+    assert len(copies) == 1
+    window.history().to_frame()
+    assert len(copies) == 2
+    scores = weakref.ref(statistics(reports[0]).part(Histograms).exact[0].scores.base)
+    del reports
+    gc.collect()
+    assert scores() is None
+
+
 def test_a_mean_over_slices():
     rng = np.random.default_rng(0)
     users, labels = np.arange(1000) // 25, rng.random(1000) < 0.5
@@ -189,6 +244,25 @@ def test_snapshots_leave_the_replicates_out():
     tally.update(**rows("binary", False))
     (pane,) = Shrinker(tally, None).take().panes.values()
     assert (pane.rows.count, pane.rows.settings.intervals) == (60, False)
+
+
+def test_a_snapshot_bins_only_the_scores_that_are_new(monkeypatch):
+    rng, binned, real = np.random.default_rng(0), [], histograms.absorb
+    tallies = ct.Binary(intervals=True), ct.Binary()
+    shrinker = Shrinker(tallies[0], 64)
+
+    def absorb(old, several, *more):
+        binned.append(sum(each.scores.size for each in several))
+        return real(old, several, *more)
+
+    monkeypatch.setattr(histograms, "absorb", absorb)
+    for count in 50_000, 5000:
+        batch = rng.integers(0, 2, count), rng.random(count)
+        for tally in tallies:
+            tally.update(*batch)
+        (pane,) = shrinker.take().panes.values()
+    assert binned == [50_000, 5000]
+    assert pane.rows.same_as(statistics(tallies[1].rebin(64).compute()).state)
 
 
 def test_too_many_classes_for_the_default_budget():

@@ -172,6 +172,7 @@ def test_changes_behind_a_valid_checksum_are_refused_or_harmless(name):
         ("intervals", lambda f, a: a["rows/replicates/shift"].put(0, 9), "do not nest"),
         ("intervals", lambda f, a: a["rows/replicates/counts"].put(0, 9), "row count"),
         ("intervals", lambda f, a: a["rows/replicates/classes/scores"].put(0, 2), "range"),
+        ("intervals", lambda f, a: a["rows/facts"].put(2, 2), "another precision"),
         ("intervals", lambda f, a: f["template"]["settings"].update(intervals=False), "nothing"),
         ("sliced", lambda f, a: a["rows/keys"].put(0, 0), "keys"),
         ("sliced", lambda f, a: f.update(max_slices=2), "too many keys"),

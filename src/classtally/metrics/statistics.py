@@ -36,7 +36,7 @@ class Statistics:
     """
 
     def __init__(self, state: State, groups: int | range | None = None) -> None:
-        self.state, self.settings = state, state.settings
+        self.state, self.settings = state.for_report(), state.settings
         self.shape = (len(groups),) if isinstance(groups, range) else ()
         self._groups = range(groups, groups + 1) if isinstance(groups, int) else groups
         self.group_count = len(self._groups) if self._groups else 1

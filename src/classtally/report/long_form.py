@@ -105,6 +105,7 @@ def of_report(report: BaseReport, request: Request) -> Columns:
 
 @quietly()
 def of_slices(state: State, request: Request) -> Columns:
+    state = state.for_report()
     data, (slices, order) = Statistics(state), _slice_columns(state)
     entries = _entries(data, keys.shown_keys(data), request)
     figures = _figures_of_groups(state, entries).take(order, axis=1)

@@ -81,9 +81,9 @@ class SlicedReport(Mapping[Key, Report], long_form.HasFrame):
     """
 
     def __init__(self, state: State) -> None:
-        self._state, self._keys = state, state.keys or NO_KEYS
+        self._state, self._keys = state.for_report(), state.keys or NO_KEYS
         self._reports: dict[int, Report] = {}
-        self._every = Statistics(state, range(state.counts.size))
+        self._every = Statistics(self._state, range(state.counts.size))
 
     @cached_property
     @untraced

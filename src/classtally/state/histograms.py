@@ -7,7 +7,6 @@ pieces. They are binned when enough of them wait, and sorted when a curve is rea
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
-from operator import is_
 from typing import Self
 
 import numpy as np
@@ -220,7 +219,10 @@ class Histograms(Part):
 
     def _only_adds_to(self, earlier: Self) -> bool:
         has_grown = len(self.exact) >= len(earlier.exact)
-        is_kept = has_grown and all(map(is_, self.exact, earlier.exact, strict=False))
+        is_kept = has_grown and all(
+            ours.scores is theirs.scores and np.array_equal(ours.groups, theirs.groups)
+            for ours, theirs in zip(self.exact, earlier.exact, strict=False)
+        )
         return is_kept and (self.bins is earlier.bins or not (self.bins or earlier.bins))
 
     def _worth_a_pass(self, groups: int) -> int:

@@ -4,6 +4,7 @@ Each id has a 32-bit code, which is a fixed hash. A replicate is the rows of one
 agree but for their last `shift` bits, and it has each of the tally's other parts over again. As
 with bins, finer replicates nest in coarser ones, and the shift is the smallest that keeps their
 number within a limit. So a small tally has a replicate for each id, and no order of rows matters.
+Exact scores are not kept twice: see `lending`.
 """
 
 from collections.abc import Collection, Sequence
@@ -62,7 +63,7 @@ class Replicates(Part):
     settings: Settings
     kinds: tuple[type[Part], ...] = ()  # the parts that each replicate has
     pieces: tuple[Piece, ...] = ()
-    bin_limit: int = 0  # set by merging
+    bin_limit: int = 0  # set by merging; 0 while none may be binned
     is_joined: bool = False
     is_settled: bool = False
 
@@ -97,7 +98,7 @@ class Replicates(Part):
         batch, used, ends = sorted_by(replace(batch, ids=None), numbers, cells.size)
         parts = {kind: kind.of_batch(settings, batch, ends) for kind in kinds}
         piece = Piece(cells.take(used), np.diff(ends, prepend=0), digests.take(used), shift, parts)
-        return cls(settings, (*kinds,), (piece,), _MOST_BINS)
+        return cls(settings, (*kinds,), (piece,))
 
     @classmethod
     def of_one_id(
@@ -112,7 +113,7 @@ class Replicates(Part):
         codes, marks = _hash_rows(np.full(len(labels), word, np.int64), labels)
         digest = (marks * counts.astype(np.uint64)).sum(keepdims=True)
         piece = Piece(codes[:1].astype(np.int64), counts.sum(keepdims=True), digest, 0, dict(parts))
-        return cls(settings, (*parts,), (piece,), _MOST_BINS)
+        return cls(settings, (*parts,), (piece,))
 
     @property
     def piece(self) -> Piece:
@@ -144,7 +145,7 @@ class Replicates(Part):
         if self.is_joined or not sizes or not is_due:
             return self
         piece = self._joined()
-        piece = piece._replace(parts={kind: part.bounded() for kind, part in piece.parts.items()})
+        piece = piece._replace(parts={kind: _bounded(part) for kind, part in piece.parts.items()})
         return replace(self, pieces=(piece,), is_joined=True)
 
     def settled(self) -> Self:
@@ -206,7 +207,11 @@ class Replicates(Part):
         fits = np.array_equal(np.add.reduceat(counts, starts), totals.counts) and all(
             ours.shape[1:] == theirs.shape[1:]
             and np.allclose(np.add.reduceat(ours, starts), theirs, rtol=DRIFT, atol=0)
-            for ours, theirs in ((own.weight, totals.weight), (own.positives, totals.positives))
+            for ours, theirs in (
+                (own.weight, totals.weight),
+                (own.positives, totals.positives),
+                (own.negatives, totals.negatives),
+            )
         )
         require(fits, "the replicates do not add up to the whole")
 
@@ -239,19 +244,31 @@ class Replicates(Part):
         return Piece(cells, counts, digests, shift, parts)
 
 
+def _bounded(part: Part) -> Part:
+    """A small batch takes more room for the offsets of its replicates than for its scores."""
+    if isinstance(part, Histograms):
+        offsets = sum(each.offsets.nbytes for each in part.exact[1:])
+        if 3 * offsets > part.nbytes:
+            return part.settled()
+    return part.bounded()
+
+
 def _limit(settings: Settings, rows: int) -> int:
     wanted = _SCORES_BY_REPLICATES // (rows * settings.columns)
     return min(max(wanted, FEWEST_REPLICATES), MOST_REPLICATES)
 
 
 def _bin_limit(whole: Binning) -> int:
+    """None are binned before the whole is, since they lend it their scores."""
     if not whole.groups:
-        return _MOST_BINS
+        return 0
     return min(max(whole.limit // 16, _FEWEST_BINS), whole.limit, _MOST_BINS)
 
 
 def _binning(counts: Array, limit: int) -> Binning:
     """A replicate is binned once that takes less room than its scores."""
+    if not limit:
+        return Binning(counts.size, _MOST_BINS)
     return Binning(counts.size, limit, np.flatnonzero(counts > SCORES_PER_BIN * limit).tolist())
 
 

@@ -17,6 +17,7 @@ from classtally.state.budget import binning_of
 from classtally.state.confusion import Confusion, totals_of
 from classtally.state.histograms import Histograms
 from classtally.state.keys import Keys
+from classtally.state.lending import check_parts
 from classtally.state.outputs import Outputs
 from classtally.state.panes import Panes
 from classtally.state.replicates import Replicates
@@ -87,8 +88,8 @@ def _arrays_of(state: State) -> dict[str, Array]:
     section.put_counts("counts", state.counts)
     if state.keys:
         section.put("keys", np.frombuffer(encode_keys(state.keys.values), np.uint8))
-    for kind in state.parts:
-        state.settled_part(kind).dump(section / kind.name)
+    for kind, part in state.settled().parts.items():
+        part.dump(section / kind.name)
     return arrays
 
 
@@ -106,18 +107,18 @@ def load_state(empty: State, outputs: Outputs, arrays: dict[str, Array]) -> Stat
     count, precision = int(counts.sum()), PRECISIONS[at]
     binning, parts = binning_of(settings, counts, count, pane_count), dict[Any, Any]()
     with np.errstate(all="ignore"):  # Absurd sums overflow, and then fail their check.
-        for kind in kinds:
-            if precision != "float64" and (name := f"{kind.name}/scores") in arrays:
+        for name in arrays:
+            if precision != "float64" and name.endswith("/scores"):
                 wide, arrays[name] = arrays[name], arrays[name].astype(np.float32, copy=False)
                 is_same = wide is arrays[name] or (wide == arrays[name]).all()
                 require(is_same, "scores have another precision")
+        for kind in kinds:
             like = kind.empty(settings)
             like = like.keeping(kinds) if isinstance(like, Replicates) else like
             parts[kind] = like.load(settings, binning, section / kind.name)
+        require(not arrays, f"array {next(iter(arrays), '')!r} belongs to nothing")
         totals = totals_of(parts[Confusion], settings, bool(weighted), counts, Histograms in parts)
-        for part in parts.values():
-            part.check(totals)
-    require(not arrays, f"array {next(iter(arrays), '')!r} belongs to nothing")
+        check_parts(parts, totals)
     facts = bool(weighted), bool(own_predictions), precision, keys, pane_count, bool(extra_axes)
     return State(settings, counts, count, outputs, parts, *facts)
 

@@ -16,6 +16,7 @@ from classtally.state.calibration import Calibration
 from classtally.state.confusion import Confusion
 from classtally.state.histograms import Histograms, PairHistograms
 from classtally.state.keys import Keys
+from classtally.state.lending import are_lent, with_scores
 from classtally.state.outputs import Outputs, check_alike
 from classtally.state.part import Part
 from classtally.state.ranks import Ranks
@@ -55,6 +56,7 @@ class State:
     extra_axes: bool = (
         False  # whether any rows came several to a sample, and so are not independent
     )
+    borrowed: dict[type[Part], Any] | None = None  # in a report's: see `for_report`
 
     @classmethod
     def empty(cls, settings: Settings, keys: Keys | None = None) -> State:
@@ -71,7 +73,12 @@ class State:
             batch = with_top(settings, batch)
         outputs, precision = Outputs.of(settings, batch), None
         kinds = [kind for kind in kept_parts(settings, outputs) if kind is not Replicates]
-        parts = {kind: kind.of_batch(settings, batch, ends) for kind in kinds}
+        parts = {
+            kind: kind.empty(settings)  # The replicates lend it their scores.
+            if settings.intervals and issubclass(kind, Histograms)
+            else kind.of_batch(settings, batch, ends)
+            for kind in kinds
+        }
         if settings.intervals:
             parts[Replicates] = Replicates.of_batch(settings, batch, ends, kinds)
         if Histograms in parts:
@@ -97,14 +104,24 @@ class State:
         groups = part.bins, part.binning.groups
         return any(groups) if group is None else any(group in each for each in groups)
 
+    def for_report(self) -> State:
+        """The same state. Scores that it borrows are sorted once, and let go with the report."""
+        is_needed = self.borrowed is None and are_lent(self.parts)
+        return replace(self, borrowed={}) if is_needed else self
+
     def settled_part[P: Part](self, kind: type[P]) -> P:
-        part: P = self.parts[kind].settled()
-        self.parts[kind] = part
+        parts = self.parts
+        if are_lent(parts) and issubclass(kind, Histograms):
+            parts = {} if self.borrowed is None else self.borrowed
+            if kind not in parts:
+                parts[kind] = with_scores(self.parts)[kind]
+        part: P = parts[kind].settled()
+        parts[kind] = part
         return part
 
     def settled(self) -> State:
-        for kind in self.parts:
-            self.settled_part(kind)
+        for kind, part in self.parts.items():
+            self.parts[kind] = part.settled()
         return self
 
     def bounded(self) -> State:
@@ -174,10 +191,12 @@ class State:
             return State.empty(settings, self.keys)
         outputs = self.outputs._replace(scores=self.outputs.scores and settings.keeps_scores)
         binning = binning or binning_of(settings, self.counts, self.count, self.pane_count)
+        own = self.parts if settings.intervals and not binning.groups else with_scores(self.parts)
+        earlier = [with_scores(state.parts) for state in before or ()]
         parts: dict[type[Part], Any] = {}
         for kind in kept_parts(settings, outputs):
-            known = before and kind in before[0].parts and tuple(s.parts[kind] for s in before)
-            part = self.parts[kind].keeping(parts) if kind is Replicates else self.parts[kind]
+            known = earlier and kind in earlier[0] and tuple(each[kind] for each in earlier)
+            part = own[kind].keeping(parts) if kind is Replicates else own[kind]
             parts[kind] = part.rebinned(binning, known or None)
         precision = self.precision if Histograms in parts else None
         return replace(self, settings=settings, outputs=outputs, precision=precision, parts=parts)
@@ -219,6 +238,10 @@ class State:
             extra_axes = extra_axes or state.extra_axes
         pane_count = self.pane_count if pane_count is None else pane_count
         binning, parts = binning_of(self.settings, counts, count, pane_count), {}
+        if self.settings.intervals and (
+            binning.groups or not all(are_lent(each.parts) for each, _ in placed)
+        ):
+            placed = [(replace(each, parts=with_scores(each.parts)), to) for each, to in placed]
         for kind in state.parts:
             first, *rest = [
                 each.parts[kind] if to is None else each.parts[kind].regrouped(to)
