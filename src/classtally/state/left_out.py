@@ -4,6 +4,7 @@ Sums are subtracted. Histograms are first put on a few hundred common points, so
 not grow with the rows. A small sample has a point at each of its scores, and so loses nothing.
 """
 
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,8 +52,9 @@ class LeftOutHistograms:
         """`whole` has one group, of the same rows."""
         self._replicates, width = replicates, replicates.width
         most = [min(max(_TOTAL_EDGES // width, least), _MOST_EDGES) for least in _FEWEST_EDGES]
+        edges = _edges(whole, most)
         pairs = parallel_map(
-            lambda index: _sides(replicates, index, _edges(whole.curve(index), most)),
+            lambda index: _sides(replicates, index, edges[index]),
             range(width),
             replicates.exact[0].scores.size + 4096 * width * len(replicates.bins),
         )
@@ -70,21 +72,37 @@ class LeftOutHistograms:
         return type(like)(like.width, like.folded, Binning(count), (exact,), is_settled=True)
 
 
-def _edges(curve: Curve, most: list[int]) -> Array:
-    """Distinct scores from the lowest to the highest. They crowd at the ends of each side."""
+def _edges(whole: Histograms, most: list[int]) -> list[Array]:
+    """Each histogram's distinct edges, from its lowest score to its highest."""
+    if whole.bins:
+        return [_edges_of_bins(whole.curve(index), most) for index in range(whole.width)]
+    scores, offsets, _, _, _ = whole.exact[0]
+    edges = np.full((whole.width, sum(most)), np.nan)
+    for side, own in enumerate(np.hsplit(edges, most[:1])):
+        starts, sizes = offsets[side:-1:2, None], np.diff(offsets)[side::2, None]
+        spread = (_shares(most[side]) * (sizes - 1) + 0.5).astype(np.intp)
+        places = np.where(sizes > most[side], spread, np.arange(most[side]))
+        own[places < sizes] = scores.take((starts + places)[places < sizes])
+    edges.sort(1)
+    is_new = ~np.isnan(edges)
+    is_new[:, 1:] &= edges[:, 1:] != edges[:, :-1]
+    return np.split(edges[is_new], is_new.sum(1).cumsum()[:-1])
+
+
+def _edges_of_bins(curve: Curve, most: list[int]) -> Array:
     edges = [curve.highs[-1:]]
     for (scores, weights), count in zip((curve[:2], curve[2:4]), most, strict=True):
-        if curve.highs.size:
-            scores, weights = scores[weights > 0], weights[weights > 0]
+        scores, reached = scores[weights > 0], weights[weights > 0].cumsum()
         if scores.size > count:
-            shares = (1 - np.cos(np.arange(count) * (np.pi / (count - 1)))) / 2
-            if curve.highs.size:
-                reached = weights.cumsum()
-                scores = scores.take(reached.searchsorted(shares * reached[-1]))
-            else:
-                scores = scores.take((shares * (scores.size - 1) + 0.5).astype(np.intp))
+            scores = scores.take(reached.searchsorted(_shares(count) * reached[-1]))
         edges.append(scores)
     return np.unique(np.concatenate(edges))
+
+
+@cache
+def _shares(count: int) -> Array:
+    """How much of a side lies below each of its edges. They crowd at the ends."""
+    return (1 - np.cos(np.arange(count) * (np.pi / (count - 1)))) / 2
 
 
 def _sides(replicates: Histograms, index: int, edges: Array) -> list[_Side]:
@@ -94,15 +112,15 @@ def _sides(replicates: Histograms, index: int, edges: Array) -> list[_Side]:
     _add_exact(scores, offsets, weights, index, replicates.width, edges, cells)
     for group, (own,) in replicates.bins.items():
         _add_bins(own[index].array, group, edges, cells)
-    points = edges.repeat(2)
-    with np.errstate(invalid="ignore"):
-        points[1:-1:2] = edges[:-1] / 2 + edges[1:] / 2
-    return [_Side(*_without_each(points, side)) for side in cells]
+    return [_Side(*_without_each(edges, side)) for side in cells]
 
 
 @kernel
-def _without_each(points: Array, cells: Array) -> tuple[Array, Array]:
-    totals = np.zeros(points.size)
+def _without_each(edges: Array, cells: Array) -> tuple[Array, Array]:
+    points, totals = np.empty(cells.shape[1]), np.zeros(cells.shape[1])
+    for at in range(edges.size):
+        points[2 * at] = edges[at]
+        points[2 * at + 1] = edges[at] / 2 + edges[min(at + 1, edges.size - 1)] / 2
     for group in range(len(cells)):
         for at in range(points.size):
             totals[at] += cells[group, at]
@@ -135,7 +153,7 @@ def _add_exact(
 def _add_scores(scores: Array, weights: Array, edges: Array, cells: Array) -> None:
     """Cell `2 * e` has the scores that equal edge `e`, and the next those up to the next edge."""
     start = 0
-    for cell in range(cells.size - 1):
+    for cell in range(cells.size - 1 if scores.size else 0):
         edge, stop = edges[(cell + 1) // 2], start
         if cell % 2:
             while stop < scores.size and scores[np.uint64(stop)] < edge:
