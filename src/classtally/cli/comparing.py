@@ -14,7 +14,7 @@ from classtally.tallies.comparing import compare
 
 
 def comparison(options: Namespace, outputs: dict[str, str | None]) -> Comparison | SlicedComparison:
-    """`outputs` are the files that will be written, by option."""
+    """Load or score both models, and compare them. `outputs` are the files to write, by option."""
     tallies = _scored(options, outputs) if options.labels else _loaded(options, outputs)
     new, old = map(states.report_of, tallies)
     if isinstance(new, SlicedReport) != isinstance(old, SlicedReport):
@@ -60,7 +60,7 @@ def _scored(options: Namespace, outputs: dict[str, str | None]) -> list[Any]:
 
 
 def _halves(options: Namespace) -> list[dict[str, Any]]:
-    """Of one file, the first half of the columns are the new model's."""
+    """Each model's options, if one file has both: the first half of the columns are the new's."""
     option = "scores" if options.scores else "predictions"
     columns = getattr(options, option)
     half, is_odd = divmod(len(columns), 2)

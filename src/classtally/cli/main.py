@@ -90,7 +90,7 @@ def _serve(options: Namespace) -> int:
 
 
 def _present(outcome: Outcome, options: Namespace, tally: Any = None) -> int:
-    """`tally` is the one for --save."""
+    """Print the outcome, write the files asked for, and give the exit status."""
     # Whatever can be refused comes before the first write.
     verdicts = [each.check(outcome) for each in options.require]
     text = (output.as_json if options.json else output.as_table)(outcome, options)

@@ -34,7 +34,7 @@ class _UnusualError(Exception):
 
 
 def align(settings: Settings, arguments: Mapping[str, Any], device: torch.device) -> Aligned | None:
-    """None for what is unusual, such as text, one-hot labels or a weight an entry."""
+    """The arguments as views; None if they are unusual, such as text or one-hot labels."""
     try:
         tensors = {name: _as_tensor(arguments[name], device) for name in Aligned._fields}
         return _aligned(settings, arguments["class_axis"], **tensors)

@@ -41,7 +41,7 @@ def log_odds(logits: Tensor) -> Tensor:
 def cut(
     scores: Tensor, are_positive: Tensor, weights: Tensor | None, folded: bool, limit: int
 ) -> Pieces:
-    """Of scores and labels as (classes, rows), and weights as (rows,). A NaN is left out."""
+    """Cut scores (classes, rows) into pieces, leaving NaN out. `weights` are one a row."""
     scores, order = (scores + 0).sort()  # -0.0 becomes 0.0, and NaN comes last.
     are_positive, (classes, rows) = are_positive.gather(1, order), scores.shape
     # One more piece than `limit`, for the NaNs.

@@ -16,7 +16,7 @@ from classtally.settings import Settings
 
 
 class Summary(NamedTuple):
-    """Of multiclass scores; see `inputs.reduced.FIELDS`. What no setting needs is None."""
+    """Multiclass scores, reduced as in `inputs.reduced.FIELDS`. What no setting needs is None."""
 
     top: Tensor
     above: Tensor | None
@@ -78,5 +78,5 @@ def reduce_rows(settings: Settings, codes: Tensor, scores: Tensor) -> Tensor:
 
 
 def widened(scores: Tensor) -> Tensor:
-    """In the precision that the host would hold them in."""
+    """The scores in the precision that the host would hold them in."""
     return scores if scores.dtype == torch.float64 else scores.float()

@@ -125,7 +125,7 @@ def _summed(
     device: torch.device,
     transfer: Transfer,
 ) -> Summed | None:
-    """None unless tables can stand for the batch, and are much smaller."""
+    """The batch as tables; None unless they can stand for it, and are much smaller."""
     has_scores = given["scores"] is not None
     is_binned = has_scores and settings.bins != "off"
     if (

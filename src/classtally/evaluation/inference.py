@@ -39,7 +39,7 @@ class Inference:
         self._axis = -1 if axis is None else whole_number("class_axis", axis, -axes, axes - 1)
 
     def task(self, classes: Any) -> Task:
-        """`classes` is the user's argument, if any."""
+        """The task that the shapes and labels show. `classes` is the user's argument, if any."""
         labels, shape = self._label_shape, self._shape
         if self._has_scores and self._width == 1:
             return "binary"
@@ -97,7 +97,7 @@ class Inference:
         return bool(is_asked) or settings.get("score_type") == "raw"
 
     def _task_of_matrices(self) -> Task:
-        """Of labels and answers of one shape, with several entries a row."""
+        """The task, if labels and answers have one shape with several entries a row."""
         if not self._has_scores and not self._are_indicators:
             return "multiclass"
         if len(self._shape) > 2 and self._batch["class_axis"] is None:
@@ -166,7 +166,7 @@ class Inference:
         return None
 
     def _classes_of_columns(self) -> int | Sequence[Name]:
-        """Of Multiclass with a score for each class."""
+        """The classes of a Multiclass that has a score for each."""
         found, width, names = self._found, self._width, self._names("scores")
         if width == 1:
             raise self._unclear("scores has one column", "pass one for each class")
@@ -206,7 +206,7 @@ class Inference:
 
     @cached_property
     def _categories(self) -> list[Any]:
-        """Those of a pandas Categorical or a Polars Enum, unless they are just sorted."""
+        """The categories of a pandas Categorical or a Polars Enum; none if they are sorted."""
         dtype = getattr(self._batch["labels"], "dtype", None)
         categories: Any = getattr(dtype, "categories", None)
         listed = categories.to_list() if hasattr(categories, "to_list") else []
@@ -275,7 +275,7 @@ class Inference:
         return keep
 
     def _names(self, argument: str) -> list[Any]:
-        """Its columns' names; none if they only count the columns."""
+        """An argument's column names; none if they only count the columns."""
         table = as_table(self._batch[argument])
         names = [] if table is None else column_names(table)
         counts = all(name in (at, f"column_{at}") for at, name in enumerate(names))

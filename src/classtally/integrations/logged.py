@@ -49,7 +49,7 @@ class LoggedMetrics:
         return values
 
     def few(self, given: bool | flat.Metrics | None) -> LoggedMetrics:
-        """Those that an argument such as `prog_bar=` names. True stands for these."""
+        """The metrics that an argument such as `prog_bar=` names. True stands for this one's."""
         metrics = self._metrics if given is True else given or []
         return LoggedMetrics(self._template, False, metrics, self._own)
 
@@ -101,5 +101,5 @@ class LoggedMetrics:
 
 
 def _stand_in(metric: Metric) -> Metric:
-    """It has the same keys. The user's own function may fail on a report that has no rows."""
+    """A metric with the same keys, since the user's function may fail on a report of no rows."""
     return Metric.from_report(metric.name, lambda _: math.nan, higher_is_better=None)

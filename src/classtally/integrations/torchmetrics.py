@@ -38,7 +38,7 @@ class _BatchSample:
         self._shape, self._start = getattr(given, "shape", None), self._start_of(given)
 
     def is_of(self, given: Any) -> bool:
-        """It waits for a device only if the tensor is another object."""
+        """Whether this is the same batch. It waits for a device only if it is another tensor."""
         if self._given() is given:
             return True
         ours, theirs = (_as_text(each) for each in (self._start, self._start_of(given)))
@@ -279,7 +279,7 @@ class TallyMetric(torchmetrics.Metric):
         super()._load_from_state_dict(state, prefix, *rest)
 
     def _named(self, preds: Any, target: Any) -> dict[str, Any]:
-        """They become arguments of the tally's `update`, by their types and shapes alone."""
+        """`preds` and `target` as arguments of `update`, going by their types and shapes alone."""
         array = preds if isinstance(preds, torch.Tensor) else as_array("preds", preds)
         is_scores = "float" in str(array.dtype)
         arguments = {"labels": target, "scores" if is_scores else "predictions": preds}
@@ -304,7 +304,7 @@ class TallyMetric(torchmetrics.Metric):
         self.rows = _Rows(tally, self._signature, self.update_count)
 
     def _apply(self, fn: Callable[..., Any], exclude_state: Sequence[str] = "") -> torch.nn.Module:
-        """Behind `to`, `cuda` and the like. Only the values move."""
+        """`to`, `cuda` and the like call this. The rows stay on the host."""
         return super()._apply(fn, ["rows", *exclude_state])
 
     def _reduce_states(self, incoming_state: dict[str, Any]) -> None:
@@ -317,7 +317,7 @@ class TallyMetric(torchmetrics.Metric):
         return {"rows": self.rows}
 
     def _sync_dist(self, dist_sync_fn: Any = None, process_group: Any = None) -> None:
-        """Behind `sync`. Metrics that share their rows merge them once."""
+        """`sync` calls this. Metrics that share their rows merge them once."""
         rows, group = self.rows, process_group or self.process_group
         # The ranks must agree, and one that has had no batch has not begun to share.
         if on_any_rank(rows.of_all_ranks is None or group is not self.process_group, group):

@@ -120,7 +120,7 @@ def _best_choice(shares: list[_Share]) -> list[tuple[int, bool, int]]:
 
 
 def _choose(shares: list[_Share]) -> Iterator[tuple[int, bool, int]]:
-    """For each in turn: its position, whether it counts, and the rows that this gets wrong."""
+    """Each snapshot's position, whether it counts, and the rows that this gets wrong."""
     seen: dict[str, int] = {}
     for position, streams in shares:
         old = sum(min(rows, seen.get(stream, 0)) for stream, rows in streams.items())

@@ -47,7 +47,7 @@ class Status(NamedTuple):
     slice_names: Mapping[Key, str] = {}
 
     def alert_facts(self, alert: Alert) -> dict[str, Any]:
-        """With its class and slice named as in the report's keys."""
+        """An alert as JSON values, with its class and slice named as in the report's keys."""
         name = self.slice_names.get(alert.slice) or key_texts([alert.slice])[0]
         return {
             "metric": alert.metric,

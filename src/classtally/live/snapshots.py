@@ -58,7 +58,7 @@ class Snapshot(NamedTuple):
         return not any(pane.is_outline for n, pane in self.contents.panes.items() if n >= first)
 
     def trimmed(self, first: int) -> Snapshot:
-        """With only outlines of the panes before this number."""
+        """A copy in which the panes before this number have let their arrays go."""
         panes = self.contents.panes
         old = {n: pane.outline() for n, pane in panes.items() if n < first and not pane.is_outline}
         return (
@@ -122,7 +122,7 @@ def decode(data: bytes, written: float, earlier: Snapshot | None) -> Snapshot:
 
 
 def header_of(path: Path) -> tuple[Run, Record] | None:
-    """That of a file, without reading its rows; None if it cannot be read."""
+    """A file's run and record, without reading its rows; None if it cannot be read."""
     try:
         return read_header(codec.read_fields(path))
     except FormatError, OSError:

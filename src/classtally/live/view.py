@@ -110,7 +110,7 @@ class View:
 
     @cached_property
     def panes(self) -> dict[int, State]:
-        """Each is the same object as in the last view, unless its rows have changed."""
+        """Each pane's sum. It is the same object as in the last view, unless its rows changed."""
         return {number: self._pane(run_panes) for number, run_panes in self._panes.items()}
 
     @cached_property
@@ -119,7 +119,7 @@ class View:
         return dict(zip(keys, key_texts(keys), strict=True))
 
     def scopes(self, column: str | None = None) -> Scopes:
-        """With the slices by all their columns, or by one."""
+        """The report's slices for the page, by all their columns or by one."""
         return self.answer(("scopes", column), lambda view: scopes_of(view.report, column))
 
     def trend(self, column: str | None = None) -> Trend:
@@ -157,7 +157,7 @@ class View:
         return numbers[:-recent], numbers[-recent:]
 
     def _joined(self, states: list[State]) -> State:
-        """Its bins are merged at once, since the next view will use it again."""
+        """The states as one. Its bins are merged at once, since the next view will use it too."""
         state = empty_state(self.shape).merged(states, pane_count=0)
         return state.settled() if state.is_binned() else state
 

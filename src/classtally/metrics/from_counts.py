@@ -79,7 +79,7 @@ def measure_counts(
     query: Query,
     zero_division: Any = None,
 ) -> Measurement:
-    """`span` is the formula's range, if that is known."""
+    """Measure a formula of counts for the query. `span` is its range, if that is known."""
     asked = _checked_rule(zero_division)
     rule, counts = asked if data.count else None, query.chosen(data.confusion.counts)
     both = _with_shuffled(counts.reshape(4, -1)).reshape(4, 2, *counts.shape[1:])
@@ -136,7 +136,7 @@ def evaluate(formula: CountFormula, counts: Array, zero_division: float | None =
 
 
 def matrix_interval(data: Statistics, statistic: Statistic, span: Span | None) -> IntervalMethod:
-    """For a value of all classes together, by resampling the confusion matrix."""
+    """The interval of a value of all classes together, by resampling the confusion matrix."""
     if not keeps_matrix(data.settings):
         return SHARED_ROWS if data.is_multilabel else _NO_MATRIX
     return partial(_matrix_interval, data.confusion_part, data.confusion.counts, statistic, span)
@@ -187,7 +187,7 @@ def _with_shuffled(counts: Array) -> Array:
 
 
 def _trials(formula: CountFormula, span: Span | None, data: Statistics, counts: Array) -> Array:
-    """Of each class. Unless the formula is a share, they follow by the delta method."""
+    """Each class's trials. Unless the formula is a share, they follow by the delta method."""
     if isinstance(formula, Share):
         return formula.trials(Counts(*counts))
     row = data.row_weight[..., None]
@@ -215,7 +215,7 @@ def _delta_trials(formula: CountFormula, span: Span | None, counts: Array) -> Ar
 def _pooled_trials(
     formula: CountFormula, span: Span | None, data: Statistics, counts: Array
 ) -> Array:
-    """One row is in the counts of several classes, but it is no more than one trial."""
+    """A micro average's trials. A row is in several classes' counts, but is at most one trial."""
     pooled = _trials(formula, span, data, counts.sum(-1, keepdims=True))[..., 0]
     return np.minimum(pooled / min(counts.shape[-1], 2), data.weight if span else np.inf)
 

@@ -52,7 +52,7 @@ class Spread(NamedTuple):
 
 
 def deviations_of(left_out: Array) -> Array:
-    """From values as (replicates, any) with each replicate left out."""
+    """The scaled deviations of values as (replicates, any), each with one replicate left out."""
     count = len(left_out)
     if count < 2:
         return np.full(left_out.shape, np.nan)
@@ -63,7 +63,7 @@ def deviations_of(left_out: Array) -> Array:
 
 
 def variance_of(deviations: Array) -> tuple[float, float]:
-    """With its degrees of freedom, which are few if a few replicates make most of it."""
+    """The variance, and its degrees of freedom: few if a few replicates make most of it."""
     squares = deviations * deviations
     variance, count = float(squares.sum()), squares.size
     if not 0 < variance < math.inf:
@@ -101,7 +101,7 @@ class LeftOut:
         return self._sources[kind]
 
     def ranges(self, kind: type[Part], cells: int) -> list[range]:
-        """Of as many replicates as fit at once, if each reads `kind` and lays out these cells."""
+        """Ranges of as many replicates as fit at once, if each reads `kind` and has `cells`."""
         size = max(self.source(kind).size if self.data.has(kind) else 0, cells)
         step, count = max(_VALUES_AT_ONCE // size, 1), self.count
         return [range(start, min(start + step, count)) for start in range(0, count, step)]

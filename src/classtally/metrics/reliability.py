@@ -59,7 +59,7 @@ def kept_sums(data: Statistics) -> CalibrationTotals:
 
 
 def even_bins(data: Statistics, bins: Any) -> Array:
-    """As (..., labels, bins, 3). Only Multilabel has more than one label."""
+    """The bins' sums as (..., labels, bins, 3). Only Multilabel has more than one label."""
     grid, bins = kept_sums(data).grid, whole_number("bins", bins, 1, GRID)
     if GRID % bins:
         usable = [n for n in range(1, GRID + 1) if GRID % n == 0]
@@ -78,7 +78,7 @@ def error(sums: Array) -> Array:
 
 
 def error_trials(sums: Array) -> Array:
-    """Those of `error`, which is taken to be no less than chance alone would make it."""
+    """The trials of `error`, which is taken to be no less than chance alone would make it."""
     total, variances = sums[..., 0].sum(-1), _gap_variances(sums)
     by_chance = divide(_MEAN_SIZE * np.sqrt(variances).sum(-1), total)
     value = np.maximum(error(sums), by_chance).clip(0, 0.5)
@@ -104,7 +104,7 @@ def error_bias(sums: Array, share: Array) -> Array:
 
 
 def _gap_variances(sums: Array) -> Array:
-    """Of each bin's hits, going by its confidence or its frequency, whichever gives more."""
+    """The variance of each bin's hits, by its confidence or its frequency, whichever gives more."""
     weight, expected = sums[..., :1], sums[..., 1:]
     return (expected * (1 - divide(expected, weight, 0.0))).max(-1, initial=0)  # type: ignore[no-any-return]
 

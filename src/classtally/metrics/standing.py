@@ -93,7 +93,7 @@ class Candidates:
         return divide(total, weight), divide(weight**2, np.maximum(variance, 0), 0.0)
 
     def _outstanding(self, values: Array, among: Array) -> Array:
-        """Those clearly better than the median. In a mean, they make ordinary ones look bad."""
+        """Which are clearly better than the median. In a mean, they make the rest look bad."""
         if not among.any():
             return among
         median = self.sign * np.quantile(self.sign * values[among], 0.5, method="higher")

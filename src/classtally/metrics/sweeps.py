@@ -37,7 +37,7 @@ def widest_gap(curve: Curve) -> tuple[float, ...]:
 
 
 def precision_in_top(curve: Curve, share: float) -> tuple[float, ...]:
-    """Its figures. Scores that tie across the cut count by their expected share."""
+    """The figures of precision in the top share. Ties across the cut count by their share."""
     _, tp, called = sweep(curve)
     if not tp[-1]:
         return _UNDEFINED

@@ -63,7 +63,7 @@ class OperatingPoint:
 
 
 class Thresholds:
-    """Of one histogram. With `sign=-1` it holds negated scores, and thresholds are negated back."""
+    """The curves and operating points of one histogram. With `sign=-1` it holds negated scores."""
 
     def __init__(self, curve: Curve, sign: int = 1) -> None:
         self._curve = curve
@@ -85,7 +85,7 @@ class Thresholds:
         return PrCurve(right[kept][::-1], found[kept][::-1], thresholds[kept][::-1])
 
     def at(self, threshold: float, rounded: float) -> OperatingPoint:
-        """`rounded` is the threshold in the scores' precision. Inside a bin, it moves down."""
+        """The point at a threshold, which is `rounded` in the scores' precision."""
         cut, lows, highs = self._sign * rounded, self._curve.positives, self._curve.highs
         reached = highs.searchsorted(cut)
         if reached < highs.size and lows[reached] < cut:
@@ -159,7 +159,7 @@ def _as_shares(totals: Array) -> Array:
 
 
 def _youden(tp: Array, fp: Array) -> Array:
-    """In proportion to it. Scaling by powers of two is exact, so that ties stay ties."""
+    """A multiple of Youden's J. Scaling by powers of two is exact, so that ties stay ties."""
     tp, fp = (np.ldexp(totals, -np.frexp(totals[-1])[1]) for totals in (tp, fp))
     return np.asarray(tp * fp[-1] - fp * tp[-1])
 

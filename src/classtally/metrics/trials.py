@@ -18,14 +18,14 @@ UNBOUNDED = -math.inf, math.inf
 
 
 class Sureness(NamedTuple):
-    """From the counts alone, for independent rows. It errs towards fewer trials."""
+    """How sure a value is, from the counts alone, for independent rows. It errs towards doubt."""
 
     trials: Array
     bias: Array  # how far chance can raise the value on average, in standard errors
 
 
 def variance_of_one(values: Any, span: Span) -> Any:
-    """That of one trial: a coin's within two ends, and in proportion to the distance from one."""
+    """One trial's variance: a coin's in a finite range, or the squared distance from its end."""
     lowest, highest = span
     if math.isfinite(highest - lowest):
         return (values - lowest) * (highest - values)
@@ -51,7 +51,7 @@ def limit(values: Any, trials: Any, span: Span, reach: Any) -> Any:
 
 
 def of_classes(data: Statistics, query: Query, found: Measurement, share: Any = 1.0) -> Sureness:
-    """Of `found.per_class`. `share` is how much of a trial each class's unit of weight is."""
+    """How sure `found.per_class` is. `share` is the trials in each class's unit of weight."""
     if found.class_trials:
         trials = found.class_trials()
     else:
@@ -65,7 +65,7 @@ def of_classes(data: Statistics, query: Query, found: Measurement, share: Any = 
 def of_value(
     data: Statistics, query: Query, found: Measurement, share: Any = 1.0, class_share: Any = None
 ) -> Sureness:
-    """Of the value that a result has. The shares are as in `of_classes`."""
+    """How sure a result's own value is. The shares are as in `of_classes`."""
     if found.per_class is None or found.overall is not None:
         trials = np.asarray(found.trials() if found.trials else data.weight) * share
         return Sureness(

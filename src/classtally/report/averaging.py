@@ -122,7 +122,7 @@ def _check_options(metric: Metric, options: Mapping[str, Any]) -> None:
 
 
 def positions_of(data: Statistics, classes: Any) -> tuple[int, ...]:
-    """Of one class or several, ascending."""
+    """The positions of one class or several, ascending."""
     classes = classes.tolist() if hasattr(classes, "tolist") else classes
     listed = (
         [classes] if isinstance(classes, str) or not isinstance(classes, Iterable) else [*classes]

@@ -21,7 +21,7 @@ from classtally.state.state import State
 
 
 class BaseReport(MetricMethods[Result]):
-    """`Report` adds the ways to show these numbers."""
+    """The numbers of a report. `Report` adds the ways to show them."""
 
     def __init__(self, state: State, group: int | None = None) -> None:
         self._data = Statistics(state, group)
@@ -172,7 +172,7 @@ class BaseReport(MetricMethods[Result]):
 
 
 def statistics(report: BaseReport) -> Statistics:
-    """For displays, which read arrays that users have no need of."""
+    """A report's statistics, for displays, which read arrays that users have no need of."""
     return report._data
 
 

@@ -40,7 +40,7 @@ def derived_result(metric: Metric, report: Any, data: Statistics) -> Result:
 def bare_result(
     function: Callable[[Any], Any], value: Any, report: Any, data: Statistics
 ) -> Result:
-    """Of a function of a report that gave a plain number."""
+    """The Result of a function of a report that gave a plain number."""
     metric = Metric.from_report("value", function, higher_is_better=True, title=_BARE_TITLE)
     value = _number("the function", value)
     return _described(metric, report, data, (value, math.nan, value, value))
@@ -67,7 +67,7 @@ def _number(giver: str, value: Any) -> float:
 
 
 def _value_of(metric: Metric, report: Any, data: Statistics) -> float:
-    """On a report like this one, of other rows."""
+    """The metric's value on a report like this one, but of other rows."""
     other = copy(report)
     other._data = data
     try:

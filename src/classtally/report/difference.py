@@ -78,7 +78,7 @@ class Difference(float):
 
     @property
     def standard_error(self) -> float:
-        """That of the difference, which leaves binning aside."""
+        """The standard error of the difference, which leaves binning aside."""
         if self._error is not None:
             return self._error.size
         reaches = sum(self._reaches_apart(0.95)) - sum(self._binned())
@@ -114,7 +114,7 @@ class Difference(float):
 
     @cached_property
     def _error(self) -> _Error | None:
-        """None unless both tallies have replicates."""
+        """The error that the replicates show; None unless both tallies have them."""
         new, old = spread_of(self.new), spread_of(self.old)
         return None if new is None or old is None else _error_of(new, old)
 
@@ -124,7 +124,7 @@ class Difference(float):
         return (self - low, high - self) if low < high else (0.0, 0.0)
 
     def _reaches_apart(self, level: float) -> tuple[float, float]:
-        """Down and up, from each result's own interval, as in Newcombe's hybrid score method."""
+        """How far the interval reaches down and up, from each result's own (Newcombe's method)."""
         (new_low, new_high), (old_low, old_high) = (r.interval(level) for r in (self.new, self.old))
         down = math.hypot(self.new - new_low, old_high - self.old)
         up = math.hypot(new_high - self.new, self.old - old_low)

@@ -27,7 +27,7 @@ LEVEL = 0.95
 
 
 class Ranking(NamedTuple):
-    """Of classes or slices, by their positions."""
+    """How surely each class or slice is worst. Its arrays are by position."""
 
     values: Array
     is_flagged: Array  # whether it is worse than the rest, allowing for their number
@@ -42,7 +42,7 @@ class Ranking(NamedTuple):
         return Ranking(self.values.take(positions), self.is_flagged.take(positions), keys)
 
     def worst(self) -> Array:
-        """Those that tie for the first place, found with no sort."""
+        """The positions that tie for worst, found with no sort."""
         found = np.flatnonzero(~np.isnan(self.values))
         for key in ~self.is_flagged, *self.sort_keys[::-1]:
             found = found[key[found] == key[found].min()] if found.size else found
@@ -51,7 +51,7 @@ class Ranking(NamedTuple):
 
 @quietly()
 def rank_classes(report: BaseReport, metric: Metric) -> Ranking:
-    """By a metric that has averages. One with no direction is ranked lowest first."""
+    """Rank the classes by a metric that has averages. With no direction, lowest is worst."""
     data, classes = statistics(report), class_results(report, metric)
     recipe = classes.at(0)._recipe
     assert recipe
@@ -66,7 +66,7 @@ def rank_classes(report: BaseReport, metric: Metric) -> Ranking:
 
 @quietly()
 def rank_slices(state: State, metric: Metric, classes: Sequence[Name] | None = None) -> Ranking:
-    """By a metric's default average, of these classes or of all."""
+    """Rank the slices by a metric's default average, of these classes or of all."""
 
     def result_at(group: int) -> Result:
         return BaseReport(state, group).result(metric, classes=classes)
@@ -84,7 +84,7 @@ def rank_by_recipe(
     level: float,
     result_at: Callable[[int], Result],
 ) -> Ranking:
-    """By what a recipe measures. `result_at` gives a group's result, for its replicates."""
+    """Rank the slices by what a recipe measures. `result_at` gives one slice's result."""
     metric, query, options = recipe
 
     def measure(data: Statistics) -> Array:
@@ -106,7 +106,7 @@ def rank_by_recipe(
 def rank_results(
     state: State, results: Sequence[Result], higher_is_better: bool, level: float
 ) -> Ranking:
-    """By one result for each slice, which a user's function gave."""
+    """Rank the slices by one result each, which a user's function gave."""
     recipe = recipe_of(results[0])
     if recipe and all(recipe_of(each) == recipe for each in results):
         return rank_by_recipe(state, recipe, higher_is_better, level, results.__getitem__)

@@ -51,7 +51,7 @@ def flatten(
 
 
 def shared_keys(new: BaseReport, old: BaseReport) -> list[Key]:
-    """Those that both reports give unasked."""
+    """The keys that both reports give by default."""
     ours, theirs = statistics(new), statistics(old)
     texts = {key.text(theirs) for key in keys.shown_keys(theirs)}
     return [key for key in keys.shown_keys(ours) if key.text(ours) in texts]

@@ -26,7 +26,7 @@ def name_in_keys(metric: Metric, data: Statistics) -> str:
 
 
 def shown_keys(data: Statistics) -> list[Key]:
-    """Of the results that `to_dict()` gives unasked."""
+    """The keys of the results that `to_dict()` gives by default."""
     shown = [metric for metric in METRICS if metric.shown_as and metric.is_available(data)]
     return [
         Key(metric, average)
@@ -69,7 +69,7 @@ def unknown_ending(text: str, metric: Metric) -> InputError:
 def parse_with_ending(
     text: str, data: Statistics, own: Iterable[Metric], endings: Container[str]
 ) -> tuple[Key, str]:
-    """Of a key that may go on to a number beside the result, as in "f1/macro/baseline"."""
+    """Parse a key that may end in a number beside the result, as "f1/macro/baseline" does."""
     stem, _, ending = text.rpartition("/")
     try:
         return parse(text, data, own), ""  # A class's own name may end in "/low".

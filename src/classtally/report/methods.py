@@ -21,7 +21,7 @@ class LikelihoodRatios[Number: float](NamedTuple):
 
 
 class MetricMethods[Number: float](ABC):
-    """Each is `result` of one of our metrics."""
+    """A method for each built-in metric, which calls `result`."""
 
     @abstractmethod
     def result(

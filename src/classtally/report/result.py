@@ -171,7 +171,7 @@ class Result(float):
 
 
 def recipe_of(result: Result) -> Recipe | None:
-    """That of a class's result is narrowed to the class."""
+    """How a result was measured. For one class's result, the recipe is narrowed to that class."""
     recipe = result._recipe
     if recipe is None or result.cls is None:
         return recipe

@@ -63,7 +63,7 @@ class Jackknife:
 
 
 def spread_of(result: Result) -> Spread | None:
-    """None unless its tally had replicates."""
+    """What the replicates say of a result; None if its tally had none."""
     method = result._interval
     if isinstance(method, partial) and isinstance(method.func, Jackknife):
         return method.func.spread(*method.args)

@@ -84,7 +84,7 @@ class Engine(ExitStack):
 
     @contextmanager
     def _connection(self, scan: Scan) -> Iterator[duckdb.DuckDBPyConnection]:
-        """Each query has its own, so that one can start while another streams."""
+        """A connection for one query, so that one can start while another streams."""
         with explained(scan.path), self._database.cursor() as connection:
             connection.execute("SET enable_progress_bar = false")
             yield connection

@@ -65,7 +65,7 @@ class Wanted(NamedTuple):
 
     @property
     def needed(self) -> list[str]:
-        """Those that the file itself must have."""
+        """The columns that the file itself must have, since no folder gives them."""
         folders = Header([*self.partitions])
         return [name for name in self.names if not folders.matches(name)]
 

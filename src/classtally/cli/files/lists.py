@@ -31,7 +31,7 @@ class ListColumn:
         return cls(query, name, sample) if is_typed or is_vector or sample[:1] == "[" else None
 
     def first_length(self) -> int | None:
-        """Of the first list that is not empty."""
+        """The length of the first list that is not empty."""
         length = f"len({self._column})"
         if self._is_vector:
             length = f"coalesce(({self._column}).size, len(({self._column}).values))"

@@ -113,7 +113,7 @@ class PredictionFile:
         return f"coalesce(try_cast({column} AS {kind}), 'nan'::{kind})"
 
     def _as_id(self, name: str) -> list[str]:
-        """As a whole number and, where it is none, as text. So 7 is one id in every format."""
+        """SQL for an id as a whole number, or else as text. So 7 is one id in every format."""
         column = self.query.column(name)
         if self.query.type(name) in _INTEGERS:
             return [f"coalesce({column}::BIGINT, {NO_ID})", f"NULL::{TEXT}"]

@@ -44,7 +44,7 @@ class FileQuery:
         return self._fetch(f"SELECT {expressions} FROM {self._from()} LIMIT {count} OFFSET {start}")
 
     def first(self, expression: str) -> Any:
-        """Its first value that is not null, or None."""
+        """The expression's first value that is not null, or None."""
         rows = f"SELECT {expression} AS found FROM {self._from()}"
         found = self._fetch(f"FROM ({rows}) WHERE found IS NOT NULL LIMIT 1")
         return found[0][0] if found else None

@@ -48,7 +48,7 @@ class Epoch:
         return {"labels": labels, "scores": scores}
 
     def padding(self, loader: int | None) -> Padding:
-        """Of one loader; None stands for all of them, whose batches come together."""
+        """Where one loader's repeats lie. None is all loaders, whose batches come together."""
         if loader not in self.paddings:
             loaders = self.loaders if loader is None else [self.loaders[loader]]
             self.paddings[loader] = Padding(loaders)

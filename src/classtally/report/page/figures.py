@@ -26,7 +26,7 @@ _MOST_CACHED = 32
 
 
 class Shown(NamedTuple):
-    """For one pick of a slice and a class."""
+    """What the page shows for one pick of a slice and a class."""
 
     figures: Json
     listings: Mapping[str, Listing]  # "classes", and "slices" if there are any
@@ -125,7 +125,7 @@ class Page:
         )
 
     def _list_slices(self, cls: int | None) -> Listing:
-        """Of their default averages; or, if a class is picked, of that class."""
+        """The slices with their default averages; or, if a class is picked, with its values."""
         state, trend, lead = self._scopes.sliced, self._trend, self._lead
         assert state
         names, sizes = [*self._scopes.groups], state.counts.astype(float)

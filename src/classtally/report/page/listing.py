@@ -16,7 +16,7 @@ _ALL_DRAWN, _WORST_DRAWN = 8, 5
 
 
 class Listing(NamedTuple):
-    """Its arrays and lists are by position."""
+    """All the classes, or all the slices. Its arrays and lists are by position."""
 
     names: list[str]
     sizes: Array
@@ -29,14 +29,14 @@ class Listing(NamedTuple):
 
     @property
     def order(self) -> list[int]:
-        """Those with an alert lead."""
+        """The positions, worst first; but those with an alert lead."""
         if not self.alerted:
             return self.worst_first
         return sorted(self.worst_first, key=lambda at: at not in self.alerted)
 
     @property
     def drawn(self) -> list[int]:
-        """Those that charts show: of many, the worst and the picked one."""
+        """The positions that charts show: of many, the worst and the picked one."""
         order = self.order
         some = order if len(order) <= _ALL_DRAWN else order[:_WORST_DRAWN]
         return sorted({*some} if self.picked is None else {*some, self.picked})

@@ -13,7 +13,7 @@ _PARTNERS = 5
 
 
 def confusion(report: BaseReport, worst_first: list[int], picked: int | None) -> Json | None:
-    """Of many classes it has the worst, and the class that each is most often taken for."""
+    """The confusion matrix. Of many classes it has the worst, and what each is most taken for."""
     if (matrix := _matrix(report)) is None:
         return None
     classes = report.settings.classes

@@ -56,7 +56,7 @@ class Trend(NamedTuple):
 
 
 def shown_metrics(report: BaseReport) -> list[Metric]:
-    """Those that each class has. The first one leads: it ranks the classes and slices."""
+    """The metrics that each class has. The first one leads: it ranks the classes and slices."""
     metrics = column_metrics(report)
     is_blank = F1 in metrics and ROC_AUC in metrics and not report.f1() >= _BLANK_F1
     lead = ROC_AUC if is_blank else F1

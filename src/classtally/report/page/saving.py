@@ -34,7 +34,7 @@ def save(
     scopes_by: Callable[[str | None], Scopes],
     compared: Compared | None = None,
 ) -> None:
-    """`scopes_by` gives the slices by one column, or with None by all."""
+    """Write the page. `scopes_by` gives the slices by one column, or with None by all."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f'path must be a file name, such as "report.html", not {path!r}')
     plotly, whole, pieces = plotly_script("html"), scopes_by(None), _Pieces()

@@ -26,7 +26,7 @@ class Scopes:
         return {name: at for at, name in enumerate(key_texts(self.keys))}
 
     def report(self, name: str | None) -> BaseReport:
-        """Of one slice, or with None of all rows."""
+        """The report of one slice, or with None of all rows."""
         if self.sliced is None or name is None:
             return self.overall
         return BaseReport(self.sliced, self.groups[name])

@@ -20,7 +20,7 @@ def label(name: object) -> str:
 
 
 def apart(value: float, other: float) -> tuple[str, str]:
-    """Both, with enough digits to differ."""
+    """Two numbers as text, with enough digits to differ."""
     for digits in range(_FEWEST_DIGITS, _MOST_DIGITS + 1):
         texts = _decimal(value, digits), _decimal(other, digits)
         if texts[0] != texts[1]:
