@@ -14,7 +14,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.devices import DEVICES, LAZY, Traffic, on
-from support.streams import TASKS, figures, scrambled, streams
+from support.streams import TASKS, figures, scrambled, streams, unweighted_counts
 
 import classtally as ct
 from classtally.devices import blocks, sending, transfer
@@ -48,6 +48,7 @@ def assert_same(ours, theirs):
     assert ours.count == theirs.count
     if not ours.settings.calibration:
         assert ours == theirs
+    assert unweighted_counts(ours) == unweighted_counts(theirs)
     assert ct.from_bytes(ours.to_bytes()) == ours
     ours, theirs = (figures(each.compute()) for each in (ours, theirs))
     assert ours == pytest.approx(theirs, rel=1e-6, abs=1e-6, nan_ok=True)

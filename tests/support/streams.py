@@ -9,6 +9,9 @@ import pytest
 from hypothesis import strategies as st
 
 import classtally as ct
+from classtally.state.confusion import Confusion
+from classtally.state.unweighted import Unweighted
+from classtally.tallies.publishing import panes_of
 
 TASKS = ("binary", "multiclass", "multilabel")
 # For the costly properties: `make test` checks one task, and `make test-all` all three.
@@ -134,6 +137,17 @@ def scrambled(stream, make_tally, rng):
         else:
             shards.append(ct.merge(iter(some)))
     return shards[0]
+
+
+def unweighted_counts(tally):
+    """For each pane and slice: each class's tp, fp, fn and tn, all rows and the right ones."""
+    found = {}
+    for number, state in panes_of(tally).items():
+        part = state.parts[Unweighted if state.weighted else Confusion]
+        counts, rows = part.read(state.settings, state.counts.size)
+        for group, key in enumerate(state.keys.values if state.keys else [None]):
+            found[number, key] = counts[:, group].tolist(), rows[:2, group].tolist()
+    return found
 
 
 def figures(report):

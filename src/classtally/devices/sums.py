@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, get_args
 
 import numpy as np
@@ -26,6 +26,7 @@ from classtally.state.part import Part
 from classtally.state.ranks import Ranks
 from classtally.state.replicates import Replicates
 from classtally.state.state import State, kept_parts
+from classtally.state.unweighted import Unweighted
 
 MOST_PATTERNS = 1 << 17
 # An entry of a Binary or Multilabel is ignored, or is a tn, fp, fn or tp.
@@ -110,6 +111,9 @@ class Tables:
                 )
             else:
                 parts[kind] = kind.of_batch(settings, batch, np.array([seen.size]))
+        if weighted:
+            counted = replace(batch, weights=sums["rows"][seen].astype(float))
+            parts[Unweighted] = Unweighted.of_batch(settings, counted, np.array([seen.size]))
         precision = self.precision if Histograms in parts else None
         facts = weighted, self.own_predictions, precision
         return State(settings, counts, count, self.outputs, parts, *facts, extra_axes=extra_axes)

@@ -50,11 +50,15 @@ class Confusion(Sums):
         return True
 
     @staticmethod
-    def cell_count(settings: Settings) -> int:
+    def has_matrix(settings: Settings) -> bool:
+        return keeps_matrix(settings)
+
+    @classmethod
+    def cell_count(cls, settings: Settings) -> int:
         classes = len(settings.classes)
         if settings.task == "multilabel":
             return 5 * classes + 3
-        return classes**2 if keeps_matrix(settings) else 3 * classes
+        return classes**2 if cls.has_matrix(settings) else 3 * classes
 
     @classmethod
     def of_batch(cls, settings: Settings, batch: Batch, ends: Array) -> Self:
@@ -66,13 +70,16 @@ class Confusion(Sums):
             values, cuts = _votes(settings, batch)
             return cls.of_dense(size, _count_binary(labels, values.ravel(), cuts, ends))
         predicted = _predictions(settings, batch)
-        if not keeps_matrix(settings):
+        is_sparse = size * groups > max(len(labels), _SMALL_MATRIX)
+        if not cls.has_matrix(settings):
+            if not is_sparse:
+                return cls.of_dense(size, _count_classes(labels, predicted, weights, size, ends))
             missed = labels != predicted
             own = in_groups(3 * labels.astype(np.int64) + missed, size, ends)
             mistaken = in_groups(3 * predicted.astype(np.int64) + 2, size, ends)[missed]
             both = None if weights is None else np.concatenate((weights, weights[missed]))
             return cls.of_entries(size, groups, np.concatenate((own, mistaken)), both)
-        if size * groups > max(len(labels), _SMALL_MATRIX):
+        if is_sparse:
             cells = in_groups(labels.astype(np.int64) * classes + predicted, size, ends)
             return cls.of_entries(size, groups, cells, weights)
         lanes = 4 if size * groups <= _SMALL_MATRIX else 1
@@ -93,7 +100,7 @@ class Confusion(Sums):
     def read(self, settings: Settings, groups: int, only_seen: bool = False) -> ConfusionTotals:
         """With `only_seen`, classes that have no counts may be left out, to save memory."""
         classes, is_multilabel = len(settings.classes), settings.task == "multilabel"
-        if keeps_matrix(settings):
+        if self.has_matrix(settings):
             counts = self._counts
             if counts is None or counts.shape[1] != groups:
                 counts = _added_up([self], np.zeros((4, groups, classes)))
@@ -288,6 +295,22 @@ def _count_pairs(
             total += cells[cell * lanes + lane]
         cells[cell] = total
     return cells[:size]
+
+
+@kernel
+def _count_classes(
+    labels: Array, predicted: Array, weights: Array | None, size: int, ends: Array
+) -> Array:
+    """Gives each class's hits, misses and false alarms."""
+    cells = np.zeros((ends.size, size))
+    for group in range(ends.size):
+        own = cells[group]
+        for row in range(np.uint64(ends[group - 1] if group else 0), np.uint64(ends[group])):
+            weight = 1.0 if weights is None else weights[row]
+            missed = labels[row] != predicted[row]
+            own[np.uint64(3 * labels[row] + missed)] += weight
+            own[np.uint64(3 * predicted[row] + 2)] += weight * missed
+    return cells
 
 
 @kernel

@@ -22,6 +22,7 @@ from classtally.state.outputs import Outputs
 from classtally.state.panes import Panes
 from classtally.state.replicates import Replicates
 from classtally.state.state import State, kept_parts
+from classtally.state.unweighted import Unweighted
 
 # A file holds a position in this list, so it may only grow at its end.
 PRECISIONS: tuple[Any, ...] = (
@@ -30,6 +31,8 @@ PRECISIONS: tuple[Any, ...] = (
 )  # fmt: skip
 
 _MAX_COUNT = 1 << 62
+# Only weighted panes have these arrays. In a file with some, those of the others are empty.
+_UNWEIGHTED, _EMPTY = ("unweighted/cells", "unweighted/values"), np.empty(0, np.uint8)
 
 
 def dump(panes: Panes, section: Section) -> dict[str, Any] | None:
@@ -38,6 +41,8 @@ def dump(panes: Panes, section: Section) -> dict[str, Any] | None:
         return None
     numbers = sorted(panes.states)
     each = [_arrays_of(panes.states[number]) for number in numbers]
+    if any(Unweighted in state.parts for state in panes.states.values()):
+        each = [dict.fromkeys(_UNWEIGHTED, _EMPTY) | own for own in each]
     names, first = sorted(each[0]), panes.states[numbers[0]]
     section.put("numbers", np.array(numbers, np.int64))
     section.put_counts("lengths", np.array([own[name].size for name in names for own in each]))
@@ -116,6 +121,9 @@ def load_state(empty: State, outputs: Outputs, arrays: dict[str, Array]) -> Stat
             like = kind.empty(settings)
             like = like.keeping(kinds) if isinstance(like, Replicates) else like
             parts[kind] = like.load(settings, binning, section / kind.name)
+        if any(name in arrays for name in _UNWEIGHTED):
+            counted = Unweighted.empty(settings).load(settings, binning, section / Unweighted.name)
+            parts |= {Unweighted: counted} if counted.totals.cells.size else {}
         require(not arrays, f"array {next(iter(arrays), '')!r} belongs to nothing")
         totals = totals_of(parts[Confusion], settings, bool(weighted), counts, Histograms in parts)
         check_parts(parts, totals)

@@ -22,6 +22,7 @@ from classtally.state.part import Part
 from classtally.state.ranks import Ranks
 from classtally.state.replicates import Replicates
 from classtally.state.samples import RowCounts
+from classtally.state.unweighted import Unweighted
 
 PARTS: tuple[type[Part], ...] = (
     Confusion, RowCounts, Ranks, Calibration, Histograms, PairHistograms, Replicates,
@@ -81,6 +82,8 @@ class State:
         }
         if settings.intervals:
             parts[Replicates] = Replicates.of_batch(settings, batch, ends, kinds)
+        if batch.weights is not None:
+            parts[Unweighted] = Unweighted.of_batch(settings, replace(batch, weights=None), ends)
         if Histograms in parts:
             precision = "float32" if settings.has_softmax else batch.precision
         counts = ends if ends.size == 1 else np.diff(ends, prepend=0)
@@ -118,6 +121,14 @@ class State:
         part: P = parts[kind].settled()
         parts[kind] = part
         return part
+
+    def with_unweighted(self) -> State:
+        """With the part that only weighted rows bring. It is empty if their counts are unknown."""
+        if Unweighted in self.parts:
+            return self
+        counts = Confusion.empty(self.settings) if self.weighted else self.parts[Confusion]
+        part = Unweighted.of_counts(self.settings, counts)
+        return replace(self, parts=self.parts | {Unweighted: part})
 
     def settled(self) -> State:
         for kind, part in self.parts.items():
@@ -198,6 +209,8 @@ class State:
             known = earlier and kind in earlier[0] and tuple(each[kind] for each in earlier)
             part = own[kind].keeping(parts) if kind is Replicates else own[kind]
             parts[kind] = part.rebinned(binning, known or None)
+        if Unweighted in self.parts:
+            parts[Unweighted] = self.parts[Unweighted]
         precision = self.precision if Histograms in parts else None
         return replace(self, settings=settings, outputs=outputs, precision=precision, parts=parts)
 
@@ -209,8 +222,16 @@ class State:
         if self.keys and other.keys:
             keys, (moves,) = self.keys.joined([other.keys])
             other = other if moves is None else other.regrouped(moves, keys)
+        unknown = () if self._counts_each_row() and other._counts_each_row() else (Unweighted,)
         return np.array_equal(self.counts, other.counts) and all(
-            self.settled_part(kind).same_as(other.settled_part(kind)) for kind in self.parts
+            self.settled_part(kind).same_as(other.settled_part(kind))
+            for kind in self.parts
+            if kind not in unknown
+        )
+
+    def _counts_each_row(self) -> bool:
+        return Unweighted in self.parts and np.array_equal(
+            self.settled_part(Unweighted).row_counts(self.settings, self.counts.size), self.counts
         )
 
     def _outline(self) -> tuple[Any, ...]:
@@ -242,7 +263,9 @@ class State:
             binning.groups or not all(are_lent(each.parts) for each, _ in placed)
         ):
             placed = [(replace(each, parts=with_scores(each.parts)), to) for each, to in placed]
-        for kind in state.parts:
+        if weighted and len(placed) > 1:
+            placed = [(each.with_unweighted(), to) for each, to in placed]
+        for kind in placed[0][0].parts:
             first, *rest = [
                 each.parts[kind] if to is None else each.parts[kind].regrouped(to)
                 for each, to in placed
