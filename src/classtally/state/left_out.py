@@ -102,7 +102,7 @@ def _edges_of_bins(curve: Curve, most: list[int]) -> Array:
 @cache
 def _shares(count: int) -> Array:
     """How much of a side lies below each of its edges. They crowd at the ends."""
-    return (1 - np.cos(np.arange(count) * (np.pi / (count - 1)))) / 2
+    return np.asarray((1 - np.cos(np.arange(count) * (np.pi / (count - 1)))) / 2)
 
 
 def _sides(replicates: Histograms, index: int, edges: Array) -> list[_Side]:
