@@ -80,20 +80,21 @@ def split_pairs(labels: Array, scores: Array, weights: Array | None, ends: Array
 
 def gather(several: Sequence[ExactScores], groups: int, width: int) -> ExactScores:
     """A copy of all these scores, for groups 0, 1, 2... of `width` histograms each."""
-    sizes = np.zeros(2 * groups * width, np.int64)
+    # Each cursor moves from its segment's start to its end, which is the next segment's offset.
+    places = np.zeros(2 * groups * width + 2, np.int64)
+    offsets, cursors, sizes = places[:-1], places[1:], places[2:]
     for each in several:
-        _claim(each.offsets, each.groups, 2 * width, sizes)
-    offsets = offsets_of(sizes)
-    scores = np.empty(offsets[-1], np.result_type(np.float32, *{e.scores.dtype for e in several}))
+        _add_sizes(each.offsets, each.groups, 2 * width, sizes)
+    np.add.accumulate(places, out=places)
+    scores = np.empty(places[-1], np.result_type(np.float32, *{e.scores.dtype for e in several}))
     weights = np.empty(scores.size if any(each.weights.size for each in several) else 0)
-    cursors = offsets.copy()
 
-    def copy(job: tuple[ExactScores, Array]) -> None:
-        each, (sizes, targets) = job
+    def copy(job: tuple[ExactScores, tuple[Array, ...]]) -> None:
+        each, (starts, sizes, targets) = job
         source = each.scores.astype(scores.dtype, copy=False)
-        _copy_segments(source, each.offsets, sizes, scores, targets)
+        _copy_segments(source, starts, sizes, scores, targets)
         if weights.size:
-            _copy_segments(each.all_weights(), each.offsets, sizes, weights, targets)
+            _copy_segments(each.all_weights(), starts, sizes, weights, targets)
 
     jobs = [(each, _claim(each.offsets, each.groups, 2 * width, cursors)) for each in several]
     parallel_map(copy, jobs, scores.size // 4)
@@ -133,15 +134,33 @@ def _merge_sorted(old: ExactScores, new: ExactScores) -> ExactScores:
 
 
 @kernel
-def _claim(offsets: Array, groups: Array, segments: int, cursors: Array) -> Array:
-    """Gives each segment's size and the place that it is to be copied to, and moves that on."""
-    claims = np.zeros((2, offsets.size - 1), np.int64)
+def _add_sizes(offsets: Array, groups: Array, segments: int, sizes: Array) -> None:
     for i in range(groups.size):
         for segment in range(segments if groups[i] >= 0 else 0):
             own, to = np.uint64(i * segments + segment), np.uint64(groups[i] * segments + segment)
-            claims[0, own], claims[1, own] = offsets[own + np.uint64(1)] - offsets[own], cursors[to]
-            cursors[to] += claims[0, own]
-    return claims
+            sizes[to] += offsets[own + np.uint64(1)] - offsets[own]
+
+
+@kernel
+def _claim(offsets: Array, groups: Array, segments: int, cursors: Array) -> tuple[Array, ...]:
+    """Gives the starts, sizes and targets of what is to be copied, and moves the cursors on.
+
+    Segments that stay side by side are copied as one, and empty ones not at all.
+    """
+    claims = np.empty((3, offsets.size - 1), np.int64)
+    starts, sizes, targets = claims[0], claims[1], claims[2]
+    last = size = stop = end = 0
+    for i in range(groups.size):
+        for segment in range(segments if groups[i] >= 0 else 0):
+            own, to = np.uint64(i * segments + segment), np.uint64(groups[i] * segments + segment)
+            goes_on = (offsets[own] == stop) & (cursors[to] == end)
+            stop = offsets[own + np.uint64(1)]
+            cursors[to] = end = cursors[to] + stop - offsets[own]
+            last += (size > 0) & (not goes_on)
+            size = size * goes_on + stop - offsets[own]
+            starts[last], sizes[last], targets[last] = stop - size, size, end - size
+    count = last + (size > 0)
+    return starts[:count], sizes[:count], targets[:count]
 
 
 @inner_kernel
