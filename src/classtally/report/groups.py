@@ -48,9 +48,17 @@ def measured(
     def some(start: int) -> Array:
         return measure(Statistics(state, range(start, min(start + step, groups))))
 
+    def fill(start: int) -> None:  # Kept until the end, each range would need fresh memory.
+        whole[..., start * each : (start + step) * each] = some(start)
+
     first = some(0)  # It settles the parts that the rest then share.
-    rest = parallel_map(some, range(step, groups, step), 4 * state.count * state.settings.columns)
-    return np.concatenate((first, *rest), axis=-1)
+    if groups <= step:
+        return first
+    each = first.shape[-1] // step
+    whole = np.empty((*first.shape[:-1], groups * each), first.dtype)
+    whole[..., : step * each] = first
+    parallel_map(fill, range(step, groups, step), 4 * state.count * state.settings.columns)
+    return whole
 
 
 def cells_of_group(metric: Metric, settings: Settings) -> int:

@@ -129,11 +129,14 @@ class SlicedReport(Mapping[Key, Report], long_form.HasFrame):
         like, figures = self._example(metric), self._figures(metric)
         undefined = np.isnan(figures[VALUE])
         sizes = np.where(undefined, 0, self._state.counts if weights else 1)
-        # Sorted, the terms add up to the same bits in whatever order the keys came.
-        terms = figures.compress(~undefined, 1)
-        terms *= sizes[~undefined]
-        parallel_map(np.ndarray.sort, [*terms], terms.size)
-        totals = terms.sum(1)
+
+        def total_of(values: Array) -> Any:
+            terms = values[~undefined]
+            terms *= sizes[~undefined] if weights else 1
+            terms.sort()  # They then add up to the same bits in whatever order the keys came.
+            return terms.sum()
+
+        totals = parallel_map(total_of, [*figures], figures.size)
         means = [float(total / sizes.sum()) if sizes.any() else math.nan for total in totals]
         skipped = self._keys.taken(np.flatnonzero(undefined)).values
         detail = f"mean of {np.count_nonzero(sizes):,} slices{' by rows' if weights else ''}"
