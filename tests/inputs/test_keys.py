@@ -16,6 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import classtally as ct
+from classtally.inputs import buckets
 from classtally.inputs.key_json import decode_keys, encode_keys
 from classtally.inputs.key_numbers import KeyNumbers
 from classtally.inputs.keys import Interval, key_order, key_texts, plain_key
@@ -342,3 +343,19 @@ def test_a_struct_column_is_not_taken_for_a_plain_one(fields):
     structs = pa.array([dict.fromkeys(fields, 1)] * 2)
     by = pd.Series(structs, dtype=pd.ArrowDtype(structs.type))
     assert not KeyNumbers(()).find(by, np.empty(2, np.int32))
+
+
+@pytest.mark.parametrize("earlier", [[], [3, -5], ["a", 3]])
+@pytest.mark.parametrize("dtype", [np.int64, np.uint32])
+def test_scattered_integers(earlier, dtype, monkeypatch):
+    for name, rows in ("_FEWEST_ROWS", 1000), ("_SAMPLE_ROWS", 100), ("_BLOCK_ROWS", 700):
+        monkeypatch.setattr(buckets, name, rows)
+    rng, numbers = np.random.default_rng(0), KeyNumbers()
+    numbers.add(earlier)
+    pool = rng.integers(0, np.iinfo(dtype).max, 2000, dtype)
+    for size in 3000, 10, 1400, 5000:
+        by = rng.choice(pool, 2 * size)[::2]
+        by[size // 2 :: 3], by[-1] = 3, 0
+        assert buckets.are_scattered(by) == (size > 1000)
+        assert read(numbers, by, size) == by.tolist()
+    assert not buckets.are_scattered(pool.repeat(3))

@@ -126,14 +126,14 @@ class HashIndex:
 
 
 @kernel
-def _mixed(word: np.uint64) -> np.uint64:
+def mixed(word: np.uint64) -> np.uint64:
     return (word ^ word >> np.uint64(32)) * np.uint64(_GOLDEN)
 
 
 @kernel
 def _home(word: np.uint64, slots: int) -> np.uint64:
     """The slot at which the search for a word starts. Their number is a power of two."""
-    return _mixed(word) >> np.uint64(leading_zeros(np.uint64(slots - 1)))
+    return mixed(word) >> np.uint64(leading_zeros(np.uint64(slots - 1)))
 
 
 @kernel
@@ -142,7 +142,7 @@ def _next(slot: np.uint64, slots: int) -> np.uint64:
 
 
 @inner_kernel
-def _slot_of(word: np.uint64, slots: Array, words: Array) -> np.uint64:
+def slot_of(word: np.uint64, slots: Array, words: Array) -> np.uint64:
     """The slot that has this word's number, or else the empty one where that belongs."""
     slot = _home(word, slots.size)
     while slots[slot] >= 0 and words[np.uint32(slots[slot])] != word:
@@ -204,7 +204,7 @@ def _find_words(given: Array, slots: Array, entries: Array, out: Array) -> bool:
         if slots.nbytes > CACHED_BYTES:
             sooner, later = ahead(given, row), ahead(given, row, 2 * ROWS_AHEAD)
             _prefetch_search(np.uint64(sooner), np.uint64(later), slots, words)
-        out[row] = number = slots[_slot_of(np.uint64(given[row]), slots, words)]
+        out[row] = number = slots[slot_of(np.uint64(given[row]), slots, words)]
         signs |= number
     return bool(signs < 0)
 
@@ -217,7 +217,7 @@ def _add_words(
     words, new = entries[_WORD], given[rows].astype(np.uint64)
     for i in range(rows.size):
         _prefetch_search(ahead(new, i), ahead(new, i, 2 * ROWS_AHEAD), slots, words)
-        slot = _slot_of(new[i], slots, words)
+        slot = slot_of(new[i], slots, words)
         if slots[slot] < 0:
             if count == words.size:
                 return i, count
@@ -262,7 +262,7 @@ def _number_texts(
             length = last
         hashed = tail + length
         for i in range(last):
-            hashed = _mixed(hashed) + word_at[start + eight * i]
+            hashed = mixed(hashed) + word_at[start + eight * i]
         slot = _home(hashed, slots.size)
         while slots[slot] >= 0:
             at = np.uint32(slots[slot])

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from classtally.errors import InputError
-from classtally.inputs import key_columns
+from classtally.inputs import buckets, key_columns
 from classtally.inputs.arrays import describe
 from classtally.inputs.hash_index import HashIndex, Texts, as_entries, utf8_entries
 from classtally.inputs.key_columns import ArrowText, Coded, Column, Zoned
-from classtally.inputs.key_lists import KeyList, extended, packed
+from classtally.inputs.key_lists import KeyList, extended, is_packed, packed
 from classtally.inputs.keys import PLAIN_TYPES, Key, is_plain_key, plain_key
 from classtally.inputs.rows import Rows
 from classtally.kernels import Array, kernel
@@ -23,6 +23,7 @@ from classtally.kernels import Array, kernel
 _SEVERAL = 'give several columns as a dict or a data frame, as in by={"country": a, "device": b}'
 # A tuple of this many could be one key of several columns.
 _SHORT_TUPLES = 2, 3
+_INTEGERS = "integers"  # the kind of all entries that fit int64
 
 
 class KeyNumbers:
@@ -253,11 +254,30 @@ class _Numbering:
         dtype = array.dtype
         if not array.ndim:
             out.fill(self.add_one(_plain(array.reshape(1), np.zeros(1, np.intp))[0]))
-        elif dtype.kind in "biufMU" and dtype.itemsize:
-            are_distinct = dtype.kind in "iuU"
+        elif dtype.kind == "i" or (dtype.kind == "u" and dtype.itemsize < 8):
+            self._number_integers(array.astype(np.int64, copy=False), out)
+        elif dtype.kind in "bufMU" and dtype.itemsize:
+            are_distinct = dtype.kind in "uU"
             self.look_up(*as_entries(array), lambda rows: _plain(array, rows), out, are_distinct)
         else:
             out[:] = self.add(_plain(array, np.arange(array.size)))
+
+    def _number_integers(self, integers: Array, out: Array) -> None:
+        if not buckets.are_scattered(integers):
+            self._look_up_integers(integers, out)
+        elif not self.keys:  # Unless more batches come, they need no index.
+            self.keys = packed(buckets.factorize(integers, out))
+        else:
+            distinct = buckets.factorize(integers, out)
+            self._look_up_integers(distinct, numbers := np.empty(distinct.size, np.int32))
+            _renumber(out, numbers)
+
+    def _look_up_integers(self, integers: Array, out: Array) -> None:
+        if _INTEGERS not in self._seen and is_packed(self.keys):
+            seen = _Seen(of_texts=False)
+            seen.index.number(np.array(self.keys), np.empty(len(self.keys), np.int32))
+            self._seen[_INTEGERS] = seen
+        self.look_up(_INTEGERS, integers, lambda rows: packed(integers[rows]), out, True)
 
     def _number_arrow(self, texts: Any, out: Array) -> None:
         if texts.null_count:
@@ -314,11 +334,9 @@ def _kept_positions(name: str, column: Column, rows: Rows) -> Array | None:
         raise InputError(f"{error}, and {_SEVERAL}") from None
 
 
-def _plain(array: Array, rows: Array, zone: Any = None) -> KeyList:
+def _plain(array: Array, rows: Array, zone: Any = None) -> list[Key]:
     """The keys in these rows of an array."""
     some = array[rows]
-    if some.dtype.kind in "iu" and np.can_cast(some.dtype, np.int64):
-        return packed(some)
     # Times and spans of time in some units would come out of tolist() as bare integers.
     given = [*some] if some.dtype.kind in "mM" else some.tolist()
     if some.dtype.kind in "biuU" or PLAIN_TYPES.issuperset(map(type, given)):
