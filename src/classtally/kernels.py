@@ -74,7 +74,8 @@ def thread_count(work: int) -> int:
 
 def thread_shares(length: int, work: int) -> list[slice]:
     """Cut `range(length)` into one slice a thread."""
-    count = thread_count(work)
+    if (count := thread_count(work)) == 1:
+        return [slice(0, length)]
     return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]
 
 
@@ -82,7 +83,9 @@ def parallel_map[Item, Outcome](
     function: Callable[[Item], Outcome], items: Sequence[Item], work: int
 ) -> list[Outcome]:
     """Map in order, on several threads if `work` (elements in all) repays them."""
-    count = min(thread_count(work), len(items)) if len(items) > 1 else 1
+    if len(items) == 1:
+        return [function(items[0])]
+    count = min(thread_count(work), len(items))
     if count < 2 or work < _WORK_PER_ITEM * len(items):
         return [function(item) for item in items]
     outcomes: list[Any] = [None] * len(items)

@@ -2,6 +2,7 @@
 
 import inspect
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, overload
 
 from classtally.errors import InputError
@@ -20,6 +21,7 @@ _TALLIES: dict[str, Any] = {"binary": Binary, "multiclass": Multiclass, "multila
 SETTINGS = {task: [*inspect.signature(kind).parameters] for task, kind in _TALLIES.items()}
 _OF_UPDATE = [*inspect.signature(Binary.update).parameters][3:]  # after self, labels and scores
 _NO_ARGUMENTS: dict[str, Any] = dict.fromkeys(_OF_UPDATE)
+_SCALARS = {int, float, bool, str, type(None)}
 
 
 @overload
@@ -90,7 +92,10 @@ def _report(
     task: Task, classes: Any, settings: dict[str, Any], batch: dict[str, Any], max_slices: Any
 ) -> Report | SlicedReport:
     _check_settings(task, settings)
-    tally = _TALLIES[task](classes, **settings)
+    if _SCALARS.issuperset(map(type, (classes, *settings.values()))):
+        tally = _template(task, classes, **settings).empty_like()
+    else:
+        tally = _TALLIES[task](classes, **settings)
     if "by" in batch:
         tally = Sliced(tally) if max_slices is None else Sliced(tally, max_slices=max_slices)
     expect_one_batch(tally)
@@ -103,6 +108,12 @@ def _report(
         raise InputError(error.cause, argument="max_slices", remedy=remedy) from None
     report: Report | SlicedReport = tally.compute()
     return report
+
+
+@lru_cache(maxsize=16, typed=True)
+def _template(task: Task, classes: int, **settings: Any) -> Any:
+    """A search or a bootstrap asks for the same tally again and again, on few rows."""
+    return _TALLIES[task](classes, **settings)
 
 
 def _is_flat(given: Any) -> bool:

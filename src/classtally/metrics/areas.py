@@ -40,7 +40,9 @@ class Areas(NamedTuple):
 def areas(curves: Sequence[Curve], max_fpr: float = 1.0) -> Areas:
     def scan(job: tuple[int, int, int]) -> tuple[tuple[float, ...], Array]:
         outline = np.empty(_OUTLINE_SHAPE)
-        sums, used = _scan(*curves[job[0]], job[1], job[2], max_fpr, outline)
+        curve = curves[job[0]]
+        highs = curve.highs if curve.highs.size else None
+        sums, used = _scan(*curve[:4], highs, job[1], job[2], max_fpr, outline)
         return sums, outline[:used].copy()
 
     jobs, work = [], 0
@@ -90,13 +92,13 @@ def _areas(sums: Array, max_fpr: float, outlines: list[Array]) -> Areas:
 def _scan_exact(
     scores: Array, offsets: Array, weights: Array, histograms: Array, max_fpr: float, sums: Array
 ) -> None:
-    outline, no_highs = np.empty((1, 2)), np.empty(0)
+    outline = np.empty((1, 2))
     for at in range(histograms.size):
         first = 2 * histograms[at]
         start, middle, stop = offsets[first], offsets[first + 1], offsets[first + 2]
         negatives = scores[start:middle], weights[start:middle]
         positives = scores[middle:stop], weights[middle:stop]
-        found, _ = _scan(*negatives, *positives, no_highs, 0, 1, max_fpr, outline)
+        found, _ = _scan(*negatives, *positives, None, 0, 1, max_fpr, outline)
         for i in range(_SUMS):
             sums[at, i] = found[i]
 
@@ -134,8 +136,11 @@ def _within_unit(value: float) -> float:
 
 
 @inner_kernel
-def _first_above(scores: Array, stop: int, score: float) -> int:
-    """Where the scores above `score` start within `scores[:stop]`."""
+def _first_above(scores: Array, stop: int, score: float) -> tuple[int, int]:
+    """Where the scores above `score` start within `scores[:stop]`, and a `stop` for lower ones.
+
+    `stop` moves only by whole blocks, so one search need not wait for the count of the last.
+    """
     stride = 32
     while stop >= 32 and scores[np.uint64(stop - 32)] > score:
         stride = 2 * stride if stop >= 2 * stride and scores[stop - 2 * stride] > score else 32
@@ -143,7 +148,7 @@ def _first_above(scores: Array, stop: int, score: float) -> int:
     above, start = np.int32(0), np.uint64(max(stop - 32, 0))
     for i in range(np.uint64(stop) - start):  # Counting has no branch to mispredict.
         above = np.int32(above + (scores[start + i] > score))
-    return stop - int(above)
+    return stop - int(above), stop
 
 
 @inner_kernel
@@ -178,13 +183,16 @@ def _scan(
     negative_weights: Array,
     positives: Array,
     positive_weights: Array,
-    highs: Array,
+    highs: Array | None,
     piece: int,
     pieces: int,
     max_fpr: float,
     outline: Array,
 ) -> tuple[tuple[float, ...], int]:
-    """The sums of one piece of a curve, counted from the top, and the rows of `outline` used."""
+    """The sums of one piece of a curve, counted from the top, and the rows of `outline` used.
+
+    An exact curve has None for `highs`, which compiles it without the code for bins.
+    """
     all_p = weight_of(positive_weights, 0, positives.size)
     all_n = weight_of(negative_weights, 0, negatives.size)
     # Scaling by a power of two is exact, and keeps products of extreme weights in range.
@@ -198,7 +206,7 @@ def _scan(
     fp = marked_fp = weight_of(negative_weights, j, negatives.size) * unit
     lost = lost_below = lost_above = ap = ap_below = ap_above = ap_part = 0.0
     positive_squares = negative_squares = found = mark = 0.0
-    groups = 0
+    groups, searched = 0, j
     while i > last:
         stop, score = i, positives[np.uint64(i - 1)]
         i -= 1
@@ -207,8 +215,8 @@ def _scan(
         p = weight_of(positive_weights, i, stop) * unit
         if p == 0:
             continue
-        if not highs.size:  # Both sides of a binned curve have the same scores.
-            stop = _first_above(negatives, j, score)
+        if highs is None:  # Both sides of a binned curve have the same scores.
+            stop, searched = _first_above(negatives, searched, score)
         passed = weight_of(negative_weights, stop, j) * unit
         j = stop
         while j and negatives[np.uint64(j - 1)] == score:
@@ -225,7 +233,7 @@ def _scan(
         lost += p * outranked
         positive_squares += p * outranked**2
         negative_squares += passed * (all_p - tp) ** 2 + n * (all_p - tp - p / 2) ** 2
-        if highs.size and highs[np.uint64(i)] > score:
+        if highs is not None and highs[np.uint64(i)] > score:
             lost_above += p * (min(fp + n, window) - outranked)
             lost_below += p * (outranked - min(fp, window))
             even, least, greatest = _mixed_precision(p, n, tp, fp)

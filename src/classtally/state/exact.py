@@ -44,7 +44,7 @@ class ExactScores(NamedTuple):
 
 def offsets_of(sizes: Array | Sequence[int]) -> Array:
     offsets = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=offsets[1:])
+    np.add.accumulate(sizes, dtype=np.int64, out=offsets[1:])
     return offsets
 
 
@@ -111,7 +111,11 @@ def sort(several: Sequence[ExactScores], groups: int, width: int) -> ExactScores
             offsets = np.pad(old.offsets, (0, 2 * width * (groups - old.groups.size)), "edge")
             old = old._replace(offsets=offsets, groups=np.arange(groups))
         return _merge_sorted(old, sort(rest, groups, width)) if rest else old
-    scores, offsets, weights, all_groups, _ = gather(several, groups, width)
+    if groups == len(several) == 1 and several[0].groups.tolist() == [0]:
+        scores, offsets, weights, all_groups, _ = several[0]  # It is laid out as wanted.
+        scores, weights = scores.copy(), weights.copy()
+    else:
+        scores, offsets, weights, all_groups, _ = gather(several, groups, width)
     sort_segments(scores, offsets, weights)
     return ExactScores(scores, offsets, weights, all_groups, True)
 

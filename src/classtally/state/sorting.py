@@ -63,15 +63,16 @@ def _sort_all(arrays: list[Array]) -> None:
     total = sum(map(len, arrays))
     # Sorting is slow enough to share out early, but a lone array must first be partitioned.
     work = total if len(arrays) == 1 else 3 * total
-    parallel_map(np.ndarray.sort, _split_for_threads(arrays, total, thread_count(work)), work)
+    if (threads := thread_count(work)) > 1:
+        parallel_map(np.ndarray.sort, _split_for_threads(arrays, total // threads), work)
+        return
+    for array in arrays:
+        array.sort()
 
 
-def _split_for_threads(pieces: list[Array], total: int, threads: int) -> list[Array]:
+def _split_for_threads(pieces: list[Array], share: int) -> list[Array]:
     """Partition pieces that would keep one thread busy long after the others; largest first."""
-    if threads == 1:
-        return pieces
     pieces.sort(key=len, reverse=True)
-    share = total // threads
     while len(pieces[0]) > 1.3 * share:
         largest = pieces[0]
         cut = max(share, len(largest) // 2)

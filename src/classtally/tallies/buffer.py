@@ -272,9 +272,10 @@ class BufferedState(Guard):
         numbers: list[int] = []
         if grouping.retention:
             batch.panes, numbers = grouping.retention.timeline.read_steps(at, rows)
-        waiting = self._with_waiting(held._replace(route=route), batch, numbers, given)
+        held = _Held(held.panes, route, *held[2:])
+        waiting = None if self.takes_one_batch else self._with_waiting(held, batch, numbers, given)
         if waiting is None:
-            self._add_at_once(held._replace(route=route), batch, numbers)
+            self._add_at_once(held, batch, numbers)
             return
         self._held = waiting
         # A flush visits every pane, so with more of them it comes more seldom.
@@ -292,7 +293,7 @@ class BufferedState(Guard):
         is_counted = self._is_plain and not self._settings.keeps_scores
         is_long = rows * self._settings.columns > MOST_WAITING_SCORES // (16 if is_counted else 4)
         is_large = 2 * rows > room or (is_long and not self._settings.intervals)
-        if route is None or is_large or self.takes_one_batch or not route.has_room(self.grouping):
+        if route is None or is_large or not route.has_room(self.grouping):
             return None
         if retention:
             newest = route.newest_after(retention, max(numbers)) if route.panes else None
@@ -319,7 +320,7 @@ class BufferedState(Guard):
     def _add_at_once(self, held: _Held, batch: Batch, numbers: list[int]) -> None:
         grouping, retention, route = self.grouping, self.grouping.retention, held.route or Route()
         if self._is_plain:  # What waits can wait on.
-            self._held = held._replace(panes=held.panes.added(batch, (), None, None))
+            self._held = _Held(held.panes.added(batch, (), None, None), *held[1:])
             return
         # If the batch is refused, its keys go with the old route.
         panes = self._flushed(held).panes
