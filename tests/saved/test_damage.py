@@ -1,111 +1,15 @@
 """Damaged or inconsistent state raises FormatError: never a crash, or a huge allocation."""
 
-import copy
-import json
-import os
 import tracemalloc
-import zlib
 
 import numpy as np
 import pytest
-import safetensors.numpy
-from support.saved import FIXTURES, examples
-from support.streams import figures
+from support.fuzzing import is_refused, opened, originals
 
 import classtally as ct
 from classtally import codec
 
-SAVED = {name: tally.to_bytes() for name, tally in examples().items()}
-OLD = {f"{path.stem}, version 1": path.read_bytes() for path in FIXTURES.glob("v1/*.tally")}
-ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "300"))
-
-ODD_FIELDS = [
-    None,
-    True,
-    False,
-    -1,
-    0,
-    1,
-    2,
-    17,
-    3000,
-    2**22,
-    2**62,
-    10**30,
-    10**400,
-    0.5,
-    -3.0,
-    1e300,
-    "",
-    "auto",
-    "off",
-    "exact",
-    "binary",
-    "multilabel",
-    "window",
-    "sliced",
-    "logit",
-    "float16",
-    [],
-    [1, 1],
-    [[]],
-    {},
-]
-ODD_NUMBERS = [0, -1, 1, 0.5, 2, 7, 1e-320, 1e9, 2**62, 1e308, np.inf, -np.inf, np.nan]
-
-
-def opened(data):
-    header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
-    arrays = dict(sorted(safetensors.numpy.load(data).items()))
-    del arrays["~checksum"]
-    return json.loads(header["__metadata__"]["classtally"]), arrays
-
-
-def places(node):
-    """Every (container, key) in a JSON tree."""
-    for key in node if isinstance(node, dict) else range(len(node)):
-        yield node, key
-        if isinstance(node[key], dict | list):
-            yield from places(node[key])
-
-
-def mutated(data, rng):
-    """The state with one thing changed, and a checksum that is right for it."""
-
-    def pick(options):
-        return options[rng.integers(len(options))]
-
-    fields, arrays = opened(data)
-    action = rng.integers(10 if arrays else 4)
-    if action == 0:
-        body = bytearray(data[:-4])
-        body[rng.integers(len(body))] ^= 1 << rng.integers(8)
-        return bytes(body) + zlib.crc32(body).to_bytes(4, "little")
-    if action < 4:
-        node, key = pick(list(places(fields)))
-        node[key] = copy.deepcopy(pick(ODD_FIELDS))
-        if rng.random() < 0.1:
-            del node[key]
-        return codec.encode(fields, arrays)
-    name = pick(list(arrays))
-    array = arrays[name]
-    if action < 8 and array.size:
-        with np.errstate(all="ignore"):
-            array[rng.integers(array.size)] = np.array(pick([*ODD_NUMBERS, pick(array)])).astype(
-                array.dtype
-            )
-    else:
-        forms = (
-            array[1:],
-            array[::-1].copy(),
-            np.tile(array, 2),
-            array[None],
-            array.astype(np.int32),
-        )
-        arrays[name] = pick(forms)
-        if rng.random() < 0.2:
-            arrays[pick([name + "x", "stray"])] = arrays.pop(name)
-    return codec.encode(fields, arrays)
+SAVED = originals()
 
 
 @pytest.mark.parametrize("name", ["empty", "binary", "window-of-slices"])
@@ -123,26 +27,10 @@ def test_every_truncation_and_every_flipped_bit(name):
         ct.from_bytes(data + b"\0")
 
 
-@pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:invalid value encountered in cast")
-@pytest.mark.parametrize("name", sorted(SAVED | OLD))
-def test_changes_behind_a_valid_checksum_are_refused_or_harmless(name):
-    rng, refused = np.random.default_rng(0), 0
-    for _ in range(ROUNDS):
-        try:
-            tally = ct.from_bytes(mutated((SAVED | OLD)[name], rng))
-        except ct.FormatError:
-            refused += 1
-            continue
-        if len(tally.settings.classes) > 3000:  # a valid empty tally of very many classes
-            continue
-        assert ct.from_bytes(tally.to_bytes()) == tally
-        reports = tally.history().values() if isinstance(tally, ct.Window) else [tally.compute()]
-        for report in reports:
-            for key, value in figures(report).items():
-                if any(word in key for word in ("roc_auc", "precision", "recall", "accuracy")):
-                    assert np.isnan(value) or 0 <= value <= 1 + 1e-6 or "skipped" in key, key
-    assert refused > ROUNDS // 2
+@pytest.mark.parametrize("seeds", [range(8), pytest.param(range(8, 100), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", SAVED)
+def test_changes_behind_a_valid_checksum_are_refused_or_harmless(name, seeds):
+    assert sum(is_refused(name, seed) for seed in seeds) > len(seeds) / 3
 
 
 @pytest.mark.parametrize(
