@@ -15,7 +15,7 @@ from classtally.state.histograms import Histograms
 OUTLINE_POINTS = 128
 
 # A long curve is shared among threads in pieces that depend on its size alone, as its sums then do.
-_PIECE = 1 << 16
+_PIECE = 1 << 15
 _MOST_PIECES = 8
 _OUTLINE_SHAPE, _SUMS = (2 * OUTLINE_POINTS + 3, 2), 12
 

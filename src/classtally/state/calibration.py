@@ -53,12 +53,13 @@ class Calibration(Sums):
     @classmethod
     def of_batch(cls, settings: Settings, batch: Batch, ends: Array) -> Self:
         scores, size = batch.scores, cls.cell_count(settings)
-        weights = np.ones(len(batch.labels)) if batch.weights is None else batch.weights
+        weights = batch.weights
         logits, step = settings.score_type == "logit", max(_DENSE_CELLS // size, 1)
         edges, found = np.append(0, ends), []
         if batch.row_sums is not None:
             hits = batch.top == batch.labels
-            block = np.array((weights, hits, *row_losses(np, logits, hits, *batch.row_sums.T)))
+            losses = row_losses(np, logits, hits, *batch.row_sums.T)
+            block = np.array((np.ones(hits.size) if weights is None else weights, hits, *losses))
         for first in range(0, ends.size, step):
             some = edges[first : first + step + 1]
             sums = np.zeros((some.size - 1, size // _STREAM, _STREAM))
@@ -145,31 +146,39 @@ def _add_block(stream: Array, block: Array, size: int) -> None:
     for i in range(size):  # on its own, so that it runs on vectors
         cells[i] = _cell(confidences[i])
     hit_sums, confidence_sums = stream[1:], stream[2:]
-    log_loss = brier = 0.0
     for i in range(size):
-        cell, weight = cells[i], weights[i]
+        cell, weight, hit, confidence = cells[i], weights[i], hits[i], confidences[i]
         stream[cell] += weight
-        hit_sums[cell] += weight * hits[i]
-        confidence_sums[cell] += weight * confidences[i]
-        log_loss += weight * losses[i]
-        brier += weight * errors[i]
-    stream[_LOG_LOSS] += log_loss
-    stream[_BRIER] += brier
+        hit_sums[cell] += weight * hit
+        confidence_sums[cell] += weight * confidence
+    stream[_LOG_LOSS] += _weighted_sum(weights, losses, size)
+    stream[_BRIER] += _weighted_sum(weights, errors, size)
+
+
+@summing_kernel
+def _weighted_sum(weights: Array, values: Array, size: int) -> float:
+    total = 0.0
+    for i in range(size):
+        total += weights[i] * values[i]
+    return total
 
 
 @kernel
 def _count_entries(
-    labels: Array, scores: Array, weights: Array, logits: bool, edges: Array, sums: Array
+    labels: Array, scores: Array, weights: Array | None, logits: bool, edges: Array, sums: Array
 ) -> None:
     """Group `g` has the rows from `edges[g]` to `edges[g + 1]`."""
-    block = np.empty((5, _BLOCK))
+    block = np.ones((5, _BLOCK))
     kept, hits, confidences, losses, errors = block[0], block[1], block[2], block[3], block[4]
     for group, column in np.ndindex(sums.shape[:2]):
         for start in range(edges[group], edges[group + 1], _BLOCK):
             size, ignored = min(_BLOCK, edges[group + 1] - start), False
-            own, some, shares = labels[start:], scores[start:], weights[start:]
+            own, some = labels[start:], scores[start:]
+            if weights is not None:
+                shares = weights[start:]
+                for i in range(size):
+                    kept[i] = shares[i] if weights.ndim == 1 else shares[i, column]
             for i in range(size):
-                kept[i] = shares[i] if weights.ndim == 1 else shares[i, column]
                 hits[i], confidences[i] = own[i, column], some[i, column]
                 ignored |= own[i, column] < 0
             if ignored:
@@ -203,28 +212,34 @@ def _count_rows(
     labels: Array,
     scores: Array,
     tops: Array,
-    weights: Array,
+    weights: Array | None,
     logits: bool,
     edges: Array,
     sums: Array,
 ) -> None:
-    step = min(max(4 * _BLOCK // scores.shape[1], 1), _BLOCK)
-    block, room = np.empty((5, step)), np.empty((step, scores.shape[1]))
+    step = min(max(4 * _BLOCK // scores.shape[1], 1), _BLOCK) if logits else _BLOCK
+    block, room = np.ones((5, step)), np.empty((step * logits, scores.shape[1]))
+    kept, hits, confidences, losses, errors = block[0], block[1], block[2], block[3], block[4]
+    totals = np.empty(step)
     for group in range(len(sums)):
         for start in range(edges[group], edges[group + 1], step):
             size = min(step, edges[group + 1] - start)
             some, own, top = scores[start : start + size], labels[start:], tops[start:]
             if logits:
-                _softmax(some, own, top, room[:size], block[3])
-                _squared_errors(room[:size], own, block[4], block[2])
+                _softmax(some, own, top, room[:size], losses)
+                _squared_errors(room[:size], own, errors, totals)
             else:
-                _squared_errors(some, own, block[4], block[2])
+                _squared_errors(some, own, errors, totals)
             for row in range(size):
                 if not logits:  # Or a model that gives every class a 1 would have no loss.
-                    total = block[2, row] if block[2, row] > _LARGEST_SUM else 1.0
-                    block[3, row] = _loss(np.float64(some[row, own[row]]) / total)
-                block[0, row], block[1, row] = weights[start + row], top[row] == own[row]
-                block[2, row] = room[row, top[row]] if logits else _clipped(some[row, top[row]])
+                    total = totals[row] if totals[row] > _LARGEST_SUM else 1.0
+                    losses[row] = np.float64(some[row, own[row]]) / total
+                if weights is not None:
+                    kept[row] = weights[start + row]
+                hits[row] = top[row] == own[row]
+                confidences[row] = room[row, top[row]] if logits else _clipped(some[row, top[row]])
+            for row in range(0 if logits else size):
+                losses[row] = _loss(losses[row])
             _add_block(sums[group, 0], block, size)
 
 
@@ -251,8 +266,8 @@ def _softmax(logits: Array, labels: Array, tops: Array, shares: Array, losses: A
 def _squared_errors(shares: Array, labels: Array, errors: Array, totals: Array) -> None:
     """Write each row's squared error, and the sum of its probabilities."""
     for row in range(len(shares)):
-        error, total, label = 0.0, 0.0, np.int32(labels[row])
+        error, total, label = 0.0, 0.0, labels[row]
         for column in range(shares.shape[1]):
             share = _clipped(shares[row, column])
-            error, total = error + (share - (np.int32(column) == label)) ** 2, total + share
-        errors[row], totals[row] = error, total
+            error, total = error + (0.0 if column == label else share * share), total + share
+        errors[row], totals[row] = error + (1 - _clipped(shares[row, label])) ** 2, total
