@@ -59,7 +59,8 @@ class Calibration(Sums):
         if batch.row_sums is not None:
             hits = batch.top == batch.labels
             losses = row_losses(np, logits, hits, *batch.row_sums.T)
-            block = np.array((np.ones(hits.size) if weights is None else weights, hits, *losses))
+            kept = np.ones(len(batch.labels)) if weights is None else weights
+            block = np.vstack((kept, hits, *losses))
         for first in range(0, ends.size, step):
             some = edges[first : first + step + 1]
             sums = np.zeros((some.size - 1, size // _STREAM, _STREAM))
