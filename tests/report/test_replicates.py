@@ -11,7 +11,10 @@ from support import simulation
 from support.simulation import Population, every_result
 
 import classtally as ct
+from classtally.metrics.built_in import METRICS
+from classtally.report import long_form
 from classtally.report.base import statistics
+from classtally.report.keys import name_in_keys
 from classtally.report.sampling import spread_of
 from classtally.state import histograms, state
 from classtally.state.histograms import Histograms
@@ -67,7 +70,8 @@ def test_every_metric_against_a_slow_jackknife(task, weighted):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("count", "dtype", "bins"), [(20_000, "f8", "exact"), (700_000, "f4", 1 << 14)]
+    ("count", "dtype", "bins"),
+    [(20_000, "f8", "exact"), (700_000, "f4", "exact"), (700_000, "f4", 1 << 14)],
 )
 def test_many_rows_lose_little_to_the_common_points(count, dtype, bins):
     rng = np.random.default_rng(0)
@@ -214,6 +218,21 @@ def test_a_mean_over_slices():
     each = np.hstack([spread_of(report.roc_auc()).deviations for report in reports.values()])
     ours = np.linalg.norm(spread_of(reports.mean("roc_auc")).deviations)
     assert ours == pytest.approx(np.linalg.norm(each) / 8, rel=0.02)
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass", "multilabel"])
+def test_a_frame_makes_no_report_for_a_slice_with_one_id(task, monkeypatch):
+    sliced, by = ct.Sliced(Population(task, 0).tally(True)), USERS.clip(2, 4)[::-1]
+    sliced.update(**rows(task, True), by=by, ids=np.where(by == 2, np.arange(60), by))
+    reports, made, real = sliced.compute(), [], long_form.BaseReport
+    data = statistics(reports.overall)
+    metrics = [name_in_keys(each, data) for each in METRICS if each.is_available(data)]
+    monkeypatch.setattr(long_form, "BaseReport", lambda *given: made.append(1) or real(*given))
+    frame = reports.to_frame(True, metrics=metrics)
+    assert len(made) == 1
+    for key, report in reports.items():
+        ours, theirs = frame[frame["slice"] == key], report.to_frame(True, metrics=metrics)
+        assert np.array_equal(*(f[["ci_low", "ci_high"]] for f in (ours, theirs)), equal_nan=True)
 
 
 def test_intervals_in_keys_and_tables():

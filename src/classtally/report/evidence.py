@@ -18,7 +18,7 @@ from classtally.report.base import BaseReport, statistics
 from classtally.report.flat import class_results
 from classtally.report.groups import figures_of, measured
 from classtally.report.result import Recipe, Result, quietly, recipe_of
-from classtally.report.sampling import spread_of
+from classtally.report.sampling import has_one_id, spread_of
 from classtally.settings import Name
 from classtally.state.replicates import Replicates
 from classtally.state.state import State
@@ -97,9 +97,9 @@ def rank_by_recipe(
     candidates = Candidates(found[:4], sureness, state.counts.astype(float), span, higher_is_better)
     if Replicates not in state.parts:
         return _ranking(candidates, level, state, None)
-    counts = state.settled_part(Replicates).count_by_group()
+    is_lone = has_one_id(state)
     return _ranking(
-        candidates, level, state, lambda at: spread_of(result_at(at)) if counts[at] > 1 else None
+        candidates, level, state, lambda at: None if is_lone[at] else spread_of(result_at(at))
     )
 
 
@@ -129,7 +129,7 @@ def has_one_id_each(state: State) -> bool:
     """Whether most slices, with most of the rows, have no second id to show how ids vary."""
     if Replicates not in state.parts or state.counts.size < 2:
         return False
-    is_lone = state.settled_part(Replicates).count_by_group() == 1
+    is_lone = has_one_id(state)
     return bool(is_lone.mean() > 0.5 and 2 * state.counts[is_lone].sum() > state.count)
 
 

@@ -19,6 +19,7 @@ from classtally.kernels import Array
 from classtally.metrics.definition import Metric
 from classtally.metrics.measurement import HIGH, LOW, VALUE
 from classtally.metrics.statistics import Statistics
+from classtally.metrics.trials import UNBOUNDED
 from classtally.report import flat, keys
 from classtally.report.averaging import query_of
 from classtally.report.base import BaseReport, statistics
@@ -26,6 +27,7 @@ from classtally.report.data_frames import Coded, Columns, Library, as_frame, che
 from classtally.report.flat_differences import shared_keys
 from classtally.report.groups import cells_of_group, figures_of, measured
 from classtally.report.result import quietly
+from classtally.report.sampling import has_one_id
 from classtally.settings import Name
 from classtally.state.keys import NO_KEYS
 from classtally.state.state import State
@@ -109,8 +111,9 @@ def of_slices(state: State, request: Request) -> Columns:
     data, (slices, order) = Statistics(state), _slice_columns(state)
     entries = _entries(data, keys.shown_keys(data), request)
     figures = _figures_of_groups(state, entries).take(order, axis=1)
-    groups = order.tolist() if _has_intervals(request, data) else []
-    evidence = _evidence((BaseReport(state, group) for group in groups), entries, figures, 2)
+    evidence = np.full((2, *figures.shape[1:]), np.nan)
+    if _has_intervals(request, data):
+        evidence = _intervals_of_groups(state, order, entries, figures)
     columns = _report_columns(figures, evidence, state.counts.take(order))
     return _beside(slices, _labels(data, entries, order.size) | columns, figures.shape[2])
 
@@ -242,6 +245,18 @@ def _figures_of_groups(state: State, entries: Sequence[_Entry]) -> Array:
 
 def _has_intervals(request: Request, data: Statistics) -> bool:
     return flat.wants_intervals(request.intervals, data.settings.intervals)
+
+
+def _intervals_of_groups(
+    state: State, groups: Array, entries: Sequence[_Entry], figures: Array
+) -> Array:
+    """As (2, groups, results). Slices with one id may be very many, and have the whole range."""
+    spans = [e.metric.range or UNBOUNDED for e in entries for _ in range(_count([e]))]
+    ends = np.where(np.isnan(figures[VALUE]), np.nan, np.reshape(spans, (-1, 2)).T[:, None])
+    several = np.flatnonzero(~has_one_id(state).take(groups))
+    reports = (BaseReport(state, group) for group in groups.take(several).tolist())
+    ends[:, several] = _evidence(reports, entries, figures[:, several], 2)
+    return ends
 
 
 def _evidence(subjects: Iterable[Any], entries: Sequence[_Entry], like: Array, count: int) -> Array:

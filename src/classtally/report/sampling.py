@@ -70,6 +70,13 @@ def spread_of(result: Result) -> Spread | None:
     return None
 
 
+def has_one_id(state: State) -> Array:
+    """For each group, whether it is just one replicate, and so cannot show how ids vary."""
+    if Replicates not in state.parts or not state.count:
+        return np.zeros(state.counts.size, bool)
+    return np.equal(state.settled_part(Replicates).count_by_group(), 1)
+
+
 def with_jackknife(
     metric: Metric, data: Statistics, query: Query, options: Mapping[str, Any], found: Measurement
 ) -> Measurement:
@@ -168,7 +175,10 @@ def _of_formula(
             rough.insert(0, trials.of_classes(data, query, found, class_share))
         return [np.hstack(each) for each in zip(*rough, strict=True)]
 
-    left_out, scratch = _left_out_of(data), _scratch_of(data)
+    left_out, scratch, own = _left_out_of(data), _scratch_of(data), columns(data, found)
+    if left_out.count == 1:  # With it left out, there is nothing to measure.
+        unknown = np.zeros(own.shape)
+        return _Columns(own, deviations_of(own[None]), unknown, unknown, unknown, _marks(left_out))
     ranges = left_out.ranges(metric.needs, cells_of_group(metric, data.settings))
 
     def measure(some: range) -> Array:
@@ -179,8 +189,7 @@ def _of_formula(
     values = np.vstack(parallel_map(measure, ranges, len(ranges) << 19))
     share, by_class = scratch.kept(_shares, lambda: _shares(left_out))
     counted, bias = sureness(share, query.chosen(by_class))
-    own, deviations = columns(data, found), deviations_of(values)
-    most = np.full(own.shape, np.inf)
+    deviations, most = deviations_of(values), np.full(own.shape, np.inf)
     if found.noise_can_hide:  # The replicates then say how far from independent the rows are.
         most, _ = sureness(1 / data.row_weight, 1 / data.row_weight)
         one = trials.variance_of_one(own, metric.range or trials.UNBOUNDED)
