@@ -16,6 +16,7 @@ import zlib
 from collections import Counter
 from contextlib import suppress
 from functools import cache
+from unittest.mock import patch
 
 import numpy as np
 import safetensors.numpy
@@ -69,7 +70,11 @@ def _combinations():
     tags.update(scores > 0.3, np.log(scores[::-1]), **rows)
     users = ct.Window(ct.Binary(intervals=True, calibration=True), span=60, step=30)
     users.update(labels % 2, scores[:, 0], at=np.arange(90), ids=rows["ids"])
-    return {"days": days, "tags": tags, "users": users}
+    with patch("classtally.settings.AUTO_EXACT_SCORES", 20):  # So its panes and slices share bins.
+        large = ct.Window(ct.Sliced(ct.Binary(intervals=True)), span=90, step=30)
+        large.update(labels % 2, scores[:, 0], at=np.arange(90), by=np.arange(90) % 5 > 0)
+        large = ct.from_bytes(large.to_bytes())
+    return {"days": days, "tags": tags, "users": users, "over budget": large}
 
 
 def opened(data):
