@@ -37,3 +37,13 @@ def test_a_mean_of_infinite_values(weights, ids):
         mean = reports.mean(metric, weights=weights)
         assert mean == math.inf and mean.interval() == (0, math.inf)
     assert reports.overall.log_loss().interval() == (0, math.inf)
+
+
+@pytest.mark.parametrize("spread", [0, 1e-3, 1])
+def test_the_perplexity_of_a_diverged_model(spread):
+    logits = np.linspace(-spread, spread, 50) - 360
+    tally = ct.Binary(score_type="logit", calibration=True, intervals=True)
+    tally.update(np.ones(50, int), logits)
+    perplexity = tally.compute().perplexity()
+    assert perplexity == pytest.approx(math.exp(360))
+    assert perplexity.interval() == (1, math.inf)

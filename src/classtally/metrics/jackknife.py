@@ -35,9 +35,11 @@ class Spread(NamedTuple):
     def sureness(self) -> tuple[float, float]:
         """The value's trials, and the degrees of freedom of that figure."""
         variance, freedom = variance_of(self.deviations)
-        if not variance < math.inf:  # Some replicate is all that the value rests on.
+        with np.errstate(over="ignore"):
+            one = float(variance_of_one(np.float64(self.value), self.span))
+        # One replicate may be all that the value rests on, or the value too large to square.
+        if not variance < math.inf or one == math.inf:
             return 0.0, 1.0
-        one = float(variance_of_one(self.value, self.span))
         return (one / variance, freedom) if variance and one > 0 else (self.trials, math.inf)
 
     def interval(self, level: float) -> Span:
@@ -64,8 +66,9 @@ def deviations_of(left_out: Array) -> Array:
 
 def variance_of(deviations: Array) -> tuple[float, float]:
     """The variance, and its degrees of freedom: few if a few replicates make most of it."""
-    squares = deviations * deviations
-    variance, count = float(squares.sum()), squares.size
+    with np.errstate(over="ignore"):
+        squares = deviations * deviations
+        variance, count = float(squares.sum()), squares.size
     if not 0 < variance < math.inf:
         return variance, max(count - 1, 1)
     unevenness = float(((squares / variance) ** 2).sum()) - 1 / count
