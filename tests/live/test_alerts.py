@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from prometheus_client import generate_latest
-from support.alerts import STEP, Simulation, Traffic
+from support.alerts import FEW_HEAVY, STEP, Simulation, Traffic, heavy_rows_of
 
 import classtally as ct
 from classtally.live import page
@@ -64,6 +64,21 @@ def test_the_report_the_page_and_prometheus_show_the_same_alert(tmp_path, monkey
     assert [(each["since"], each["until"]) for each in served.page()["closed_alerts"]] == [
         (start, end)
     ]
+
+
+@pytest.mark.slow
+def test_all_three_say_whether_an_alerts_levels_are_weighted(tmp_path, monkeypatch):
+    def right(labels, by):
+        return np.where((labels == 0) & (by == 1), 0.7, 0.95)
+
+    served = Served(FEW_HEAVY, tmp_path, monkeypatch)
+    alerts = served.advance(8, right=right, spoiled=heavy_rows_of(1, 3))
+    assert [(each["slice"], each["weighted"]) for each in alerts] == [("3", True), ("1", False)]
+    texts = [each["text"].partition(" fell")[0] for each in served.page()["alerts"]]
+    assert texts == ["Weighted recall of 1 in 3", "Unweighted recall of 0 in 1"]
+    metrics = generate_latest(Collector(served.monitor)).decode()
+    assert 'alert_now{class="1",metric="recall",slice="3",weighted="true"}' in metrics
+    assert 'alert_now{class="0",metric="recall",slice="1"}' in metrics
 
 
 @pytest.mark.parametrize("silent", [[3], range(5)])

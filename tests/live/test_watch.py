@@ -268,12 +268,9 @@ def test_healthy_traffic_is_quiet_for_half_an_hour(name):
 
 
 @pytest.mark.slow
-def test_one_cell_of_a_hundred_is_named_in_time():
-    traffic = HUNDRED_CELLS["10 classes, 10 slices"]
+@pytest.mark.parametrize(
+    "name", ["10 classes, 10 slices", "weights log-normal", "weights a few heavy"]
+)
+def test_one_cell_of_a_hundred_is_named_in_time(name):
+    traffic = HUNDRED_CELLS[name]
     assert sum(is_named_in_time(traffic, seed) for seed in range(20)) >= 18
-
-
-@pytest.mark.slow
-def test_with_log_normal_weights_the_cell_is_named_within_ten_minutes():
-    traffic = HUNDRED_CELLS["weights log-normal"]
-    assert sum(is_named_in_time(traffic, seed, 60, np.inf) for seed in range(10)) >= 9

@@ -1,9 +1,7 @@
 """Seeded traffic for a Watch, in simulated time. As a program it prints the figures of the docs."""
 
-import math
 import sys
 from dataclasses import dataclass, replace
-from statistics import NormalDist
 
 import numpy as np
 
@@ -12,10 +10,12 @@ import classtally as ct
 STEP = 10
 DRIFT_STEPS = 6 * 3600 // STEP
 START = 1_600_000_000
+HEAVY = 100.0
 WEIGHTS = {
     "even": lambda rng, labels: rng.uniform(0.5, 1.5, len(labels)),
     "by class": lambda rng, labels: np.where(labels == 0, 100.0, 1.0),
     "log-normal": lambda rng, labels: rng.lognormal(0, 1, len(labels)),
+    "a few heavy": lambda rng, labels: np.where(rng.random(len(labels)) < 0.02, HEAVY, 1.0),
 }
 
 
@@ -37,15 +37,24 @@ class Traffic:
         sliced = ct.Sliced(kinds[self.task](count) if self.task in kinds else ct.Binary())
         return ct.Window(sliced, span=60 * STEP, step=STEP) if self.is_window else sliced
 
-    def feed(self, tally, rng, step, right=None, kept=None):
-        """`right` and `kept` are functions of the rows' classes and slices."""
+    def feed(self, tally, rng, step, right=None, kept=None, spoiled=None, sampled=None):
+        """`right` and `kept` are functions of the rows' classes and slices.
+
+        `spoiled`, of those and their weights, makes rows wrong. `sampled` is the share of the rows
+        not called 1 that get a label; their weights make up for the others.
+        """
         count, rows = len(self.shares), rng.poisson(self.rows / self.copies)
         labels, by = rng.choice(count, rows, p=self.shares), rng.integers(self.slices, size=rows)
         is_right = rng.random(rows) < (right(labels, by) if right else self.right)
-        said = np.where(is_right, labels, (labels + rng.integers(1, count, rows)) % count)
+        wrong = (labels + rng.integers(1, count, rows)) % count
         given = {"labels": labels, "by": by}
         if self.weights:
             given["weights"] = WEIGHTS[self.weights](rng, labels)
+        if spoiled:
+            is_right &= ~spoiled(labels, by, given["weights"])
+        said = np.where(is_right, labels, wrong)
+        if sampled:
+            given["weights"] = np.where(said == 1, 1, (rng.random(rows) < sampled) / sampled)
         if self.task == "multilabel":
             given["labels"] = np.eye(count, dtype=int)[labels]
         if self.scores:
@@ -104,6 +113,27 @@ def is_named_in_time(traffic, seed, steps=3, slack=2):
     )
 
 
+def heavy_rows_of(cls, key):
+    return lambda labels, by, weights: (labels == cls) & (by == key) & (weights == HEAVY)
+
+
+def steps_to_name_heavy_rows(seed, most=60):
+    """The heavy 2% of one cell's rows all go wrong, after ten minutes."""
+    sim = Simulation(FEW_HEAVY, seed)
+    sim.advance(59, checked=False)
+    for step in range(1, most + 1):
+        if (1, 3) in [(a.cls, a.slice) for a in sim.advance(spoiled=heavy_rows_of(1, 3))]:
+            return step
+    return np.inf
+
+
+def alerts_on_resampling(seed, before=0.1, after=0.5):
+    """The model stays the same, and five times as many of the rows that it passes get a label."""
+    sim = Simulation(SAMPLED, seed)
+    sim.advance(59, checked=False, sampled=before)
+    return len(sim.advance(60, sampled=after)) + len(sim.watch.closed)
+
+
 def steps_to_name_a_drift(seed):
     """Recall falls evenly from 0.95 to 0.60 in six hours, from the watch's first step on."""
     sim = Simulation(Traffic("binary", (0.5, 0.5), 1, 500), seed)
@@ -117,24 +147,6 @@ def drifting(sim, key):
         return np.where((labels == 1) & (by == key), 0.95 - 0.35 * sim.step / DRIFT_STEPS, 0.95)
 
     return right
-
-
-def best_power(draws=400_000, grain=0.02, size=1 << 17):
-    """Of the Neyman-Pearson test of a cell's wrong and right weight in three steps.
-
-    It knows both recalls, the start and the weights' distribution, and may err once a day in 100
-    cells. Each sum is compound Poisson, so its density comes from a Fourier transform.
-    """
-    rng, ratios = np.random.default_rng(0), np.zeros(draws)
-    below = [NormalDist().cdf(math.log((at + 0.5) * grain)) for at in range(size)]
-    transform = np.fft.rfft(np.diff(below, prepend=0))
-    for rows in 50 * np.array([(0.05, 0.25), (0.95, 0.75)]):
-        healthy, fallen = np.fft.irfft(np.exp(rows[:, None] * (transform - 1))).clip(1e-15)
-        ratios += np.log(fallen / healthy)[
-            rng.choice(size, (draws, 3), p=fallen / fallen.sum())
-        ].sum(1)
-    false_a_look = np.exp(np.sort(-ratios)).cumsum() / draws
-    return (false_a_look * 100 * 86_400 / STEP <= 1).mean()
 
 
 def even(classes):
@@ -164,8 +176,14 @@ HUNDRED_CELLS = {
         f"weights {name}": Traffic("multiclass", even(10), 10, 5000, weights=name)
         for name in WEIGHTS
     },
-    "the same, 400 rows a cell": Traffic("multiclass", even(10), 10, 40_000, weights="log-normal"),
+    "weights log-normal, not in a window": Traffic(
+        "multiclass", even(10), 10, 5000, weights="log-normal", is_window=False
+    ),
+    "weights log-normal, binary": Traffic("binary", even(2), 50, 5000, weights="log-normal"),
+    "weights log-normal, 4 labels": Traffic("multilabel", even(4), 25, 5000, weights="log-normal"),
 }
+FEW_HEAVY = Traffic("binary", even(2), 5, 10_000, weights="a few heavy")
+SAMPLED = Traffic("binary", even(2), 20, 5000, right=0.8)
 
 
 def main(days=0.5, runs=50):
@@ -176,12 +194,14 @@ def main(days=0.5, runs=50):
     for name, traffic in HUNDRED_CELLS.items():
         named = sum(is_named_in_time(traffic, seed) for seed in range(int(runs)))
         print(f"| {name} | {named} |", flush=True)
-    uneven = HUNDRED_CELLS["weights log-normal"]
-    named = sum(is_named_in_time(uneven, seed, 60, math.inf) for seed in range(int(runs)))
-    print(f"\nWith log-normal weights, named within 60 steps: {named}")
+    steps = [steps_to_name_heavy_rows(seed) for seed in range(10)]
+    print(
+        f"\nA fall of the heavy rows is named after {min(steps)} to {max(steps)} steps, in 10 runs"
+    )
+    raised = sum(alerts_on_resampling(seed) for seed in range(10))
+    print(f"A change of sampling raises {raised} alerts, in 10 runs")
     minutes = [steps_to_name_a_drift(seed) * STEP / 60 for seed in range(10)]
     print(f"A drift is named after {min(minutes):.0f} to {max(minutes):.0f} minutes, in 10 runs")
-    print(f"With log-normal weights, the best test of three steps finds {best_power():.2f}")
 
 
 if __name__ == "__main__":

@@ -59,6 +59,12 @@ def examples():
             many,
             {"by": keys, "ids": [f"user {row % 9}" for row in range(40)]},
         ),
+        # Its first pane has no weights.
+        "weighted-window": (
+            ct.Window(ct.Sliced(ct.Multiclass(5)), span=60, step=30),
+            (labels * 2,),
+            {"predictions": labels[::-1], "at": times, "by": keys, "weights": 1 + (times > 1020)},
+        ),
         # It has more ids than replicates, and one id whose rows are enough to be binned.
         "binned-replicates": (
             ct.Binary(bins=16, intervals=True),

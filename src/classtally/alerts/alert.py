@@ -20,6 +20,8 @@ class Alert(NamedTuple):
         before: the level before that; for "rows", the rows a second.
         now: the level since its last change.
         in_slice: whether it is of one slice, whose key may itself be None.
+        weighted: whether `before` and `now` are weighted. If not, each row counts once in them,
+            whatever its weight.
         related: the other falls that this one accounts for, largest first.
         until: when it ended, in epoch seconds; None while it stands.
     """
@@ -31,5 +33,6 @@ class Alert(NamedTuple):
     before: float
     now: float
     in_slice: bool = False
+    weighted: bool = False
     related: tuple[Alert, ...] = ()
     until: float | None = None

@@ -5,48 +5,47 @@ all slices. Those wider falls are local: they vanish once the narrow one is left
 fall that is not local, and that no wider cause covers.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
-from classtally.alerts.history import History, Past, Scope
+from classtally.alerts.history import History, Past, Scope, Selection
 from classtally.alerts.incidents import Incident, Series
-from classtally.alerts.shares import TRIALS, Share
+from classtally.alerts.shares import TRIALS, Shares
 from classtally.kernels import Array
 
-Parts = tuple[int, list[int]] | tuple[slice, int]  # a scope's classes, or a share's slices
+Parts = tuple[int, Array] | tuple[slice, int]  # a scope's classes, or a share's slices
 
 # A fall can be the cause of those in later tiers. A slight one has proved less than `min_fall`.
 _COUNTS, _PRECISION, _SLIGHT, _RANKING = range(4)
+_NO_SHARES = np.empty(0, int)
 
 
 class Causes:
-    def __init__(self, shares: Sequence[Share], is_multilabel: bool) -> None:
+    def __init__(self, shares: Shares, is_multilabel: bool) -> None:
         self._shares, self._is_multilabel = shares, is_multilabel
-        general = {share.is_ranking: at for at, share in enumerate(shares) if share.cls is None}
-        self._general = [general[share.is_ranking] for share in shares]  # each one's, of no class
-        self._narrower: dict[int, list[int]] = {at: [] for at in general.values()}
-        for at, share in enumerate(shares):
-            if share.cls is not None and not share.is_precision:
-                self._narrower[self._general[at]].append(at)
+        generals = {0, shares.rankings.start} if len(shares) else set()
+        self._narrower = {at: shares.narrower(at) for at in generals}
 
-    def mark_local(self, falls: Mapping[Series, Incident], history: History, past: Past) -> None:
+    def mark_local(
+        self, falls: Mapping[Series, Incident], history: History, pasts: list[Past]
+    ) -> None:
         """A fall keeps its mark once the steps before it are gone, and while it is ending."""
         placed = {
             (history.places[scope], share): each
             for (scope, share), each in falls.items()
             if scope in history.places
         }
-        has_fallen = np.zeros(past.sums.shape[2:], bool)
+        has_fallen = np.zeros(pasts[0].sums.shape[2:], bool)
         has_fallen[*np.array([*placed], int).reshape(-1, 2).T] = True
         for (scope, share), each in placed.items():
             if (scope and share not in self._narrower) or (each.has_changed and each.is_slight):
                 continue
-            classes = self._narrower.get(share, [])
+            classes, past = self._narrower.get(share, _NO_SHARES), pasts[each.view]
             own = has_fallen[scope, classes]
             splits: list[tuple[Parts, Array, Array]] = [((scope, classes), own, own)]
             if not scope:  # A rare class may show no fall of its own in a slice that is broken.
-                own, whole = has_fallen[1:, share], has_fallen[1:, self._general[share]]
+                own, whole = has_fallen[1:, share], has_fallen[1:, self._shares.general(share)]
                 splits.append(((slice(1, None), share), own, own | whole))
             splits = [split for split in splits if split[2].any()]
             if start := int(past.times.searchsorted(each.since)):
@@ -64,27 +63,31 @@ class Causes:
             (scope, share), tier = series, self._tier(series, falls[series])
             cause = next(filter(None, map(within.get, self._covers(series, tier))), None)
             if falls[series].is_local:
-                cause = cause or around.get(series) or around.get(((), self._general[share]))
+                cause = cause or around.get(series) or around.get(((), self._shares.general(share)))
             if cause:
                 causes[cause].append(series)
             else:
                 causes[series] = []
                 within[series] = series
                 within.setdefault((tier, scope, self._label(share)), series)
-            for wider in ((), share), (scope, self._general[share]), ((), self._general[share]):
+            for wider in (
+                ((), share),
+                (scope, self._shares.general(share)),
+                ((), self._shares.general(share)),
+            ):
                 around.setdefault(wider, cause or series)
         return causes
 
-    def touched(self, cause: Series, history: History) -> set[Series]:
+    def touched(self, cause: Series, history: History) -> Selection:
         """The series that a fall may have pulled down, whether or not that has been noticed."""
+        shares, cls = self._shares, self._shares[cause[1]].cls
+        is_touched = np.ones(len(shares), bool)
+        if cls is not None:
+            for metric in "recall", "specificity":
+                of_classes = is_touched[shares.of(metric)]
+                of_classes[:] = np.arange(of_classes.size) == cls
         scopes: list[Scope] = [cause[0], ()] if cause[0] else [*history.places]
-        cls = self._shares[cause[1]].cls
-        shares = [
-            at
-            for at, share in enumerate(self._shares)
-            if cls is None or share.cls in (None, cls) or share.is_precision or share.is_ranking
-        ]
-        return {(scope, share) for scope in scopes for share in shares}
+        return dict.fromkeys(scopes, np.flatnonzero(is_touched))
 
     def _order(self, series: Series, fall: Incident) -> tuple[object, ...]:
         """Causes from the widest down, and then local falls from the narrowest up."""
@@ -107,7 +110,9 @@ class Causes:
     def _covers(self, series: Series, tier: int) -> list[object]:
         """What `within` may know a cause of this fall as."""
         scope, share = series
-        wider: list[object] = [(s, at) for s in ((), scope) for at in (self._general[share], share)]
+        wider: list[object] = [
+            (s, at) for s in ((), scope) for at in (self._shares.general(share), share)
+        ]
         for earlier in range(tier):
             wider += [(earlier, s, c) for s in (scope, ()) for c in (self._label(share), None)]
         return wider

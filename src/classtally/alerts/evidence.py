@@ -7,20 +7,20 @@ independent rows. That allows for weights, and for rows that come in clusters.
 """
 
 import math
-from collections.abc import Sequence
 from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
 from classtally.alerts.history import Past
-from classtally.alerts.shares import HITS, TRIALS, Share
+from classtally.alerts.shares import HITS, TRIALS, Shares
 from classtally.kernels import Array, inner_kernel, kernel
 from classtally.metrics.arithmetic import divide
 
 # The starts that a check tries overlap, and are worth about this many independent ones.
 _STARTS = 10
-# The rate that is asked for is a ceiling, so the mean rate is kept this many times lower.
+# The rate that is asked for is a ceiling, so the mean rate is kept this many times lower. That
+# also leaves room for weighted rows, which are tested twice: by their weights and by their counts.
 _HEADROOM = 5
 _FEWEST_LOOKS_A_DAY = 1440
 # Fewer steps cannot show the dispersion, so rows are taken to come in clusters of this many.
@@ -34,23 +34,25 @@ def limit_for(false_alerts_per_day: float, series: int, step: float) -> float:
     return NormalDist().inv_cdf(min(false_alerts_per_day / looks, 0.01)) ** 2 / 2
 
 
-def odds_of(past: Past, shares: Sequence[Share]) -> Array:
+def odds_of(past: Past, shares: Shares) -> Array:
     """For each series of precision, the true positives for each negative row; 0 for the others."""
-    recalls = [at for at, share in enumerate(shares) if share.metric == "recall"]
-    precisions = [at for at, share in enumerate(shares) if share.is_precision]
-    hits, trials = np.einsum("ktsh,ts->ksh", past.sums, past.is_whole.astype(float))
-    odds, found = np.zeros(hits.shape), divide(hits[:, recalls], trials[:, precisions])
+    precisions, is_whole = shares.of("precision"), past.is_whole.astype(float)
+    hits, negatives = (
+        np.einsum("tsh,ts->sh", sums, is_whole)
+        for sums in (past.sums[HITS, ..., shares.of("recall")], past.sums[TRIALS, ..., precisions])
+    )
+    odds, found = np.zeros(past.sums.shape[2:]), divide(hits, negatives)
     odds[:, precisions] = np.where(found > 0, found, np.nan)
     return odds
 
 
-def as_independent(past: Past, shares: Sequence[Share], is_weighted: bool, limit: float) -> None:
+def as_independent(past: Past, shares: Shares, is_weighted: bool, limit: float) -> None:
     """Scale the sums, in place, to independent trials that would vary as much."""
     sums, shape = past.sums, past.sums.shape[2:]
     if is_weighted:  # so that slices with unlike weights can be pooled
         _scale(past, divide(past.rows.sum(0), past.weights.sum(0), 0.0)[:, None])
     hits, trials = sums.reshape(2, len(past.times), -1)
-    squares, expected, freedom = _scatter(hits, trials, not is_weighted).reshape(3, *shape)
+    squares, expected, freedom = scatter(hits, trials, not is_weighted).reshape(3, *shape)
     own = divide(squares, expected, 0.0) / (1 + 3 * np.sqrt(divide(2.0, freedom, np.inf)))
     slices = slice(min(shape[0] - 1, 1), None)
     pooled = divide(squares[slices].sum(0), expected[slices].sum(0), 0.0)
@@ -61,11 +63,12 @@ def as_independent(past: Past, shares: Sequence[Share], is_weighted: bool, limit
     if not is_weighted:
         # A rare class shows its clusters late, so the first share, of all classes, speaks for it.
         least = min(pooled[0] * margin[0], max(pooled[0], _ASSUMED_CLUSTER))
-        least = max(least, _ASSUMED_CLUSTER if len(past.times) < _FEWEST_STEPS else 1)
+        is_early = np.count_nonzero(past.rows[:, 0]) < _FEWEST_STEPS
+        least = max(least, _ASSUMED_CLUSTER if is_early else 1)
         _scale(past, 1 / np.maximum(dispersion, least))
         return
     # Uneven weights add more than variance: now and then one heavy row makes a fall by itself.
-    unevenness = _unevenness(past, slices, [not share.is_precision for share in shares])
+    unevenness = _unevenness(past, slices, shares.of("precision"))
     _scale(past, 1 / np.where(dispersion > 0, dispersion * margin * unevenness, np.inf))
 
 
@@ -80,6 +83,11 @@ def level_of(share: float, odds: float) -> float:
 
 
 _level_of = inner_kernel(level_of)
+
+
+def levels_of(shares: Array, odds: Array) -> Array:
+    """`level_of`, for arrays."""
+    return np.where(odds != 0, divide(odds, odds + np.maximum(1 - shares, 0)), shares)
 
 
 @inner_kernel
@@ -107,8 +115,10 @@ def falls(
             total, late = all_trials[at], late_trials[at]
             early, early_hits = total - late, all_hits[at] - late_hits[at]
             gap = early_hits * late - late_hits[at] * early
-            # Pearson's chi-square needs no logarithm, and is never less than the evidence.
-            if gap * gap * total < limit * early * late * all_hits[at] * (total - all_hits[at]):
+            # Pearson's chi-square needs no logarithm, and is never less than the evidence. With the
+            # gap's sign, it also rules out a rise.
+            spread = early * late * all_hits[at] * (total - all_hits[at])
+            if gap * abs(gap) * total <= limit * spread:
                 continue
             if not trials[step, at] or early <= 1e-9 * total:
                 continue
@@ -134,7 +144,7 @@ def difference(first: Array, second: Array, limit: float) -> Any:
     return changes(hits, trials, limit)[0] > 0
 
 
-def _unevenness(past: Past, scopes: slice, is_fitted: list[bool]) -> float:
+def _unevenness(past: Past, scopes: slice, unfitted: slice) -> float:
     """The mean square of the weights within a class, over their squared mean.
 
     If each class had one weight, a step's rows would follow exactly from its classes' weights. So
@@ -142,8 +152,9 @@ def _unevenness(past: Past, scopes: slice, is_fitted: list[bool]) -> float:
     """
     step, scope = np.nonzero((past.rows > 0)[:, scopes] & past.is_whole[:, scopes])
     cells = step[-_CELLS_FITTED:], scope[-_CELLS_FITTED:] + scopes.start
-    rows, terms = past.rows[cells], past.sums[TRIALS][cells][:, is_fitted]
-    terms = terms if 2 * terms.shape[1] < rows.size else terms[:, :1]
+    rows, fitted = past.rows[cells], np.delete(np.arange(past.sums.shape[-1]), unfitted)
+    fitted = fitted if 2 * fitted.size < rows.size else fitted[:1]
+    terms = past.sums[TRIALS, cells[0][:, None], cells[1][:, None], fitted]
     terms, roots = terms / np.sqrt(rows)[:, None], np.sqrt(rows)
     left, rank = _left_over(np.ascontiguousarray(terms.T), roots)
     unexplained = divide(left, rows.size - rank, 1.0)
@@ -181,7 +192,7 @@ def _dot(first: Array, second: Array) -> float:
 
 
 @kernel
-def _scatter(hits: Array, trials: Array, is_trimmed: bool) -> Array:
+def scatter(hits: Array, trials: Array, is_trimmed: bool) -> Array:
     """For each series: the squared differences of successive steps, what independent trials would
     give, and the degrees of freedom. A real fall adds just one difference, which trimming drops."""
     steps, series = trials.shape

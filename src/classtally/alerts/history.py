@@ -1,9 +1,11 @@
 """The latest steps, with every slice in the same place in each."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
+from classtally.alerts.shares import ROWS, TRIALS, Shares
 from classtally.alerts.steps import Step
 from classtally.errors import UnavailableError
 from classtally.inputs.keys import Key
@@ -11,6 +13,7 @@ from classtally.kernels import Array
 from classtally.state.keys import NO_KEYS
 
 Scope = tuple[()] | tuple[Key]  # all rows, or one slice
+Selection = Mapping[Scope, Array]  # some series: the positions of each scope's shares
 
 MOST_STEPS = 256
 _FEWEST_STEPS = 12
@@ -20,7 +23,7 @@ _DAY_SECONDS = 86_400
 
 
 class Past(NamedTuple):
-    """The steps, oldest first, along the first axis of each array but `sums`."""
+    """One view of the steps, oldest first, along the first axis of each array but `sums`."""
 
     times: Array
     sums: Array  # (2, steps, scopes, shares)
@@ -36,11 +39,12 @@ class History:
     Older steps are summed by day, as the level that a slow drift is set against.
     """
 
-    def __init__(self, share_count: int) -> None:
-        self._share_count = share_count
+    def __init__(self, shares: Shares) -> None:
+        self._shares, self._share_count = shares, len(shares)
+        self._view_count = 1
         self._keys = NO_KEYS
         self._steps: dict[float, Step] = {}
-        self._omitted: dict[float, set[tuple[Scope, int]]] = {}
+        self._omitted: dict[float, list[Selection]] = {}
         self._days: dict[float, Array] = {}  # the sums of the last two, by their first step
         self._last_summed = -np.inf
         self.places: dict[Scope, int] = {(): 0}
@@ -56,34 +60,44 @@ class History:
             return
         if step.keys:
             step = self._lined_up(step)
-        self._steps[time] = step
-        self._blank(step.sums, self._omitted.get(time, set()))
+        self._steps[time], self._view_count = step, max(self._view_count, len(step.sums))
+        for series in self._omitted.get(time, ()):
+            self._blank(step.sums, series)
         for old in sorted(self._steps)[: -self.length]:
             self._add_to_day(old, self._steps.pop(old).sums)
             self._omitted.pop(old, None)
 
-    def omit(self, series: set[tuple[Scope, int]], start: float, end: float) -> None:
+    def omit(self, series: Selection, start: float, end: float) -> None:
         """Leave out a stretch of these series, so that it is no part of their normal level."""
         for time in self._steps:
             if start <= time < end:
-                self._omitted.setdefault(time, set()).update(series)
+                self._omitted.setdefault(time, []).append(series)
                 self._blank(self._steps[time].sums, series)
         if start <= self._last_summed:
             for sums in self._days.values():
                 self._blank(sums, series)
 
-    def past(self) -> Past:
+    def pasts(self) -> list[Past]:
+        """One for each view."""
         times, scopes = sorted(self._steps), len(self.places)
-        sums = np.zeros((2, len(times), scopes, self._share_count))
+        sums = np.zeros((self._view_count, 2, len(times), scopes, self._share_count))
         rows, weights = np.zeros((2, len(times), scopes))
         is_whole = np.ones(rows.shape, bool)
         for at, time in enumerate(times):
             step = self._steps[time]
             own = at, slice(step.rows.size)
-            sums[:, *own], rows[own], weights[own] = step[1:]
-            blanked = {scope for scope, _ in self._omitted.get(time, ())} & self.places.keys()
+            sums[:, :, *own], rows[own], weights[own] = step[1:]
+            blanked = set[Scope]().union(*self._omitted.get(time, ())) & self.places.keys()
             is_whole[at, [self.places[scope] for scope in blanked]] = False
-        return Past(np.array(times), sums, rows, weights, is_whole, self._sum(*self._days.values()))
+        earlier = self._sum(*self._days.values())
+        pasts = [Past(np.array(times), sums[0], rows, weights, is_whole, earlier[0])]
+        if self._view_count > 1:
+            # Only the steps that came before any weights have an unweighted ROC-AUC.
+            sums[ROWS, ..., self._shares.rankings] = earlier[ROWS, ..., self._shares.rankings] = 0
+            # Steps from old files have no counts.
+            known = rows * (sums[ROWS, TRIALS, :, :1].any(-1) | ~is_whole[:, :1])
+            pasts.append(Past(pasts[0].times, sums[ROWS], known, known, is_whole, earlier[ROWS]))
+        return pasts
 
     def _add_to_day(self, time: float, sums: Array) -> None:
         if (day := max(self._days, default=-np.inf)) + _DAY_SECONDS > time:
@@ -94,15 +108,15 @@ class History:
 
     def _sum(self, *several: Array) -> Array:
         """Older sums lack the newer slices."""
-        total = np.zeros((2, len(self.places), self._share_count))
+        total = np.zeros((self._view_count, 2, len(self.places), self._share_count))
         for sums in several:
-            total[:, : sums.shape[1]] += sums
+            total[:, :, : sums.shape[2]] += sums
         return total
 
-    def _blank(self, sums: Array, series: set[tuple[Scope, int]]) -> None:
-        for scope, share in series:
-            if (place := self.places.get(scope, sums.shape[1])) < sums.shape[1]:
-                sums[:, place, share] = 0
+    def _blank(self, sums: Array, series: Selection) -> None:
+        for scope, shares in series.items():
+            if (place := self.places.get(scope, sums.shape[2])) < sums.shape[2]:
+                sums[:, :, place, shares] = 0
 
     def _lined_up(self, step: Step) -> Step:
         assert step.keys
@@ -131,11 +145,12 @@ class History:
         self._keys = self._keys.taken(np.flatnonzero(is_used[1:]))
         for time, (_, sums, rows, weights) in self._steps.items():
             kept = is_used[: rows.size]
-            self._steps[time] = Step(None, sums[:, kept], rows[kept], weights[kept])
-        self._days = {day: sums[:, is_used[: sums.shape[1]]] for day, sums in self._days.items()}
+            self._steps[time] = Step(None, sums[:, :, kept], rows[kept], weights[kept])
+        self._days = {day: sums[:, :, is_used[: sums.shape[2]]] for day, sums in self._days.items()}
 
 
 def _moved(step: Step, places: Array, scopes: int) -> Step:
-    sums, (rows, weights) = np.zeros((2, scopes, step.sums.shape[2])), np.zeros((2, scopes))
-    sums[:, places], rows[places], weights[places] = step[1:]
+    sums = np.zeros((len(step.sums), 2, scopes, step.sums.shape[-1]))
+    rows, weights = np.zeros((2, scopes))
+    sums[:, :, places], rows[places], weights[places] = step[1:]
     return Step(None, sums, rows, weights)

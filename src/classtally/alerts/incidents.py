@@ -7,7 +7,8 @@ import numpy as np
 
 from classtally.alerts import evidence
 from classtally.alerts.history import History, Past, Scope
-from classtally.alerts.shares import HITS, TRIALS
+from classtally.alerts.shares import HITS, ROWS, TRIALS, WEIGHTS
+from classtally.alerts.weights import Split, is_borne_out, is_understated
 from classtally.kernels import Array
 from classtally.metrics.arithmetic import divide
 
@@ -26,6 +27,7 @@ _STILL_DOWN = 0.5
 @dataclass(slots=True, eq=False)
 class Incident:
     opened: float  # the step in which it was noticed
+    view: int  # whether it is followed by its weights or by its rows
     since: float = math.nan
     before: float = math.nan
     before_trials: float = 0.0
@@ -53,30 +55,35 @@ class Incident:
 
 class Incidents(dict[Series, Incident]):
     def open(
-        self, history: History, past: Past, odds: Array, min_fall: float, limit: float
+        self, history: History, pasts: list[Past], odds: list[Array], min_fall: float, limit: float
     ) -> None:
-        """Add the series that have fallen."""
-        sums = past.sums.reshape(2, len(past.times), -1)
-        earlier, odds = past.earlier.reshape(2, -1), odds.ravel()
-        found, starts = evidence.falls(sums[HITS], sums[TRIALS], earlier, odds, min_fall, limit)
-        fallen, scopes = np.flatnonzero(found), [*history.places]
-        is_before = np.arange(len(past.times))[:, None] < starts[fallen]
-        hits, trials = (sums[:, :, fallen] * is_before).sum(1) + earlier[:, fallen]
-        latest, unsure = past.times[-1].item(), past.times[-_UNSURE_STEPS:][0].item()
-        facts = np.array(
-            (past.times[starts[fallen]], hits / trials, trials, odds[fallen])
-        ).T.tolist()
-        for at, (since, before, count, own) in zip(fallen.tolist(), facts, strict=True):
-            scope, share = divmod(at, past.sums.shape[-1])
-            incident = self.setdefault((scopes[scope], share), Incident(latest))
-            if incident.opened >= unsure and not incident.has_changed:
-                incident.since = incident.changed = since
-                incident.before, incident.before_trials = before, count
-                incident.odds, incident.min_fall = own, _fall_of_share(before, own, min_fall)
+        """Add the series that have fallen. One that falls in both views is followed by its rows,
+        which place its start and end more sharply, unless they understate it."""
+        times, scopes = pasts[0].times, [*history.places]
+        latest, unsure = times[-1].item(), times[-_UNSURE_STEPS:][0].item()
+        for view in reversed(range(len(pasts))):
+            fallen, starts = _fallen(pasts[view], odds[view], min_fall, limit)
+            if not fallen.size:
+                continue
+            splits = [Split.of(*each, fallen, starts) for each in zip(pasts, odds, strict=True)]
+            own, judge = splits[view], is_borne_out if view == ROWS else is_understated
+            verdicts = judge(splits[-1], splits[WEIGHTS], min_fall).tolist()
+            facts = np.array((times[starts], own.shares[0], own.trials[0], own.odds)).T.tolist()
+            for at, holds, fact in zip(fallen.tolist(), verdicts, facts, strict=True):
+                if view == ROWS and not holds:
+                    continue
+                scope, share = divmod(at, odds[view].shape[-1])
+                each = self.setdefault((scopes[scope], share), Incident(latest, view))
+                if view == WEIGHTS != each.view and holds:
+                    each.opened, each.view, each.changed = latest, view, each.since
+                if each.view == view and each.opened >= unsure and not each.has_changed:
+                    each.since, each.before, each.before_trials, each.odds = fact
+                    each.changed = each.since
+                    each.min_fall = _fall_of_share(each.before, each.odds, min_fall)
 
-    def follow(self, history: History, past: Past, limit: float) -> None:
-        """Find each one's present level, and mark those that have recovered."""
-        held = {series: each for series, each in self.items() if series[0] in history.places}
+    def follow(self, history: History, past: Past, view: int, limit: float) -> None:
+        """Find the present level of each one in this view, and mark those that have recovered."""
+        held = {s: each for s, each in self.items() if each.view == view and s[0] in history.places}
         if not held:
             return
         scopes, shares = np.array([(history.places[scope], share) for scope, share in held]).T
@@ -97,11 +104,20 @@ class Incidents(dict[Series, Incident]):
         is_down = evidence.difference(reference, present, _WITHIN * limit)
         has_ended = (shortfall <= tolerance) & ~(is_down & (before - now >= _STILL_DOWN * min_fall))
         is_down &= before - now >= min_fall
+        if view == ROWS and not past.rows[-_UNSURE_STEPS:].any():
+            has_ended[:] = True  # Rows come without their counts now, so the weights must judge.
         columns = (each.tolist() for each in (changed, now, has_ended, is_down))
         for each, start, level, ended, down in zip(held.values(), *columns, strict=True):
             each.changed, each.has_ended = start, ended
             each.now = each.now if math.isnan(level) else level
             each.is_doubtful = each.is_doubtful and not down
+
+
+def _fallen(past: Past, odds: Array, min_fall: float, limit: float) -> tuple[Array, Array]:
+    """The flat positions of the series that have, and the step at which each did."""
+    sums, earlier = past.sums.reshape(2, len(past.times), -1), past.earlier.reshape(2, -1)
+    found, starts = evidence.falls(sums[HITS], sums[TRIALS], earlier, odds.ravel(), min_fall, limit)
+    return np.flatnonzero(found), starts[found > 0]
 
 
 def _fall_of_share(before: float, odds: float, fall: float) -> float:

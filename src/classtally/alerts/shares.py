@@ -17,12 +17,16 @@ from classtally.metrics.arithmetic import divide
 from classtally.metrics.built_in.ranking import ROC_AUC
 from classtally.metrics.measurement import VALUE, Query
 from classtally.metrics.statistics import Statistics
-from classtally.state.confusion import ALL, RIGHT, TN, TP
+from classtally.state.confusion import ALL, FN, FP, RIGHT, TN, TP, ConfusionTotals
 from classtally.state.histograms import Histograms
 from classtally.state.state import State
+from classtally.state.unweighted import Unweighted
 
 # The first axis of an array of sums. The others are scopes (all rows, then each slice) and shares.
 HITS, TRIALS = range(2)
+# A step has an axis of views in front: the sums of weights, and the counts of rows. Where rows have
+# no weights those are the same, and it has only the first.
+WEIGHTS, ROWS = range(2)
 
 # With more classes the highest score decides so finely that recall shows what ROC-AUC would.
 _MOST_RANKED_CLASSES = 20
@@ -41,58 +45,111 @@ class Share(NamedTuple):
         return self.metric == "precision"
 
 
-def shares_of(state: State) -> list[Share]:
-    """In the order of the last axis of the sums."""
-    task, classes, shares = state.settings.task, range(len(state.settings.classes)), []
-    if state.outputs.predictions:
-        metrics = ["recall", "precision", *["specificity"] * (task == "multilabel")]
-        shares += [Share("accuracy", None), *(Share(m, at) for m in metrics for at in classes)]
-    if ranked := ranked_classes(state):
-        shares += [Share(ROC_AUC.name, at) for at in (None, *ranked * (task != "binary"))]
-    return shares
+class Shares:
+    """Those of a state, by their positions along the last axis of the sums."""
+
+    def __init__(self, state: State) -> None:
+        task, classes, sizes = state.settings.task, len(state.settings.classes), {}
+        if state.outputs.predictions:
+            sizes = {"accuracy": 1, "recall": classes, "precision": classes}
+            sizes["specificity"] = classes * (task == "multilabel")
+        if ranked := ranked_classes(state):  # That of all classes comes first.
+            sizes[ROC_AUC.name] = 1 + len(ranked) * (task != "binary")
+        self._count, self._spans = 0, dict[str, slice]()
+        self._named: dict[int, Share] = {}  # There may be millions, and few ever fall.
+        for metric, size in sizes.items():
+            self._spans[metric] = slice(self._count, self._count + size)
+            self._count += size
+        self.rankings = self.of(ROC_AUC.name)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, at: int) -> Share:
+        if at not in self._named:
+            metric = next(metric for metric, span in self._spans.items() if at < span.stop)
+            cls = at - self._spans[metric].start - (metric in ("accuracy", ROC_AUC.name))
+            self._named[at] = Share(metric, None if cls < 0 else cls)
+        return self._named[at]
+
+    def of(self, metric: str) -> slice:
+        """A metric's positions."""
+        return self._spans.get(metric, slice(0, 0))
+
+    def general(self, at: int) -> int:
+        """The share of all classes that this one is a part of: accuracy, or their ROC-AUC."""
+        rankings = self.rankings
+        return rankings.start if rankings.start <= at < rankings.stop else 0
+
+    def narrower(self, general: int) -> Array:
+        """The shares that make up one of all classes. Precision only counts their errors again."""
+        if self[general].is_ranking:
+            return np.arange(general + 1, self._count)
+        return np.r_[self.of("recall"), self.of("specificity")]  # type: ignore[no-any-return]
 
 
-def ranked_classes(state: State) -> list[int]:
+def ranked_classes(state: State) -> range:
     """The positions of those whose ROC-AUC is watched."""
     task, count = state.settings.task, len(state.settings.classes)
     if Histograms not in state.parts or (task == "multiclass" and count > _MOST_RANKED_CLASSES):
-        return []
-    return [1] if task == "binary" else [*range(count)]
+        return range(0)
+    return range(task == "binary", count)
 
 
-def scopes_of(state: State) -> list[Statistics]:
+def slices_of(state: State) -> Statistics:
+    """Of each slice, or of the one group that a plain tally has."""
+    return Statistics(state, range(state.counts.size))
+
+
+def scopes_of(data: Statistics) -> list[Statistics]:
     """Of all rows; then, if there are slices, of all those."""
-    if not state.keys:
-        return [Statistics(state, range(1))]
-    whole = state.regrouped(np.zeros_like(state.counts), None)
-    return [Statistics(whole, range(1)), Statistics(state, range(state.counts.size))]
+    if not data.state.keys:
+        return [data]
+    return [slices_of(data.state.regrouped(np.zeros_like(data.state.counts), None)), data]
 
 
-def count_sums(scopes: list[Statistics]) -> Array:
-    """Of accuracy, recall, precision and specificity."""
-    data = scopes[-1]
-    if not data.state.outputs.predictions:
-        return np.empty((2, sum(each.group_count for each in scopes), 0))
-    counts, rows = data.confusion
-    pairs = [(rows[RIGHT, :, None], rows[ALL, :, None]), (counts[TP], data.support)]
-    pairs += [(counts[TN], data.negatives)] * (1 + data.is_multilabel)
-    sums = np.concatenate(pairs, axis=-1)
-    return np.hstack((sums.sum(1, keepdims=True), sums)) if data.state.keys else sums
+def count_sums(data: Statistics) -> Array:
+    """Of accuracy, recall, precision and specificity, in each view."""
+    state = data.state
+    if not state.outputs.predictions:
+        return np.empty((1, 2, data.group_count + bool(state.keys), 0))
+    views = [data.confusion]
+    if state.weighted:
+        part = state.with_unweighted().settled_part(Unweighted)
+        views.append(part.read(state.settings, data.group_count))
+    sums = np.array([_shares_of(totals, data.is_multilabel) for totals in views])
+    return np.concatenate((sums.sum(2, keepdims=True), sums), 2) if state.keys else sums
 
 
-def weights_of(scopes: list[Statistics]) -> Array:
+def _shares_of(totals: ConfusionTotals, is_multilabel: bool) -> Array:
+    counts, rows = totals
+    pairs = [(rows[RIGHT, :, None], rows[ALL, :, None]), (counts[TP], counts[TP] + counts[FN])]
+    pairs += [(counts[TN], counts[FP] + counts[TN])] * (1 + is_multilabel)
+    return np.concatenate(pairs, axis=-1)
+
+
+def with_rankings(sums: Array, rankings: Array) -> Array:
+    """The sums of counts, and then those of ROC-AUC, which has no view by rows."""
+    if not rankings.size:
+        return sums
+    views = np.zeros((len(sums), *rankings.shape))
+    views[WEIGHTS] = rankings
+    return np.concatenate((sums, views), -1)
+
+
+def weights_of(data: Statistics) -> Array:
     """Each scope's total weight."""
-    weights = (scopes[-1].support + scopes[-1].negatives).max(-1)
-    return np.append(weights.sum(), weights) if len(scopes) > 1 else weights
+    weights = (data.support + data.negatives).max(-1)
+    return np.append(weights.sum(), weights) if data.state.keys else weights
 
 
-def ranking_sums(scopes: list[Statistics]) -> Array:
-    if not (ranked := ranked_classes(scopes[0].state)):
-        return np.empty((2, sum(each.group_count for each in scopes), 0))
-    query = Query("macro", tuple(ranked))
-    areas = [ROC_AUC.formula(data, query).per_class[VALUE] for data in scopes]  # type: ignore[index]
-    sides = [(query.chosen(data.negatives), query.chosen(data.support)) for data in scopes]
-    return area_sums(np.vstack(areas), np.hstack(sides), scopes[0].state)
+def ranking_sums(data: Statistics) -> Array:
+    if not (ranked := ranked_classes(data.state)):
+        return np.empty(0)
+    query, scopes = Query("macro", tuple(ranked)), scopes_of(data)
+    areas = [ROC_AUC.formula(each, query).per_class[VALUE] for each in scopes]  # type: ignore[index]
+    sides = [(query.chosen(each.negatives), query.chosen(each.support)) for each in scopes]
+    return area_sums(np.vstack(areas), np.hstack(sides), data.state)
 
 
 def area_sums(areas: Array, sides: Array, state: State) -> Array:

@@ -21,15 +21,15 @@ class Step(NamedTuple):
     """Each array has an axis of scopes: all rows, and then the slices of `keys`."""
 
     keys: Keys | None
-    sums: Array  # (2, scopes, shares)
+    sums: Array  # (views, 2, scopes, shares)
     rows: Array
     weights: Array
 
 
 def of_pane(state: State) -> Step:
-    scopes = shares.scopes_of(state)
-    sums = np.concatenate((shares.count_sums(scopes), shares.ranking_sums(scopes)), -1)
-    return Step(state.keys, sums, _rows(state), shares.weights_of(scopes))
+    data = shares.slices_of(state)
+    sums = shares.with_rankings(shares.count_sums(data), shares.ranking_sums(data))
+    return Step(state.keys, sums, _rows(state), shares.weights_of(data))
 
 
 def _rows(state: State) -> Array:
@@ -49,18 +49,18 @@ class Increments:
 
     def step_to(self, state: State) -> Step:
         """The rows that are new; or all, if the total has been reset."""
-        scopes = shares.scopes_of(state)
-        total = Step(state.keys, shares.count_sums(scopes), _rows(state), shares.weights_of(scopes))
+        data = shares.slices_of(state)
+        total = Step(state.keys, shares.count_sums(data), _rows(state), shares.weights_of(data))
         step = _less(total, self._total) if self._total else total
         if step is None:
             self._counted.clear()
         self._total, step = total, step or total
-        return step._replace(sums=np.concatenate((step.sums, self._ranking_sums(scopes)), -1))
+        return step._replace(sums=shares.with_rankings(step.sums, self._ranking_sums(data)))
 
-    def _ranking_sums(self, scopes: list[Statistics]) -> Array:
-        state = scopes[-1].state
-        if not (ranked := shares.ranked_classes(state)):
-            return shares.ranking_sums(scopes)
+    def _ranking_sums(self, slices: Statistics) -> Array:
+        if not (ranked := shares.ranked_classes(state := slices.state)):
+            return np.empty(0)
+        scopes = shares.scopes_of(slices)
         places: list[tuple[object, Statistics, int]] = [((), scopes[0], 0)]
         if state.keys:
             places += [((key,), scopes[1], group) for group, key in enumerate(state.keys.values)]
@@ -92,6 +92,8 @@ class Increments:
 
 def _less(total: Step, earlier: Step) -> Step | None:
     """None if it does not hold all the earlier rows."""
+    if len(total.sums) < len(earlier.sums):  # Its weighted rows are gone.
+        return None
     places = np.arange(earlier.rows.size)
     if total.keys and earlier.keys:
         keys, (moves,) = total.keys.joined([earlier.keys])
@@ -99,14 +101,14 @@ def _less(total: Step, earlier: Step) -> Step | None:
             return None
         places = places if moves is None else np.append(0, moves + 1)
     sums, rows, weights = total.sums.copy(), total.rows.copy(), total.weights.copy()
-    sums[:, places] -= earlier.sums
+    sums[:, :, places] -= earlier.sums
     rows[places] -= earlier.rows
     weights[places] -= earlier.weights
-    dust = 1e-9 * total.sums[TRIALS]
-    if (rows < 0).any() or (np.minimum(sums[HITS], sums[TRIALS] - sums[HITS]) < -dust).any():
+    hits, trials, dust = sums[:, HITS], sums[:, TRIALS], 1e-9 * total.sums[:, TRIALS]
+    if (rows < 0).any() or (np.minimum(hits, trials - hits) < -dust).any():
         return None
-    sums[TRIALS][sums[TRIALS] <= dust] = 0
-    sums[HITS] = sums[HITS].clip(0, sums[TRIALS])
+    trials[trials <= dust] = 0
+    hits.clip(0, trials, out=hits)
     return Step(total.keys, sums, rows, weights)
 
 

@@ -13,9 +13,9 @@ import numpy as np
 from classtally.alerts import evidence, steps
 from classtally.alerts.alert import Alert
 from classtally.alerts.causes import Causes
-from classtally.alerts.history import History, Scope
+from classtally.alerts.history import History, Past, Scope
 from classtally.alerts.incidents import Incidents, Series
-from classtally.alerts.shares import TRIALS, shares_of
+from classtally.alerts.shares import TRIALS, WEIGHTS, Shares
 from classtally.alerts.silence import Silence
 from classtally.errors import InputError
 from classtally.settings import real_number
@@ -31,8 +31,9 @@ class Watch:
     """Raises an alert when a model gets worse, overall or for any class or slice.
 
     It watches accuracy, recall, precision and ROC-AUC, and that rows keep coming. An alert keeps
-    the level from before the fall as its reference, and stands until that level is back. Any thread
-    may call any method. A watch can be pickled, with its alerts and all that it has seen.
+    the level from before the fall as its reference, and stands until that level is back. Weighted
+    rows are watched both by their weights and by their counts. Any thread may call any method. A
+    watch can be pickled, with its alerts and all that it has seen.
 
     Args:
         false_alerts_per_day: how often chance alone may raise one, over all that is watched.
@@ -122,10 +123,10 @@ class _Model:
     """What a watch knows of one tally. Other classes or columns mean another model."""
 
     def __init__(self, shape: AnyTally, state: State, watch: Watch) -> None:
-        self._shape, self._shares, self._kind = shape.empty_like(), shares_of(state), _kind(state)
+        self._shape, self._shares, self._kind = shape.empty_like(), Shares(state), _kind(state)
         self._false_alerts, self._min_fall = watch._false_alerts, watch._min_fall
         self._step = shape.step if isinstance(shape, Window) else None
-        self._history, self._increments = History(len(self._shares)), steps.Increments()
+        self._history, self._increments = History(self._shares), steps.Increments()
         self._causes = Causes(self._shares, state.settings.task == "multilabel")
         self._incidents, self._silence = Incidents(), Silence(self._step or math.inf)
         self._groups: dict[Series, list[Series]] = {}  # each cause, and what it accounts for
@@ -172,8 +173,8 @@ class _Model:
         """Gives the alerts that have ended."""
         ended = []
         if self._has_news:
-            self._has_news, self._past = False, self._history.past()
-            ended = self._check_falls(now)
+            self._has_news, pasts = False, self._history.pasts()
+            self._past, ended = pasts[WEIGHTS], self._check_falls(pasts, now)
         return ended + self._silence.check(self._history, self._past, now, self._limit)
 
     def standing(self) -> list[Alert]:
@@ -201,22 +202,24 @@ class _Model:
         self._falls = [fall for fall in self._falls if not is_meant(fall)]
         return [each._replace(until=self._now) for each in cleared]
 
-    def _check_falls(self, now: float) -> list[Alert]:
-        past, incidents = self._past, self._incidents
+    def _check_falls(self, pasts: list[Past], now: float) -> list[Alert]:
+        past, incidents = pasts[WEIGHTS], self._incidents
         gaps = np.diff(past.times)
         step = self._step or (max(float(np.median(gaps)), 0.01) if gaps.size else 1.0)
-        odds = evidence.odds_of(past, self._shares)
+        odds = [evidence.odds_of(each, self._shares) for each in pasts]
         # Precision counts the same errors as the other series do, and so adds few chances.
-        series = int((past.sums[TRIALS].any(0) & (odds == 0)).sum())
+        series = int((past.sums[TRIALS].any(0) & (odds[WEIGHTS] == 0)).sum())
         self._limit = evidence.limit_for(self._false_alerts, series, step)
         if not self._shares:
             return []
-        evidence.as_independent(past, self._shares, self._is_weighted, self._limit)
-        incidents.open(self._history, past, odds, self._min_fall, self._limit)
-        incidents.follow(self._history, past, self._limit)
+        for view, each in enumerate(pasts):
+            evidence.as_independent(each, self._shares, self._has_weights(view), self._limit)
+        incidents.open(self._history, pasts, odds, self._min_fall, self._limit)
+        for view, each in enumerate(pasts):
+            incidents.follow(self._history, each, view, self._limit)
         ended = self._end_recovered(now)
         falls = {series: each for series, each in incidents.items() if not each.is_doubtful}
-        self._causes.mark_local(falls, self._history, past)
+        self._causes.mark_local(falls, self._history, pasts)
         groups = sorted(self._causes.grouped(falls).items(), key=lambda g: self._rise(g[0]))
         self._groups = dict(groups)
         self._falls = [self._alert(cause, others) for cause, others in groups]
@@ -235,12 +238,16 @@ class _Model:
                 ended.append(fall._replace(until=ends[cause]))
                 for each in (self._incidents[other] for other in others):
                     each.changed, each.is_doubtful = min(ends[cause], self._latest), True
-        stretches = defaultdict(set)
-        for series, end in ends.items():
-            stretches[self._incidents.pop(series).since, end].add(series)
-        for (start, end), several in stretches.items():
-            self._history.omit(several, start, end)
+        stretches: dict[tuple[float, float], dict[Scope, list[int]]] = defaultdict(dict)
+        for (scope, share), end in ends.items():
+            start = self._incidents.pop((scope, share)).since
+            stretches[start, end].setdefault(scope, []).append(share)
+        for stretch, several in stretches.items():
+            self._history.omit({scope: np.array(at) for scope, at in several.items()}, *stretch)
         return ended
+
+    def _has_weights(self, view: int) -> bool:
+        return self._is_weighted and view == WEIGHTS
 
     def _rise(self, series: Series) -> float:
         before, now = self._incidents[series].levels
@@ -251,8 +258,8 @@ class _Model:
         (metric, at), each = self._shares[series[1]], self._incidents[series]
         cls = None if at is None else self._shape.settings.classes[at]
         related = tuple(self._alert(other, []) for other in sorted(others, key=self._rise))
-        levels = each.since, *each.levels
-        return Alert(metric, cls, scope[0] if scope else None, *levels, bool(scope), related)
+        facts = each.since, *each.levels, bool(scope), self._has_weights(each.view)
+        return Alert(metric, cls, scope[0] if scope else None, *facts, related)
 
 
 def _kind(state: State) -> object:

@@ -57,6 +57,7 @@ class Status(NamedTuple):
             "until": alert.until,
             "before": alert.before,
             "now": alert.now,
+            "weighted": alert.weighted,
         }
 
     def facts(self) -> dict[str, Any]:

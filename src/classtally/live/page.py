@@ -48,10 +48,12 @@ def _figures(view: View, query: Mapping[str, str], alerts: list[Json]) -> Json:
 
 def _alert(status: Status, alert: Alert) -> Json:
     facts, (before, now) = status.alert_facts(alert), apart(alert.before, alert.now)
-    subject = "ROC-AUC" if alert.metric == ROC_AUC.name else alert.metric.capitalize()
+    subject = "ROC-AUC" if alert.metric == ROC_AUC.name else alert.metric
+    if alert.weighted or (status.view and status.view.is_weighted):
+        subject = f"{'Weighted' if alert.weighted else 'Unweighted'} {subject}"
     of = "" if alert.cls is None else f" of {label(alert.cls)}"
     where = "" if facts["slice"] is None else f" in {label(facts['slice'])}"
-    text = f"{subject}{of}{where} fell from {before} to {now}"
+    text = f"{subject[0].upper()}{subject[1:]}{of}{where} fell from {before} to {now}"
     return facts | {
         "text": f"No rows{where}" if alert.metric == NO_ROWS else text,
         "related": [_alert(status, each) for each in alert.related[:_MOST_RELATED]],

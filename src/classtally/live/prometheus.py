@@ -75,6 +75,8 @@ class Collector:
             facts = status.alert_facts(alert)
             add = partial(gauges.add, **{n: facts[n] or "" for n in ("metric", "class", "slice")})
             add("alert_start_timestamp_seconds", "When the fall began", alert.since)
+            # An alert can pass from its counts to its weights, so only its levels have this label.
+            add = partial(add, weighted="true" if alert.weighted else "")
             add("alert_before", "The level before the fall", alert.before)
             add("alert_now", "The level now", alert.now)
         for worker in status.workers:

@@ -114,6 +114,10 @@ class View:
         return {number: self._pane(run_panes) for number, run_panes in self._panes.items()}
 
     @cached_property
+    def is_weighted(self) -> bool:
+        return any(each.rows.weighted for several in self._panes.values() for each in several)
+
+    @cached_property
     def slice_names(self) -> dict[Key, str]:
         keys = [*self.report] if isinstance(self.report, SlicedReport) else []
         return dict(zip(keys, key_texts(keys), strict=True))

@@ -1,0 +1,121 @@
+"""`Watch` on weighted rows, in simulated time."""
+
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support.alerts import (
+    FEW_HEAVY,
+    HEAVY,
+    SAMPLED,
+    STEP,
+    Simulation,
+    Traffic,
+    even,
+    heavy_rows_of,
+)
+
+import classtally as ct
+from classtally.alerts.watch import check_panes
+from classtally.state.unweighted import Unweighted
+from classtally.tallies.publishing import panes_of
+
+UNEVEN = Traffic("multiclass", even(5), 4, 2000, weights="log-normal")
+both_kinds = pytest.mark.parametrize("is_window", [True, False])
+
+
+def settled(traffic, kind=Simulation, **faults):
+    sim = kind(traffic)
+    sim.advance(29, checked=False, **faults)
+    assert sim.advance(**faults) == []
+    return sim
+
+
+def named(alerts):
+    return [(alert.metric, alert.cls, alert.slice, alert.weighted) for alert in alerts]
+
+
+def one_cell(level):
+    return lambda labels, by: np.where((labels == 1) & (by == 3), level, 0.95)
+
+
+@both_kinds
+def test_a_fall_that_both_show_is_one_alert_from_start_to_end(is_window):
+    sim = settled(replace(UNEVEN, is_window=is_window))
+    start, _ = sim.time, sim.advance(right=one_cell(0.7))
+    for _ in range(20):
+        (alert,) = sim.advance(right=one_cell(0.7))
+        assert named([alert]) == [("recall", 1, 3, False)]
+    assert alert.since == pytest.approx(start, abs=0.01)
+    assert (alert.before, alert.now) == pytest.approx((0.95, 0.7), abs=0.03)
+    assert pickle.loads(pickle.dumps(sim)).check() == [alert]
+    end = sim.time
+    assert sim.advance(4) == sim.advance(15) == []
+    assert [each.until for each in sim.watch.closed] == pytest.approx([end], abs=STEP)
+
+
+@both_kinds
+def test_a_fall_of_the_few_heavy_rows_alerts_with_weighted_levels(is_window):
+    sim = settled(replace(FEW_HEAVY, is_window=is_window))
+    start, (alert,) = sim.time, sim.advance(5, spoiled=heavy_rows_of(1, 3))
+    assert named([alert]) == [("recall", 1, 3, True)]
+    assert alert.since == pytest.approx(start, abs=0.01)
+    assert (alert.before, alert.now) == pytest.approx((0.95, 0.31), abs=0.06)
+
+
+def test_an_alert_passes_to_the_weights_if_they_fall_much_further():
+    sim = settled(FEW_HEAVY)
+    assert named(sim.advance(2, right=one_cell(0.8))) == [("recall", 1, 3, False)]
+    (alert,) = sim.advance(12, right=one_cell(0.8), spoiled=heavy_rows_of(1, 3))
+    assert (named([alert]), sim.watch.closed) == ([("recall", 1, 3, True)], [])
+    assert named(sim.advance(10, spoiled=heavy_rows_of(1, 3))) == named([alert])
+
+
+def test_a_fall_of_rows_that_weigh_next_to_nothing_is_no_alert():
+    watch, window = ct.Watch(), ct.Window(ct.Binary(), span=600, step=10)
+    weights = np.repeat([HEAVY, 1], 500)
+    for step in range(20):
+        said = (weights == HEAVY) | (step < 15) | (np.arange(1000) % 2 == 0)
+        said[::50] = 0
+        window.update(np.ones(1000, int), predictions=said, weights=weights, at=10 * step)
+        assert watch.check(window, at=10 * step) == []
+
+
+@pytest.mark.parametrize(("before", "after"), [(0.1, 0.5), (1, 0.2)])
+def test_another_rate_of_sampling_is_no_fall(before, after):
+    sim = settled(replace(SAMPLED, slices=5), sampled=before)
+    assert (sim.advance(15, sampled=after), sim.watch.closed) == ([], [])
+
+
+@both_kinds
+def test_weights_may_begin_while_it_watches(is_window):
+    sim = settled(replace(UNEVEN, weights="", scores=True, is_window=is_window))
+    sim.traffic = replace(sim.traffic, weights="log-normal")
+    assert named(sim.advance(3, right=one_cell(0.7))) == [("recall", 1, 3, False)]
+    sim.watch.clear()
+    assert sim.advance(10, right=one_cell(0.7)) == []
+
+
+class FromOldFiles(Simulation):
+    """The panes from `first_old` on have only their sums of weights, as in format 1."""
+
+    first_old = 0
+
+    def check(self):
+        panes = dict(sorted(panes_of(self.tally).items()))
+        for number, state in [*panes.items()][self.first_old :]:
+            parts = {kind: part for kind, part in state.parts.items() if kind is not Unweighted}
+            panes[number] = replace(state, parts=parts)
+        return check_panes(self.watch, self.tally, panes, self.time - 1e-3)
+
+
+def test_rows_with_no_counts_are_watched_by_their_weights():
+    sim = settled(UNEVEN, FromOldFiles)
+    assert named(sim.advance(4, right=one_cell(0.2))) == [("recall", 1, 3, True)]
+
+
+def test_an_alert_is_not_left_standing_when_the_counts_stop():
+    sim = settled(UNEVEN, type("RolledBack", (FromOldFiles,), {"first_old": 33}))
+    assert named(sim.advance(3, right=one_cell(0.7))) == [("recall", 1, 3, False)]
+    assert sim.advance(8) == []
