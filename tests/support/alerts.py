@@ -164,6 +164,10 @@ HEALTHY = {
     "binary, 1 slice, 1 row in 2 steps": Traffic("binary", (0.5, 0.5), 1, 0.5, 0.8),
     "each row 5 times": Traffic(right=0.9, copies=5),
     **{f"weights {name}": Traffic(right=0.9, weights=name) for name in WEIGHTS},
+    "weights log-normal, 10 classes, 10 slices, 5,000 rows": Traffic(
+        shares=even(10), slices=10, rows=5000, weights="log-normal"
+    ),
+    "weights log-normal, each row 5 times": Traffic(right=0.9, weights="log-normal", copies=5),
     "binary, 1% positive, 5,000 rows, recall 0.999": RARE,
     "the same, weights log-normal": replace(RARE, weights="log-normal"),
 }
