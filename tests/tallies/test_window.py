@@ -432,3 +432,17 @@ def test_an_interrupted_update_takes_no_slice_and_drops_no_row(in_window, monkey
     assert tally.to_bytes() == before
     tally.update([1, 1, 1], [0.5] * 3, by="c", **times)
     assert list(tally.compute(at=100) if in_window else tally.compute()) == ["a", "c"]
+
+
+def test_batches_that_move_the_window_on_may_be_of_any_kind():
+    rng = np.random.default_rng(0)
+    streamed, parts = ct.Window(ct.Binary(), span=200, step=10), []
+    for step, dtype in enumerate("ffffdfeff"):
+        labels, scores = rng.integers(0, 2, 30), rng.random(30).astype(dtype)
+        more = {"at": START + 10 * step + rng.uniform(-15, 5, 30)}
+        more |= {"weights": rng.integers(1, 4, 30)} if step == 7 else {}
+        parts.append(streamed.empty_like())
+        for tally in streamed, parts[-1]:
+            tally.update(labels, scores, **more)
+        scores[:] = 0
+    assert streamed.count == 270 and streamed == ct.merge(parts)

@@ -80,6 +80,20 @@ class RowBuffer:
         held = self._held
         return _store(labels, scores, held.labels, held.scores, self.filled, self._limits)
 
+    def with_batch(self, batch: Batch) -> RowBuffer | None:
+        """With one that the reader has accepted, if that is alike and leaves room for another."""
+        batch, stop = replace(batch, top=None, ranks=None), self.filled + len(batch.labels)
+        if batch.form() != self._held.form() or stop + len(batch.labels) > self.room:
+            return None
+        for held, array in zip(self._held.arrays(), batch.arrays(), strict=True):
+            if array is not None:
+                if array.dtype != held.dtype:
+                    return None
+                held[self.filled : stop] = array
+        buffer = self.emptied()
+        buffer.filled = stop
+        return buffer
+
     def next_slices(self, rows: int) -> Array:
         """Where the slices of the rows just written go, so that they can be found in place."""
         return self._held.slices[self.filled : self.filled + rows]  # type: ignore[index]

@@ -312,6 +312,9 @@ class BufferedState(Guard):
         held = held._replace(panes=panes, route=route)
         if given and row_buffer is None and (types := array_types(given[0], given[1], batch)):
             return held._replace(row_buffer=RowBuffer(self._settings, batch, types, room))
+        # This keeps a window's rows in the order of their panes, so that they need no sorting.
+        if retention and row_buffer and (longer := row_buffer.with_batch(batch)):
+            return held._replace(row_buffer=longer)
         if batch.scores is not None:
             batch.scores = batch.scores.copy()
         waiting = (*held.waiting, batch) if len(batch.labels) else held.waiting
