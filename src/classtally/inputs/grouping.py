@@ -12,6 +12,7 @@ _BLOCK_ROWS = 1 << 17
 _BLOCK_ROWS_A_GROUP = 8
 # Spare cursors between those of two threads, so that no cache line is written by both.
 _CACHE_LINE = 32
+_FEW_GROUPS = 1 << 12
 
 
 def sorted_by(batch: Batch, groups: Array, count: int) -> tuple[Batch, Array, Array]:
@@ -57,8 +58,17 @@ def _sorted(batch: Batch, groups: Array, count: int) -> tuple[Batch, Array, Arra
 
 @kernel
 def _count(groups: Array, sizes: Array) -> None:
+    """Neighbouring rows are often of one group and would wait for each other, so if the groups are
+    few, each has four counts that rows take in turn."""
+    if sizes.size > _FEW_GROUPS:
+        for row in range(groups.size):
+            sizes[np.uint64(groups[row])] += 1
+        return
+    lanes = np.zeros((sizes.size, 4), sizes.dtype)
     for row in range(groups.size):
-        sizes[np.uint64(groups[row])] += 1
+        lanes[np.uint64(groups[row]), row & 3] += 1
+    for group in range(sizes.size):
+        sizes[group] = lanes[group, 0] + lanes[group, 1] + lanes[group, 2] + lanes[group, 3]
 
 
 @kernel

@@ -18,6 +18,7 @@ from classtally.kernels import Array, inner_kernel, kernel, parallel_map, thread
 
 _GOLDEN = 0x9E3779B97F4A7C15
 _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
+_FIRST_ROWS = 1 << 14  # looked up at once, however few entries it has
 _SHARED_ROWS = 1 << 19  # looked up by all threads, before one adds those that are new
 # The rows of `HashIndex._entries`. For text they also say how long it is, and where its words are.
 _WORD, _FIRST_ROW, _LENGTH, _START = range(4)
@@ -41,12 +42,10 @@ def as_entries(array: Array) -> tuple[Hashable, Array | Texts]:
     """A flat array's entries. Those of one kind, which comes first, may share an index."""
     whole = np.ascontiguousarray(array)
     if array.dtype.kind == "U":  # NumPy gives a character four bytes, but most text needs one.
-        data, is_narrow = padded(whole.view(np.uint32))
-        width = array.itemsize // 4
-        if is_narrow and width <= 8:
-            words = np.empty(array.size, np.uint64)
-            _as_words(data, width, words)
+        units, width = for_kernel(whole.view(np.uint32)), array.itemsize // 4
+        if width <= 8 and _as_words(units, width, words := np.empty(array.size, np.uint64)):
             return "short text", words
+        data, is_narrow = padded(units)
         if is_narrow:
             return "narrow text", Texts(data, None, width)
     elif array.itemsize in _UNSIGNED:
@@ -76,10 +75,13 @@ class HashIndex:
         if isinstance(given, Texts):
             self._number_texts(given, out)
             return
-        given = for_kernel(given).view(_UNSIGNED[given.itemsize])
-        start = 0
+        given, start = for_kernel(given).view(_UNSIGNED[given.itemsize]), 0
+        if out.size <= _FIRST_ROWS:
+            if _find_words(given, self._slots, self._entries, out):
+                self._add(given, np.flatnonzero(out < 0), out)
+            return
         while start < out.size:
-            stop = start + min(max(start, 16 * self.count, 1 << 14), _SHARED_ROWS)
+            stop = start + min(max(start, 16 * self.count, _FIRST_ROWS), _SHARED_ROWS)
             if self._find(given[start:stop], out[start:stop]):
                 self._add(given, start + np.flatnonzero(out[start:stop] < 0), out)
             start = stop
@@ -177,12 +179,16 @@ def _narrow(units: Array, data: Array) -> int:
 
 
 @kernel
-def _as_words(data: Array, width: int, words: Array) -> None:
-    """Of entries of 1 to 8 bytes each, which `padded` has made."""
+def _as_words(units: Array, width: int, words: Array) -> bool:
+    """Of entries of 1 to 8 characters each. Says whether every character fits a byte."""
+    data = np.empty(units.size // 8 + 2, np.uint64)
+    if _narrow(units, data) > 255:
+        return False
     word_at = as_strided(data, (8 * data.size - 7,), (1,))
     own_bytes = ~np.uint64(0) >> np.uint64(64 - 8 * width)
     for row in range(words.size):
         words[row] = word_at[np.uint64(row * width)] & own_bytes
+    return True
 
 
 @kernel
