@@ -76,7 +76,7 @@ class Section:
         array = self._arrays.pop(full_name)
         fits = array.dtype in dtypes and array.ndim == 1 and size in (None, array.size)
         require(fits, f"array {full_name!r} has the wrong type or shape")
-        return np.require(array, requirements=("C", "A", "W"))
+        return array if array.flags.carray else array.copy()
 
 
 def require(holds: object, problem: str) -> None:

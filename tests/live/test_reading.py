@@ -237,3 +237,16 @@ def test_keys_of_any_kind_are_served_as_text(tmp_path, dashboard, by, names):
         page = ask(f"{dashboard.url}/api/page?slice={quote(name)}")["figures"]
         assert page["slice"]["name"] == name
         assert {row["name"] for row in page["slices"]["rows"]} == {*names}
+
+
+@pytest.mark.parametrize("bins", [None, 64])
+def test_settings_are_reused_only_if_they_are_those_saved(tmp_path, bins):
+    tally, last = ct.Multiclass(CLASSES), None
+    with ct.Publisher(tally, tmp_path, name="a", bins=bins, every=3600) as publisher:
+        for seed in range(2):
+            tally.update(*rows(500, seed=seed))
+            publisher.publish()
+            data = publisher.path.read_bytes()
+            earlier, last = last, snapshots.decode(data, 0, last)
+    assert last.contents.encode({}) == snapshots.decode(data, 0, None).contents.encode({})
+    assert (last.contents.shape is earlier.contents.shape) == (bins is None)

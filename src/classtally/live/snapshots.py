@@ -110,13 +110,14 @@ def encode(run: Run, contents: Contents) -> bytes:
 
 
 def decode(data: bytes, written: float, earlier: Snapshot | None) -> Snapshot:
-    """A window's panes that have not changed since `earlier` are taken from there."""
+    """Settings and panes that have not changed since `earlier` are taken from there."""
     with codec.decode(data) as (fields, section):
         run, record = read_header(fields)
         stamps = codec.field(fields["run"], "stamps", dict)
-        known = earlier.contents.panes if earlier and earlier.run.id == run.id else {}
+        before = earlier.contents if earlier and earlier.run.id == run.id else None
+        known, like = (before.panes, before.shape) if before else ({}, None)
         kept = {n: pane for n, pane in known.items() if stamps.get(str(n)) == pane.stamp}
-        shape, read = publishing.decode(fields, section, kept)
+        shape, read = publishing.decode(fields, section, kept, like)
     panes = {n: Pane(codec.field(stamps, str(n), int), rows) for n, rows in read.states.items()}
     return Snapshot(run, Contents(shape, panes | kept, read.losses, record), written)
 

@@ -68,11 +68,8 @@ def load(
     numbers, arrays = section.take("numbers", np.int64), (section / "rows").take_all()
     require(numbers.size and (numbers[1:] > numbers[:-1]).all(), "its panes are out of order")
     lengths = section.take_counts("lengths", len(arrays) * numbers.size).reshape(-1, numbers.size)
-    fit = (
-        (a.shape, n.max() <= a.size) == ((n.sum(),), True)
-        for a, n in zip(arrays.values(), lengths, strict=True)
-    )
-    require(all(fit), "the lengths of its arrays are wrong")
+    shapes = [(sum(own),) for own in lengths.tolist()]  # Python's integers cannot overflow.
+    require(shapes == [a.shape for a in arrays.values()], "the lengths of its arrays are wrong")
     states, ends = {}, lengths.cumsum(1)
     for at, number in enumerate(numbers.tolist()):
         if number not in skip:

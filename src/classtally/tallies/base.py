@@ -261,9 +261,15 @@ def encode(like: Mergeable, panes: Panes, more_fields: dict[str, Any]) -> bytes:
     return codec.encode(fields | more_fields, arrays)
 
 
-def decode(fields: Any, section: Section, skip: Container[int] = ()) -> tuple[Any, Panes]:
-    """An empty tally with the saved settings; and the saved rows, but for the panes to `skip`."""
-    tally = from_fields(fields, Mergeable)
+def decode(
+    fields: Any, section: Section, skip: Container[int] = (), like: Any = None
+) -> tuple[Any, Panes]:
+    """An empty tally with the saved settings; and the saved rows, but for the panes to `skip`.
+
+    `like` is an empty tally that is given back if it has those settings, to save making one.
+    """
+    is_alike = like is not None and like._fields().items() <= fields.items()
+    tally = like if is_alike else from_fields(fields, Mergeable)
     empty, grouping = tally._buffer.current().empty, tally._buffer.grouping
     if fields["version"] == 1:
         states = version_1.load(empty, fields, section)

@@ -54,9 +54,11 @@ class Contents(NamedTuple):
         return base.encode(self.shape, panes, {"origins": self.record} | more_fields)
 
 
-def decode(fields: Any, section: Section, skip: Container[int]) -> tuple[AnyTally, Panes]:
+def decode(
+    fields: Any, section: Section, skip: Container[int], like: AnyTally | None
+) -> tuple[AnyTally, Panes]:
     """As `base.decode`, with any bins taken as "auto", so that all snapshots add up."""
-    shape, panes = base.decode(fields, section, skip)
+    shape, panes = base.decode(fields, section, skip, like)
     if shape.settings.bins in ("auto", "off"):
         return shape, panes
     shape = shape.rebin("auto")
