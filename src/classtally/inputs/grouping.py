@@ -4,14 +4,14 @@ import numpy as np
 
 from classtally.inputs.batch import Batch
 from classtally.inputs.order import directions
+from classtally.inputs.prefetch import prefetch
 from classtally.kernels import Array, kernel, parallel_map, thread_shares
 
 # Rows moved at a time, so that their places need little memory.
 _BLOCK_ROWS = 1 << 17
 # With many groups, each array is worked on for long enough to find its lines in the cache again.
 _BLOCK_ROWS_A_GROUP = 8
-# Spare cursors between those of two threads, so that no cache line is written by both.
-_CACHE_LINE = 32
+_LINE_BYTES = 64
 _FEW_GROUPS = 1 << 12
 
 
@@ -31,7 +31,8 @@ def _sorted(batch: Batch, groups: Array, count: int) -> tuple[Batch, Array, Arra
     work = groups.size * (1 + (1 if batch.scores is None else batch.scores.shape[1]))
     shares = thread_shares(groups.size, work)
     index = np.min_scalar_type(max(groups.size, 1 << 16))  # Narrow cursors stay in the cache.
-    cursors = np.zeros((len(shares), count + _CACHE_LINE), index)
+    spare = _LINE_BYTES // index.itemsize  # so that two threads write to no one cache line
+    cursors = np.zeros((len(shares), count + spare), index)
     parallel_map(lambda at: _count(groups[shares[at]], cursors[at]), range(len(shares)), work)
     occurring, ends = np.empty(count, np.int64), np.empty(count, np.int64)
     found = _lay_out(cursors, occurring, ends)
@@ -50,7 +51,7 @@ def _sorted(batch: Batch, groups: Array, count: int) -> tuple[Batch, Array, Arra
             block = slice(start, min(start + step, rows.stop))
             _place(groups[block], cursors[share], places)
             for array, out in pairs:
-                _move(array[block], places, out)
+                _move(array[block], places, out, count <= _FEW_GROUPS)
 
     parallel_map(move, range(len(shares)), work)
     return moved, occurring[:found], ends[:found]
@@ -93,10 +94,12 @@ def _place(groups: Array, cursors: Array, places: Array) -> None:
 
 
 @kernel
-def _move(array: Array, places: Array, out: Array) -> None:
+def _move(array: Array, places: Array, out: Array, are_long: bool) -> None:
     for row in range(len(array)):
         at = places[row]
         if array.ndim == 1:
+            if are_long:  # The processor cannot follow so many groups, each to its next cache line.
+                prefetch(out, np.int64(at) + _LINE_BYTES // out.itemsize)
             out[at] = array[row]
         else:
             for column in range(array.shape[1]):
