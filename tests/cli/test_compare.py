@@ -202,5 +202,14 @@ def test_a_cut_table_names_the_option_that_shows_all(line):
     assert "shows all" not in run(f"{line} --by user --all").out
 
 
+@pytest.mark.parametrize("line", ["report wide", "compare wide wide"])
+def test_all_shows_every_class_beside_slices(line):
+    sliced = ct.Sliced(ct.Multiclass(30))
+    sliced.update([*range(30)], predictions=[*range(30)], by="x")
+    sliced.save("wide")
+    assert "30 classes; --all shows all" in run(line).out
+    assert "shows all" not in run(f"{line} --all").out
+
+
 def test_scores_as_labels_are_named():
     assert "looks like a score" in refusal("score rows.csv --labels new --scores y")

@@ -4,14 +4,16 @@ import io
 import json
 import re
 from argparse import Namespace
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from classtally.cli.errors import CommandError, concerning
 from classtally.cli.gate import Outcome
 from classtally.cli.states import AnyReport
 from classtally.extras import needs
 from classtally.metrics.built_in.ranking import ROC_AUC
-from classtally.report import flat, table
+from classtally.report import flat
 from classtally.report.page.files import plotly_script
 from classtally.report.sliced import overall_of
 
@@ -22,12 +24,14 @@ _PYTHON_HINT = re.compile(r"(report\.)?table\(max_\w+=None\)(?= shows all$)", re
 
 
 def as_table(outcome: Outcome, options: Namespace) -> str:
-    most = None if options.all else table.ROWS_SHOWN
+    uncut: dict[str, Any] = {"max_classes": None} if options.all else {}
+    if options.all and isinstance(outcome, Mapping):
+        uncut["max_slices"] = None
     if isinstance(outcome, AnyReport):
-        text = outcome.table(most, intervals=options.intervals or None)
+        text = outcome.table(**uncut, intervals=options.intervals or None)
     else:
         with concerning(f"--metric {options.metric}"):
-            text = outcome.table(most, metric=options.metric)
+            text = outcome.table(**uncut, metric=options.metric)
     return _PYTHON_HINT.sub("--all", text)
 
 

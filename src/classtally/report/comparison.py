@@ -169,15 +169,19 @@ class SlicedComparison(Mapping[Key, Comparison], long_form.HasFrame):
         return values
 
     def table(
-        self, max_slices: int | None = table.ROWS_SHOWN, *, metric: Metric | str | None = None
+        self,
+        max_slices: int | None = table.ROWS_SHOWN,
+        *,
+        max_classes: int | None = table.ROWS_SHOWN,
+        metric: Metric | str | None = None,
     ) -> str:
         """The overall table, and then one metric by slice.
 
         Args:
-            max_slices: of more slices, it shows those that fell most surely.
+            max_slices, max_classes: of more, it shows those that fell most surely.
             metric: the one to show by class and by slice; by default the first.
         """
-        return "\n\n".join(map(render.as_text, self._contents(max_slices, metric)))
+        return "\n\n".join(map(render.as_text, self._contents(max_slices, metric, max_classes)))
 
     def save_html(self, path: str | os.PathLike[str]) -> None:
         """Save one web page, as `Comparison.save_html` does. A picked slice has its own tables.
@@ -195,8 +199,13 @@ class SlicedComparison(Mapping[Key, Comparison], long_form.HasFrame):
 
         saving.save(path, partial(scopes_of, self.new), tables)
 
-    def _contents(self, most: int | None, metric: Metric | str | None) -> list[TableContents]:
-        contents = self.overall._contents(table.ROWS_SHOWN, metric)
+    def _contents(
+        self,
+        most: int | None,
+        metric: Metric | str | None,
+        max_classes: int | None = table.ROWS_SHOWN,
+    ) -> list[TableContents]:
+        contents = self.overall._contents(max_classes, metric)
         limit, chosen = table.row_limit("max_slices", most), self.overall._shown(metric)
         if chosen is None:
             return contents

@@ -228,16 +228,20 @@ class SlicedReport(Mapping[Key, Report], long_form.HasFrame):
         return values
 
     def table(
-        self, max_slices: int | None = table.ROWS_SHOWN, *, intervals: bool | None = None
+        self,
+        max_slices: int | None = table.ROWS_SHOWN,
+        *,
+        max_classes: int | None = table.ROWS_SHOWN,
+        intervals: bool | None = None,
     ) -> str:
         """The overall table, then a line a slice.
 
         Args:
             max_slices: of more slices, it shows those that are most surely the worst.
-            intervals: as in `Report.table`.
+            max_classes, intervals: as in `Report.table`.
         """
         by_slice = render.as_text(self._by_slice(max_slices, intervals))
-        return f"{self.overall.table(intervals=intervals)}\n\n{by_slice}"
+        return f"{self.overall.table(max_classes, intervals=intervals)}\n\n{by_slice}"
 
     def save_html(self, path: str | os.PathLike[str]) -> None:
         """Save one web page that needs no server, as `Report.save_html` does.
