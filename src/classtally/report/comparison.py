@@ -18,7 +18,7 @@ from classtally.report.page import saving
 from classtally.report.page.scopes import Scopes
 from classtally.report.report import Report
 from classtally.report.sliced import Measure, SlicedReport, scopes_of
-from classtally.report.table import TableContents
+from classtally.report.table import ROWS_SHOWN, TableContents
 from classtally.settings import Name
 from classtally.state.replicates import Replicates
 from classtally.wording import some_names
@@ -82,7 +82,7 @@ class Comparison(MetricMethods[Difference], long_form.HasFrame):
         return flat_differences.flatten(self.new, self.old, self.paired, per_class, metrics)
 
     def table(
-        self, max_classes: int | None = table.ROWS_SHOWN, *, metric: Metric | str | None = None
+        self, max_classes: int | None = ROWS_SHOWN, *, metric: Metric | str | None = None
     ) -> str:
         """The text of `print(comparison)`: the usual metrics, and then one of them by class.
 
@@ -123,7 +123,7 @@ class Comparison(MetricMethods[Difference], long_form.HasFrame):
         return self.table()
 
     def _repr_html_(self) -> str:
-        return "".join(map(render.as_html, self._contents(table.ROWS_SHOWN, None)))
+        return "".join(map(render.as_html, self._contents(ROWS_SHOWN, None)))
 
 
 class SlicedComparison(Mapping[Key, Comparison], long_form.HasFrame):
@@ -170,9 +170,9 @@ class SlicedComparison(Mapping[Key, Comparison], long_form.HasFrame):
 
     def table(
         self,
-        max_slices: int | None = table.ROWS_SHOWN,
+        max_slices: int | None = ROWS_SHOWN,
         *,
-        max_classes: int | None = table.ROWS_SHOWN,
+        max_classes: int | None = ROWS_SHOWN,
         metric: Metric | str | None = None,
     ) -> str:
         """The overall table, and then one metric by slice.
@@ -195,15 +195,12 @@ class SlicedComparison(Mapping[Key, Comparison], long_form.HasFrame):
             if name is None:
                 return sliced._contents(saving.MOST_COMPARED_ROWS, None)
             key = scopes.keys[scopes.groups[name]]
-            return sliced[key]._contents(table.ROWS_SHOWN, None) if key in sliced.old else []
+            return sliced[key]._contents(ROWS_SHOWN, None) if key in sliced.old else []
 
         saving.save(path, partial(scopes_of, self.new), tables)
 
     def _contents(
-        self,
-        most: int | None,
-        metric: Metric | str | None,
-        max_classes: int | None = table.ROWS_SHOWN,
+        self, most: int | None, metric: Metric | str | None, max_classes: int | None = ROWS_SHOWN
     ) -> list[TableContents]:
         contents = self.overall._contents(max_classes, metric)
         limit, chosen = table.row_limit("max_slices", most), self.overall._shown(metric)
@@ -237,7 +234,7 @@ class SlicedComparison(Mapping[Key, Comparison], long_form.HasFrame):
         return self.table()
 
     def _repr_html_(self) -> str:
-        return "".join(map(render.as_html, self._contents(table.ROWS_SHOWN, None)))
+        return "".join(map(render.as_html, self._contents(ROWS_SHOWN, None)))
 
 
 def check_comparable(new: Report, old: Report) -> None:
