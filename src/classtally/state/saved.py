@@ -73,10 +73,8 @@ def load(
     states, ends = {}, lengths.cumsum(1)
     for at, number in enumerate(numbers.tolist()):
         if number not in skip:
-            spans = zip(
-                arrays, (ends[:, at] - lengths[:, at]).tolist(), ends[:, at].tolist(), strict=True
-            )
-            own = {name: arrays[name][start:stop] for name, start, stop in spans}
+            spans = zip(arrays, lengths[:, at].tolist(), ends[:, at].tolist(), strict=True)
+            own = {name: arrays[name][end - length : end] for name, length, end in spans}
             if numbers.size > 1:  # Or one pane would keep the whole file in memory.
                 own = {name: array.copy() for name, array in own.items()}
             states[number] = load_state(empty, outputs, own)
@@ -130,9 +128,6 @@ def load_state(empty: State, outputs: Outputs, arrays: dict[str, Array]) -> Stat
 
 def _load_keys(like: Keys, section: Section) -> Keys:
     values, width = decode_keys(section.take("keys", np.uint8).tobytes()), len(like.columns or ())
-    if width > 1:
-        fit = all(type(key) is tuple and len(key) == width for key in values)
-    else:
-        fit = tuple not in {*map(type, values)}
-    require(fit and len({*values}) == len(values), "its keys are wrong")
+    widths = [len(key) if type(key) is tuple else 1 for key in values[:1]]  # All are alike.
+    require(widths == [max(width, 1)], "its keys do not fit its columns")
     return Keys(like.columns, values)

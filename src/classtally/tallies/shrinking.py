@@ -1,4 +1,4 @@
-"""Small copies of a tally, for snapshots: binned as coarsely as leaves its curves' results sure."""
+"""Small copies of a tally, for snapshots: as coarse as they can be with narrow bounds."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -21,7 +21,7 @@ from classtally.tallies.window import AnyTally
 # The bins start from a share of this many, and are made finer while any bounds are too wide.
 _TOTAL_BINS = 1 << 13
 _FEWEST_BINS, _MOST_BINS = 256, 4096
-SURE_TO = 0.01
+WIDEST_BOUNDS = 0.01
 MOST_BYTES, MOST_WINDOW_BYTES = 1 << 22, 1 << 26
 
 
@@ -42,8 +42,9 @@ class Shrinker:
             )
         self._tally, settings, grouping = tally, tally.settings, tally._buffer.grouping
         self._is_fixed = bins is not None or settings.bins == "off"
-        share = _TOTAL_BINS // (settings.histogram_count << (2 - grouping.count(None)))
-        first = min(max(1 << share.bit_length() >> 1, _FEWEST_BINS), _MOST_BINS)
+        halvings = sum(each is not None for each in grouping)  # for slices, and for a window
+        share = max(_TOTAL_BINS // (settings.histogram_count * 2**halvings), _FEWEST_BINS)
+        first = min(2 ** (share.bit_length() - 1), _MOST_BINS)  # rounded down to a power of two
         first = whole_number("bins", first if bins is None else bins, MIN_BINS, MAX_BINS)
         self._first_limit = min(first, settings.bin_limit(1 << 62) or first)
         if settings.bins != "off":
@@ -78,7 +79,7 @@ class Shrinker:
 
     def _shrink(self, state: State, limit: int) -> tuple[int, State]:
         small = self._rebinned(state, limit)
-        while not self._is_fixed and small.is_binned() and _widest_bounds(small) > SURE_TO:
+        while not self._is_fixed and small.is_binned() and _widest_bounds(small) > WIDEST_BOUNDS:
             finest = state.settings.bin_limit(1 << 62) or MAX_BINS
             if limit >= finest or 2 * small.nbytes > self._most_bytes:
                 break
