@@ -72,6 +72,21 @@ def test_an_alert_passes_to_the_weights_if_they_fall_much_further():
     assert named(sim.advance(10, spoiled=heavy_rows_of(1, 3))) == named([alert])
 
 
+@pytest.mark.parametrize(("rows", "weight"), [(10, HEAVY), (500, 1e4)])
+def test_one_heavy_miss_is_no_fall(rows, weight):
+    rng, watch, window = (
+        np.random.default_rng(0),
+        ct.Watch(),
+        ct.Window(ct.Binary(), span=900, step=10),
+    )
+    for step in range(90):
+        said, weights = rng.random(rows) < 0.95, rng.uniform(0.5, 1.5, rows)
+        if step == 85:
+            said[0], weights[0] = False, weight
+        window.update(np.ones(rows, int), predictions=said, weights=weights, at=10 * step)
+        assert step < 85 or watch.check(window, at=10 * step) == []
+
+
 def test_a_fall_of_rows_that_weigh_next_to_nothing_is_no_alert():
     watch, window = ct.Watch(), ct.Window(ct.Binary(), span=600, step=10)
     weights = np.repeat([HEAVY, 1], 500)

@@ -5,7 +5,7 @@ all slices. Those wider falls are local: they vanish once the narrow one is left
 fall that is not local, and that no wider cause covers.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -61,20 +61,17 @@ class Causes:
         within: dict[object, Series] = {}
         for series in sorted(falls, key=lambda series: self._order(series, falls[series])):
             (scope, share), tier = series, self._tier(series, falls[series])
-            cause = next(filter(None, map(within.get, self._covers(series, tier))), None)
+            general = self._shares.general(share)
+            cause = next(filter(None, map(within.get, self._covers(series, general, tier))), None)
             if falls[series].is_local:
-                cause = cause or around.get(series) or around.get(((), self._shares.general(share)))
+                cause = cause or around.get(series) or around.get(((), general))
             if cause:
                 causes[cause].append(series)
             else:
                 causes[series] = []
                 within[series] = series
                 within.setdefault((tier, scope, self._label(share)), series)
-            for wider in (
-                ((), share),
-                (scope, self._shares.general(share)),
-                ((), self._shares.general(share)),
-            ):
+            for wider in ((), share), (scope, general), ((), general):
                 around.setdefault(wider, cause or series)
         return causes
 
@@ -107,15 +104,12 @@ class Causes:
             return _PRECISION
         return _SLIGHT if fall.is_slight and not fall.has_changed else _COUNTS
 
-    def _covers(self, series: Series, tier: int) -> list[object]:
+    def _covers(self, series: Series, general: int, tier: int) -> Iterator[object]:
         """What `within` may know a cause of this fall as."""
         scope, share = series
-        wider: list[object] = [
-            (s, at) for s in ((), scope) for at in (self._shares.general(share), share)
-        ]
+        yield from (((), general), ((), share), (scope, general), series)
         for earlier in range(tier):
-            wider += [(earlier, s, c) for s in (scope, ()) for c in (self._label(share), None)]
-        return wider
+            yield from ((earlier, s, c) for s in (scope, ()) for c in (self._label(share), None))
 
     def _label(self, share: int) -> int | None:
         """Where rows have one class, a fall of any can lower the others' precision and ROC-AUC."""

@@ -94,8 +94,8 @@ class History:
         if self._view_count > 1:
             # Only the steps that came before any weights have an unweighted ROC-AUC.
             sums[ROWS, ..., self._shares.rankings] = earlier[ROWS, ..., self._shares.rankings] = 0
-            # Steps from old files have no counts.
-            known = rows * (sums[ROWS, TRIALS, :, :1].any(-1) | ~is_whole[:, :1])
+            # Accuracy's trials are the rows that have counts, which those from old files lack.
+            known = np.where(is_whole, sums[ROWS, TRIALS, ..., 0], rows)
             pasts.append(Past(pasts[0].times, sums[ROWS], known, known, is_whole, earlier[ROWS]))
         return pasts
 

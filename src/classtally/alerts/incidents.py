@@ -1,14 +1,16 @@
 """The life of a fall in one series: it opens, follows the level, and ends on recovery."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from classtally.alerts import evidence
+from classtally.alerts import evidence, weights
 from classtally.alerts.history import History, Past, Scope
-from classtally.alerts.shares import HITS, ROWS, TRIALS, WEIGHTS
-from classtally.alerts.weights import Split, is_borne_out, is_understated
+from classtally.alerts.shares import ROWS, TRIALS, WEIGHTS
+from classtally.alerts.weights import Split
 from classtally.kernels import Array
 from classtally.metrics.arithmetic import divide
 
@@ -62,22 +64,14 @@ class Incidents(dict[Series, Incident]):
         times, scopes = pasts[0].times, [*history.places]
         latest, unsure = times[-1].item(), times[-_UNSURE_STEPS:][0].item()
         for view in reversed(range(len(pasts))):
-            fallen, starts = _fallen(pasts[view], odds[view], min_fall, limit)
-            if not fallen.size:
-                continue
-            splits = [Split.of(*each, fallen, starts) for each in zip(pasts, odds, strict=True)]
-            own, judge = splits[view], is_borne_out if view == ROWS else is_understated
-            verdicts = judge(splits[-1], splits[WEIGHTS], min_fall).tolist()
-            facts = np.array((times[starts], own.shares[0], own.trials[0], own.odds)).T.tolist()
-            for at, holds, fact in zip(fallen.tolist(), verdicts, facts, strict=True):
-                if view == ROWS and not holds:
-                    continue
+            for at, is_own, *facts in _falls(pasts, odds, view, min_fall, limit):
                 scope, share = divmod(at, odds[view].shape[-1])
-                each = self.setdefault((scopes[scope], share), Incident(latest, view))
-                if view == WEIGHTS != each.view and holds:
+                if (each := self.get(series := (scopes[scope], share))) is None:
+                    each = self[series] = Incident(latest, view)
+                elif is_own and each.view != view:
                     each.opened, each.view, each.changed = latest, view, each.since
                 if each.view == view and each.opened >= unsure and not each.has_changed:
-                    each.since, each.before, each.before_trials, each.odds = fact
+                    each.since, each.before, each.before_trials, each.odds = facts
                     each.changed = each.since
                     each.min_fall = _fall_of_share(each.before, each.odds, min_fall)
 
@@ -113,11 +107,27 @@ class Incidents(dict[Series, Incident]):
             each.is_doubtful = each.is_doubtful and not down
 
 
-def _fallen(past: Past, odds: Array, min_fall: float, limit: float) -> tuple[Array, Array]:
-    """The flat positions of the series that have, and the step at which each did."""
-    sums, earlier = past.sums.reshape(2, len(past.times), -1), past.earlier.reshape(2, -1)
-    found, starts = evidence.falls(sums[HITS], sums[TRIALS], earlier, odds.ravel(), min_fall, limit)
-    return np.flatnonzero(found), starts[found > 0]
+def _falls(
+    pasts: list[Past], odds: list[Array], view: int, min_fall: float, limit: float
+) -> Iterable[tuple[Any, ...]]:
+    """For each series that has fallen in this view: its flat position; whether the other view
+    understates it; its start; and its level, trials and odds before that."""
+    past = pasts[view]
+    hits, trials = past.sums.reshape(2, len(past.times), -1)
+    earlier = past.earlier.reshape(2, -1)
+    found, starts = evidence.falls(hits, trials, earlier, odds[view].ravel(), min_fall, limit)
+    if not (fallen := np.flatnonzero(found)).size:
+        return ()
+    splits = [Split.of(*each, fallen, starts[fallen]) for each in zip(pasts, odds, strict=True)]
+    is_sure, is_own = np.ones(fallen.size, bool), np.zeros(fallen.size, bool)
+    if view == ROWS:
+        is_sure = weights.is_borne_out(splits[ROWS], splits[WEIGHTS], min_fall)
+    elif len(splits) > 1:
+        is_sure = found[fallen] * weights.discount(splits[ROWS], splits[WEIGHTS]) >= limit
+        is_own = weights.is_understated(splits[ROWS], splits[WEIGHTS], min_fall)
+    own = splits[view]
+    columns = fallen, is_own, past.times[starts[fallen]], own.shares[0], own.trials[0], own.odds
+    return zip(*(column[is_sure].tolist() for column in columns), strict=True)
 
 
 def _fall_of_share(before: float, odds: float, fall: float) -> float:

@@ -22,8 +22,10 @@ _STANDARD_ERRORS = 2.5
 class Split(NamedTuple):
     """Some series of one view, each cut in two at a step."""
 
-    earlier: Array  # (2, steps, series): the sums of each step before that one
-    shares: Array  # (2, series): before it, and from it on
+    sums: Array  # (2, steps, series)
+    is_before: Array  # (steps, series)
+    rows: Array  # likewise, of their scopes
+    shares: Array  # (2, series): before that step, and from it on
     trials: Array  # likewise
     odds: Array  # see `evidence.odds_of`
 
@@ -31,10 +33,16 @@ class Split(NamedTuple):
     def of(cls, past: Past, odds: Array, series: Array, starts: Array) -> Split:
         """`series` are flat positions among the scopes and shares."""
         sums = past.sums.reshape(2, len(past.times), -1).take(series, -1)
-        earlier = sums * (np.arange(len(past.times))[:, None] < starts)
-        before = earlier.sum(1) + past.earlier.reshape(2, -1)[:, series]
-        hits, trials = np.stack((before, (sums - earlier).sum(1)), 1)
-        return cls(earlier, divide(hits, trials), trials, odds.take(series))
+        is_before = np.arange(len(past.times))[:, None] < starts
+        before, after = (np.einsum("kts,ts->ks", sums, each) for each in (is_before, ~is_before))
+        hits, trials = np.stack((before + past.earlier.reshape(2, -1)[:, series], after), 1)
+        rows = past.rows.take(series // odds.shape[-1], -1)
+        return cls(sums, is_before, rows, divide(hits, trials), trials, odds.take(series))
+
+    @property
+    def misses(self) -> Array:
+        """From the step on."""
+        return (1 - self.shares[1]) * self.trials[1]  # type: ignore[no-any-return]
 
     @property
     def levels(self) -> Array:
@@ -61,22 +69,43 @@ def is_understated(counts: Split, weights: Split, min_fall: float) -> Any:
     return ~(is_as_large & (np.abs(counted - weighed) <= min_fall))
 
 
+def discount(counts: Split, weights: Split) -> Array:
+    """The share of the weights' evidence that the rows behind it can bear.
+
+    Where heavy rows seldom go wrong, the steps do not show how far one of them can move a sum. But
+    a miss is never worth more than one trial, nor the rows more than Kish's effective number. For
+    that, the most by which a step outweighs its rows is taken to be a single row.
+    """
+    is_counted = counts.rows >= weights.rows
+    rows, sums = counts.sums[TRIALS] * is_counted, weights.sums[TRIALS]
+    mean, variance = _mean_weight(sums, rows)
+    heaviest = np.where(counts.is_before, 0, sums - mean * rows).max(0)
+    squares = counts.trials[1] * (mean**2 + variance) + heaviest**2
+    worth = np.fmin(divide(weights.trials[1], squares), divide(counts.misses, weights.misses))
+    return np.where((is_counted | counts.is_before).all(0), np.fmin(worth, 1), 1)
+
+
 def _error(counts: Split, weights: Split) -> Array:
     """The standard error of the difference between their changes in log-odds.
 
     That difference is the change in the mean weight of a miss over that of a hit, so it follows
     from how those means varied in the earlier steps.
     """
-    variance = np.zeros(counts.odds.size)
+    total = np.zeros(counts.odds.size)
     sides = zip(_sides(counts), _sides(weights), (counts.shares, 1 - counts.shares), strict=True)
     for rows, sums, shares in sides:
-        mean = divide((sums * (rows > 0)).sum(0), rows.sum(0))
-        squares = evidence.scatter(sums, rows, False)[0]
-        unevenness = divide(squares, mean**2 * (np.count_nonzero(rows, axis=0) - 1), 0.0)
-        variance += np.nan_to_num(unevenness) * divide(1.0, counts.trials * shares, 0.0).sum(0)
-    return np.sqrt(variance)
+        mean, variance = _mean_weight(sums, rows * counts.is_before)
+        unevenness = np.nan_to_num(divide(variance, mean**2))
+        total += unevenness * divide(1.0, counts.trials * shares, 0.0).sum(0)
+    return np.sqrt(total)
 
 
 def _sides(split: Split) -> tuple[Array, Array]:
-    """The hits and the misses of each earlier step."""
-    return split.earlier[HITS], split.earlier[TRIALS] - split.earlier[HITS]
+    """The hits and the misses of each step."""
+    return split.sums[HITS], split.sums[TRIALS] - split.sums[HITS]
+
+
+def _mean_weight(sums: Array, rows: Array) -> tuple[Array, Array]:
+    """The mean and the variance of a row's weight, from the steps that have such rows."""
+    squares, pairs = evidence.scatter(sums, rows, False)[0], np.count_nonzero(rows, axis=0) - 1
+    return divide((sums * (rows > 0)).sum(0), rows.sum(0)), squares / np.maximum(pairs, 1)
