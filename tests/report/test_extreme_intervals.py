@@ -47,3 +47,24 @@ def test_the_perplexity_of_a_diverged_model(spread):
     perplexity = tally.compute().perplexity()
     assert perplexity == pytest.approx(math.exp(360))
     assert perplexity.interval() == (1, math.inf)
+
+
+@pytest.mark.parametrize("strategy", ["uniform", "quantile"])
+@pytest.mark.parametrize("weight", [2.0**-700, 2.0**700])
+def test_the_unit_of_weight_does_not_move_calibration_errors_interval(weight, strategy):
+    rng = np.random.default_rng(0)
+    scores = rng.random(2000)
+    labels = rng.random(2000) < scores**1.5
+    plain, scaled = (
+        ct.evaluate(labels, scores, weights=each, calibration=True, intervals=True)
+        .calibration_error(8, strategy=strategy)
+        .interval()
+        for each in (2, weight)
+    )
+    assert scaled == pytest.approx(plain)
+
+
+def test_bins_of_equal_weight_for_a_label_that_one_id_has():
+    labels, scores = [[0, 1], [1, -1], [1, -1]], [[0.2, 0.7], [0.6, 0.5], [0.9, 0.5]]
+    report = ct.evaluate(labels, scores, ignore=-1, task="multilabel", intervals=True)
+    assert report.calibration_error(strategy="quantile").per_class[1].interval() == (0, 1)

@@ -92,6 +92,8 @@ def error_bias(sums: Array, share: Array) -> Array:
     each in doubt count as real by as much as their squares together surely exceed chance.
     `share` is how much of a trial a unit of weight is.
     """
+    total = sums[..., 0].sum(-1)  # In shares of it, the squares of extreme weights stay in range.
+    sums, share = divide(sums, total[..., None, None], 0.0), share * total
     variances, squares = _gap_variances(sums), (sums[..., 1] - sums[..., 2]) ** 2 * share[..., None]
     is_in_doubt = squares < _BEYOND_DOUBT**2 * variances
     doubtful, squares = variances * is_in_doubt, squares * is_in_doubt
@@ -146,5 +148,5 @@ def _quantile_bins(data: Statistics, curve: Curve, bins: Any) -> tuple[Array, Ar
     # A score may lie anywhere in its histogram bin, and one in a bin on an edge may lie beyond it.
     cut = np.unique(lasts[:-1])
     moved = (hits[cut] * (1 - lows[cut]) + negatives[cut] * highs[cut]) @ (highs[cut] > lows[cut])
-    slack = (weights @ (highs - lows) / 2 + 2 * moved) / reached[-1]
+    slack = divide(weights @ (highs - lows) / 2 + 2 * moved, reached[-1], 0.0)
     return sums, np.append(lows[0], highs[lasts]), float(slack)
