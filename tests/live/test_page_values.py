@@ -144,7 +144,7 @@ def test_trends_and_changes_are_those_of_the_windows_history(is_binary):
 
 
 def test_the_history_of_a_total_stays_bounded_and_keeps_its_start():
-    history, moment = trend.History(), moment_of(0, Scopes(filled(10).compute()))
+    history, moment = trend.TotalTrend(), moment_of(0, Scopes(filled(10).compute()))
     for second in range(0, 20_000, 8):
         latest = history.trend_to(moment._replace(time=second))
     times = [moment.time for moment in latest.moments]
