@@ -1,6 +1,7 @@
 """Whatever a tally accepts can be saved, published and served."""
 
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -52,6 +53,21 @@ def test_the_most_classes(tmp_path):
     tally = ct.Multiclass(MAX_CLASSES)
     tally.update([0, MAX_CLASSES - 1], predictions=[0, 1])
     check_kept(tally, tmp_path)
+
+
+@pytest.mark.parametrize("intervals", [False, True])
+@pytest.mark.parametrize("classes", [1000, 5000])  # with and without the matrix
+def test_loading_takes_no_room_for_classes_that_a_slice_lacks(classes, intervals):
+    sliced, rows = ct.Sliced(ct.Multiclass(classes, intervals=intervals)), np.arange(1000)
+    sliced.update(rows, predictions=rows[::-1], by=rows, weights=2)
+    data = sliced.to_bytes()
+    assert ct.from_bytes(data) == sliced
+    tracemalloc.start()
+    try:
+        ct.from_bytes(data)
+        assert tracemalloc.get_traced_memory()[1] < 20 * len(data)
+    finally:
+        tracemalloc.stop()
 
 
 def test_the_most_bins(tmp_path):

@@ -88,8 +88,8 @@ class Calibration(Sums):
         stream, place = np.divmod(cells, _STREAM)
         require((place[np.isinf(values)] == _LOG_LOSS).all(), "a sum is infinite")
         is_per_label = totals.settings.task == "multilabel"
-        seen = totals.positives + totals.negatives if is_per_label else totals.weight
-        seen, (streams, stream) = seen[seen > 0], np.unique(stream, return_inverse=True)
+        seen = totals.confusion.class_weights(totals.settings)[1] if is_per_label else totals.weight
+        streams, stream = np.unique(stream, return_inverse=True)
         require(streams.size == seen.size, "calibration is wrong")
         kind = np.where(place < _LOG_LOSS, place % 3, -1)
         sums = [np.bincount(stream, np.where(kind == k, values, 0), seen.size) for k in range(3)]

@@ -19,7 +19,7 @@ from classtally.kernels import Array, kernel
 from classtally.settings import MAX_MATRIX_CLASSES, Settings
 from classtally.state.budget import Binning
 from classtally.state.part import DRIFT, Totals, in_groups
-from classtally.state.sums import Sums
+from classtally.state.sums import Sums, sums_at
 
 # The first axis of an array of counts, whose last axis is each class against the rest.
 TP, FP, FN, TN = range(4)
@@ -97,8 +97,8 @@ class Confusion(Sums):
         part._counts = self._counts
         return part
 
-    def read(self, settings: Settings, groups: int, only_seen: bool = False) -> ConfusionTotals:
-        """With `only_seen`, classes that have no counts may be left out, to save memory."""
+    def read(self, settings: Settings, groups: int) -> ConfusionTotals:
+        """The counts of every class in every group, as dense arrays."""
         classes, is_multilabel = len(settings.classes), settings.task == "multilabel"
         if self.has_matrix(settings):
             counts = self._counts
@@ -110,9 +110,6 @@ class Confusion(Sums):
         cells, values = self.settled().totals
         group, cells = np.divmod(cells, self.size)
         positions, kinds = np.divmod(cells, 5 if is_multilabel else 3)
-        if only_seen:  # The row weights of Multilabel stand after the last class.
-            seen, positions = np.unique(np.append(positions, classes), return_inverse=True)
-            classes, positions = seen.size - 1, positions[:-1]
         sums = np.zeros((5, groups, classes + 1))
         order = np.array((TN, FP, FN, TP, 4) if is_multilabel else (TP, FN, FP))
         sums[order[kinds], group, positions] = values
@@ -130,28 +127,44 @@ class Confusion(Sums):
         check_keeps_matrix(settings)
         return self.dense().reshape(classes, classes)
 
+    def group_weights(self, settings: Settings, groups: int) -> Array:
+        """The total weight of each group's rows. The part must be settled."""
+        cells, values = self.totals
+        if settings.task == "multilabel":
+            values = values * (cells % self.size == self.size - 3)
+        elif not self.has_matrix(settings):
+            values = values * (cells % 3 != 2)
+        return self.sum_by_group(values, groups)
+
+    def class_weights(self, settings: Settings) -> tuple[Array, Array]:
+        """Without a matrix: for each class that has counts in a group, that group and their sum."""
+        (cells, values), classes = self.totals, len(settings.classes)
+        groups, cells = np.divmod(cells, self.size)
+        positions, kinds = np.divmod(cells, 5 if settings.task == "multilabel" else 3)
+        is_count = (positions < classes) & (kinds < 4)
+        pairs, places = np.unique((groups * classes + positions)[is_count], return_inverse=True)
+        return pairs // classes, sums_at(places, values[is_count])
+
     def check(self, totals: Totals) -> None:
         super().check(totals)
-        weight, rows = totals.weight, totals.counts
+        settings, weight, rows = totals.settings, totals.weight, totals.counts
         is_counted = (weight == rows) | (np.minimum(weight, rows) >= 2**53)
         require(totals.weighted or is_counted.all(), "counts miss the row count")
-        most = (totals.positives + totals.negatives).max(-1, initial=0)
-        require((most <= totals.weight * (1 + DRIFT)).all(), "a count exceeds the total")
-        if keeps_matrix(totals.settings):  # Any matrix is possible.
+        if self.has_matrix(settings):  # Any matrix is possible.
             return
-        counts, rows = self.read(totals.settings, totals.weight.size, only_seen=True)
-        require((rows <= totals.weight * (1 + DRIFT)).all(), "a count exceeds the total")
-        balanced = (np.abs((counts[FP] - counts[FN]).sum(-1)) <= DRIFT * totals.weight).all()
-        require(balanced or totals.settings.task == "multilabel", "misses and false alarms differ")
+        cells, values = self.totals
+        for groups, sums in (cells // self.size, values), self.class_weights(settings):
+            require((sums <= weight[groups] * (1 + DRIFT)).all(), "a count exceeds the total")
+        if settings.task != "multilabel":
+            surplus = self.sum_by_group(values * np.array((0, 1, -1))[cells % 3], weight.size)
+            require((np.abs(surplus) <= DRIFT * weight).all(), "misses and false alarms differ")
 
 
-def totals_of(
-    loaded: Confusion, settings: Settings, weighted: bool, counts: Array, by_class: bool
-) -> Totals:
-    """What the other saved parts must agree with. Unless `by_class`, unseen classes may be cut."""
-    (tp, fp, fn, tn), rows = loaded.read(settings, counts.size, not by_class)
-    require(((rows[ALL] > 0) & (rows[ALL] < _MAX_WEIGHT)).all(), "a weight is out of range")
-    return Totals(settings, weighted, counts, rows[ALL], tp + fn, fp + tn)
+def totals_of(loaded: Confusion, settings: Settings, weighted: bool, counts: Array) -> Totals:
+    """What the other saved parts must agree with."""
+    weight = loaded.group_weights(settings, counts.size)
+    require(((weight > 0) & (weight < _MAX_WEIGHT)).all(), "a weight is out of range")
+    return Totals(settings, weighted, counts, weight, loaded)
 
 
 def keeps_matrix(settings: Settings) -> bool:

@@ -193,9 +193,10 @@ class Histograms(Part):
         weights = weights.reshape(self._groups, self.width, 2)
         for group, (own,) in self.bins.items():
             weights[group] = _weights(own)
+        tp, fp, fn, tn = totals.confusion.read(totals.settings, self._groups).counts
         # Whole weights add up exactly, until floats run out of digits.
         slack = DRIFT * totals.weight * (totals.weighted | (totals.weight > 2**53))
-        for side, expected in enumerate(self._expected_weights(totals)):
+        for side, expected in enumerate(self._expected_weights(fp + tn, tp + fn)):
             fits = np.abs(weights[..., side] - expected) <= slack[:, None]
             require(fits.all(), "histograms do not fit the counts")
         for own in self.overall:
@@ -206,9 +207,9 @@ class Histograms(Part):
     def _width(settings: Settings) -> int:
         return settings.columns
 
-    def _expected_weights(self, totals: Totals) -> tuple[Array, Array]:
-        """Of each histogram's negatives and positives."""
-        return totals.negatives[:, -self.width :], totals.positives[:, -self.width :]
+    def _expected_weights(self, negatives: Array, positives: Array) -> tuple[Array, Array]:
+        """The weight of each histogram's two sides, from those of each group's classes."""
+        return negatives[:, -self.width :], positives[:, -self.width :]
 
     @property
     def _groups(self) -> int:
@@ -291,9 +292,9 @@ class PairHistograms(Histograms):
     def _width(settings: Settings) -> int:
         return settings.columns * (settings.columns - 1)
 
-    def _expected_weights(self, totals: Totals) -> tuple[Array, Array]:
-        own, other = np.nonzero(~np.eye(totals.settings.columns, dtype=bool))
-        return totals.positives[:, other], totals.positives[:, own]
+    def _expected_weights(self, negatives: Array, positives: Array) -> tuple[Array, Array]:
+        own, other = np.nonzero(~np.eye(positives.shape[1], dtype=bool))
+        return positives[:, other], positives[:, own]
 
 
 def _bin_count(piece: GroupBins) -> int:

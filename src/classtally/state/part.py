@@ -10,7 +10,7 @@ Every part has an axis of groups, which are numbered from 0. A plain tally has o
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -31,8 +31,8 @@ class Totals(NamedTuple):
     weighted: bool
     counts: Array  # the rows of each group
     weight: Array  # of each group's rows
-    positives: Array  # (groups, classes): the weight of each class's rows
-    negatives: Array  # ... and of the other rows
+    # A `Confusion`. It stays sparse, since a small file may hold many groups of many classes.
+    confusion: Any
 
 
 class Part(ABC):

@@ -200,18 +200,16 @@ class Replicates(Part):
 
     def check(self, totals: Totals) -> None:
         cells, counts, _, _, parts = self.piece
-        settings, starts = totals.settings, np.flatnonzero(np.diff(cells >> CODE_BITS, prepend=-1))
-        own = totals_of(parts[Confusion], settings, totals.weighted, counts, Histograms in parts)
+        groups = cells >> CODE_BITS
+        own = totals_of(parts[Confusion], totals.settings, totals.weighted, counts)
         for part in parts.values():
             part.check(own)
-        fits = np.array_equal(np.add.reduceat(counts, starts), totals.counts) and all(
-            ours.shape[1:] == theirs.shape[1:]
-            and np.allclose(np.add.reduceat(ours, starts), theirs, rtol=DRIFT, atol=0)
-            for ours, theirs in (
-                (own.weight, totals.weight),
-                (own.positives, totals.positives),
-                (own.negatives, totals.negatives),
-            )
+        ours, theirs = own.confusion.regrouped(groups).settled().totals, totals.confusion.totals
+        starts = np.flatnonzero(np.diff(groups, prepend=-1))
+        fits = (
+            np.array_equal(np.add.reduceat(counts, starts), totals.counts)
+            and np.array_equal(ours.cells, theirs.cells)
+            and np.allclose(ours.values, theirs.values, rtol=DRIFT, atol=0)
         )
         require(fits, "the replicates do not add up to the whole")
 

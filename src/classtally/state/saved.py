@@ -120,7 +120,7 @@ def load_state(empty: State, outputs: Outputs, arrays: dict[str, Array]) -> Stat
             counted = Unweighted.empty(settings).load(settings, binning, section / Unweighted.name)
             parts |= {Unweighted: counted} if counted.totals.cells.size else {}
         require(not arrays, f"array {next(iter(arrays), '')!r} belongs to nothing")
-        totals = totals_of(parts[Confusion], settings, bool(weighted), counts, Histograms in parts)
+        totals = totals_of(parts[Confusion], settings, bool(weighted), counts)
         check_parts(parts, totals)
     facts = bool(weighted), bool(own_predictions), precision, keys, pane_count, bool(extra_axes)
     return State(settings, counts, count, outputs, parts, *facts)

@@ -231,7 +231,8 @@ class State:
 
     def _counts_each_row(self) -> bool:
         return Unweighted in self.parts and np.array_equal(
-            self.settled_part(Unweighted).row_counts(self.settings, self.counts.size), self.counts
+            self.settled_part(Unweighted).group_weights(self.settings, self.counts.size),
+            self.counts,
         )
 
     def _outline(self) -> tuple[Any, ...]:

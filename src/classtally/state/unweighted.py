@@ -11,11 +11,9 @@ from typing import Self
 import numpy as np
 
 from classtally.codec import require
-from classtally.kernels import Array
 from classtally.settings import Settings
 from classtally.state.confusion import Confusion, keeps_matrix
 from classtally.state.part import Totals
-from classtally.state.sums import Sums
 
 
 class Unweighted(Confusion):
@@ -41,22 +39,8 @@ class Unweighted(Confusion):
         cells, values = np.append(own, mistaken[missed]), np.append(values, values[missed])
         return cls.of_entries(size, int(groups.max(initial=0)) + 1, cells, values)
 
-    def row_counts(self, settings: Settings, groups: int) -> Array:
-        """How many of each group's rows it has."""
-        cells, values = self.totals
-        if settings.task == "multilabel":
-            values = values * (cells % self.size == self.size - 3)
-        elif not self.has_matrix(settings):
-            values = values * (cells % 3 != 2)
-        return self.sum_by_group(values, groups)
-
     def check(self, totals: Totals) -> None:
         require(totals.weighted, "it has unweighted counts, but no weights")
-        Sums.check(self, totals._replace(weighted=False))
-        settings, groups, (cells, values) = totals.settings, totals.counts.size, self.totals
-        rows = self.row_counts(settings, groups)
-        fits = (rows <= totals.counts) | (totals.counts >= 2**53)
-        require(fits.all() and (values <= rows[cells // self.size]).all(), "a row count is wrong")
-        if settings.task != "multilabel" and not self.has_matrix(settings):
-            surplus = self.sum_by_group(values * np.array((0, 1, -1))[cells % 3], groups)
-            require(not surplus[rows < 2**53].any(), "misses and false alarms differ")
+        rows = self.group_weights(totals.settings, totals.counts.size)
+        super().check(Totals(totals.settings, False, rows, rows, self))
+        require(((rows <= totals.counts) | (totals.counts >= 2**53)).all(), "a row count is wrong")
