@@ -124,7 +124,7 @@ def parallel_map[Item, Outcome](
 
 
 class _Pool:
-    """Not a ThreadPoolExecutor, whose locks would hang a signal handler that saves a tally."""
+    """Worker threads. A ThreadPoolExecutor's locks would hang a signal handler that saves."""
 
     def __init__(self) -> None:
         self._jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()

@@ -70,6 +70,7 @@ def _combinations():
     tags.update(scores > 0.3, np.log(scores[::-1]), **rows)
     users = ct.Window(ct.Binary(intervals=True, calibration=True), span=60, step=30)
     users.update(labels % 2, scores[:, 0], at=np.arange(90), ids=rows["ids"])
+    users.update([0, 1], [0.3, 0.6], at=89, weights=[2, 3])  # Only one pane has weights.
     with patch("classtally.settings.AUTO_EXACT_SCORES", 20):  # So its panes and slices share bins.
         large = ct.Window(ct.Sliced(ct.Binary(intervals=True)), span=90, step=30)
         large.update(labels % 2, scores[:, 0], at=np.arange(90), by=np.arange(90) % 5 > 0)

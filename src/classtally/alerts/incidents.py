@@ -51,7 +51,7 @@ class Incident:
 
     @property
     def levels(self) -> tuple[float, float]:
-        """Before the fall, and now."""
+        """The level before the fall, and the level now."""
         return evidence.level_of(self.before, self.odds), evidence.level_of(self.now, self.odds)
 
 
@@ -131,7 +131,7 @@ def _falls(
 
 
 def _fall_of_share(before: float, odds: float, fall: float) -> float:
-    """That which makes its level fall by so much."""
+    """How far a share must fall for its level to fall by `fall`."""
     if not odds:
         return fall
     level = evidence.level_of(before, odds)

@@ -102,10 +102,10 @@ def slices_of(state: State) -> Statistics:
 
 
 def scopes_of(data: Statistics) -> list[Statistics]:
-    """Of all rows; then, if there are slices, of all those."""
+    """The statistics of all rows; then, if there are slices, those of every slice."""
     if not data.state.keys:
         return [data]
-    return [slices_of(data.state.regrouped(np.zeros_like(data.state.counts), None)), data]
+    return [slices_of(data.state.pooled()), data]
 
 
 def count_sums(data: Statistics) -> Array:
@@ -153,7 +153,7 @@ def ranking_sums(data: Statistics) -> Array:
 
 
 def area_sums(areas: Array, sides: Array, state: State) -> Array:
-    """Of the ROC-AUC of all classes together, and of each. `sides` are the weights of both."""
+    """The hits and trials of ROC-AUC: overall, then by class. `sides` are both sides' weights."""
     trials = np.where(np.isnan(areas), 0, sides.min(0))
     sums = np.array((np.nan_to_num(areas) * trials, trials))
     together = sums.sum(-1, keepdims=True)

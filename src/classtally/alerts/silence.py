@@ -64,7 +64,7 @@ class Silence:
         return float(past.rows[:, place].sum() / max(until - past.times[0], self._shortest_pause))
 
     def _silent_slices(self, history: History, past: Past, limit: float) -> dict[Scope, float]:
-        """Since when. Their pauses are counted in steps that had rows, less the unfinished one."""
+        """When each silent slice fell silent. Pauses count finished steps that had rows."""
         silent, scopes = {}, [*history.places]
         for place in np.flatnonzero(~past.rows[-_PAUSES - 1 :].any(0)).tolist():
             steps = np.flatnonzero(past.rows[:, place])

@@ -18,7 +18,7 @@ _ROWS_A_CUT = 2
 
 
 class Step(NamedTuple):
-    """Each array has an axis of scopes: all rows, and then the slices of `keys`."""
+    """The sums of one step. Each array has an axis of scopes: all rows, then each of `keys`."""
 
     keys: Keys | None
     sums: Array  # (views, 2, scopes, shares)
@@ -91,7 +91,7 @@ class Increments:
 
 
 def _less(total: Step, earlier: Step) -> Step | None:
-    """None if it does not hold all the earlier rows."""
+    """What a total has gained; None if it does not hold all the earlier rows."""
     if len(total.sums) < len(earlier.sums):  # Its weighted rows are gone.
         return None
     places = np.arange(earlier.rows.size)

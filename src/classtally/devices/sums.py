@@ -83,7 +83,7 @@ class Tables:
         return int(self.sums["rows"].numpy()[:-1].sum())
 
     def state(self, word: int, extra_axes: bool) -> State:
-        """`word` is that of the rows' id."""
+        """The state of these rows. `word` is their id, as `inputs.ids` encodes it."""
         settings = self.settings
         sums = {name: table.numpy()[:-1] for name, table in self.sums.items()}
         if not (count := self.count()):
@@ -214,7 +214,7 @@ def _rows_of(settings: Settings, patterns: Any, weights: Any) -> Batch:
 
 
 def _precision(settings: Settings, scores: Tensor | None) -> Precision | None:
-    """Of the scores that are ranked and compared with thresholds."""
+    """The precision of the scores that are ranked and compared with thresholds."""
     if scores is None:
         return None
     spelled: Any = str(scores.dtype).removeprefix("torch.")

@@ -122,7 +122,7 @@ def _is_flat(given: Any) -> bool:
 
 
 def _converted_once(name: str, given: Any) -> Any:
-    """Both the inference and the tally read it, but a list is slow and a stream gives out."""
+    """The argument as an array. It is read twice, but a list is slow and a stream gives out."""
     is_plain = type(given) is list and given and not hasattr(given[0], "dtype") and name != "ids"
     return as_array(name, given) if is_plain else imported(name, given)
 

@@ -18,10 +18,7 @@ from classtally.kernels import Array
 _FLOAT32 = np.dtype(np.float32)
 _FLOAT64 = np.dtype(np.float64)
 _LARGEST_EXACT_INTEGER = 1 << 53
-# What to pass instead, for the arguments that take one value for a whole batch too.
-_SINGLE_VALUES = {
-    "at": "epoch seconds, a datetime or a date, or one of them for each row",
-}
+_TIMES = "epoch seconds, a datetime or a date, or one of them for each row"
 
 _tensor_types: set[type] = set()
 _nameless_types: set[type] = {np.ndarray, list, tuple, type(None)}  # and the tensor types
@@ -101,7 +98,7 @@ def as_array(name: str, given: Any, width: int = 0) -> Array:
         ) from error
     if array.dtype == object and given is not None:
         if not array.ndim and _as_float(given, exact=False) is None:
-            wanted = _SINGLE_VALUES.get(name, "a list, an array or a tensor")
+            wanted = _TIMES if name == "at" else "a list, an array or a tensor"
             raise InputError(f"{name} is a {kind.__name__}; pass {wanted}", argument=name)
         is_column = array.ndim == 1 and not isinstance(given, list | tuple)
         if width and is_column and all(map(_is_null, array)):

@@ -16,7 +16,7 @@ Factors = tuple[Array, list[Any]]
 
 
 def factorize_column(given: Any) -> Factors | None:
-    """Of pandas, Arrow or Polars text or categories, with -1 for null; None for anything else.
+    """Factorize pandas, Arrow or Polars text or categories, with -1 for null; or else give None.
 
     Its own library does this far faster than a detour through Python strings.
     """
@@ -46,7 +46,7 @@ def factorize_column(given: Any) -> Factors | None:
 
 
 def factorize_array(array: Array) -> Factors:
-    """Of a flat NumPy array. Objects must be hashable."""
+    """Factorize a flat NumPy array. Objects must be hashable."""
     if array.dtype.hasobject or array.dtype.kind == "T":
         items = array.tolist()
         positions = {item: at for at, item in enumerate(dict.fromkeys(items))}

@@ -118,11 +118,8 @@ def _of_bytes(texts: list[Any]) -> Array:
 def words_of_arrow(texts: Any) -> Array:
     if not len(texts):
         return np.empty(0, np.int64)
-    _, offsets, data = texts.buffers()
-    dtype = np.dtype(np.int64 if str(texts.type) == "large_string" else np.int32)
-    bounds = np.frombuffer(offsets, dtype, len(texts) + 1, texts.offset * dtype.itemsize)
-    own = np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]
-    words = _hashes(for_kernel(own), np.subtract(bounds, bounds[0], dtype=np.int64))
+    data, bounds = key_columns.utf8_of(texts)
+    words = _hashes(for_kernel(data), bounds)
     if texts.null_count:
         words[texts.is_null().to_numpy(zero_copy_only=False)] = NO_ID
     return words

@@ -105,6 +105,16 @@ def taken(column: Column, positions: Array) -> Column:
     return type(column)(column[0].take(positions))
 
 
+def utf8_of(texts: Any) -> tuple[Array, Array]:
+    """The bytes of one chunk of Arrow text, and the bounds of its entries in them."""
+    _, offsets, data = texts.buffers()
+    dtype = np.dtype(np.int64 if str(texts.type) == "large_string" else np.int32)
+    bounds = np.frombuffer(offsets, dtype, len(texts) + 1, texts.offset * dtype.itemsize)
+    start, stop = bounds.item(0), bounds.item(-1)
+    own = np.frombuffer(data or b"", np.uint8)[start:stop]
+    return own, np.subtract(bounds, start, dtype=np.int64)
+
+
 def _from_arrow(name: str, given: Any) -> Column:
     spelled = str(given.type)
     if spelled.startswith("dictionary"):

@@ -287,12 +287,7 @@ class _Numbering:
                 self._number_arrow(texts.drop_null(), rest)
             out[~is_null], out[is_null] = rest, self.add_one(None)
             return
-        _, offsets, data = texts.buffers()
-        dtype = np.dtype(np.int64 if str(texts.type) == "large_string" else np.int32)
-        bounds = np.frombuffer(offsets, dtype, out.size + 1, texts.offset * dtype.itemsize)
-        start, stop = bounds.item(0), bounds.item(-1)
-        own = np.frombuffer(data or b"", np.uint8)[start:stop]
-        entries = utf8_entries(own, np.subtract(bounds, start, dtype=np.int64))
+        entries = utf8_entries(*key_columns.utf8_of(texts))
         self.look_up(*entries, lambda rows: texts.take(rows).to_pylist(), out, True)
 
     def _number_coded(self, column: Coded, out: Array) -> None:

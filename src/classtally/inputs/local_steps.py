@@ -42,7 +42,7 @@ class LocalSteps(NamedTuple):
         return number
 
     def numbers_at(self, moments: Array) -> Array:
-        """It asks the zone once for each step that occurs, however far apart they are."""
+        """The step of each moment. It asks the zone once for each step that occurs."""
         ordered, at = np.sort(moments), 0
         numbers, ends = [], []
         while at < ordered.size:
@@ -54,7 +54,7 @@ class LocalSteps(NamedTuple):
 
 @lru_cache(64)
 def local_steps(step: int, zone: tzinfo) -> LocalSteps | None:
-    """None if steps from the epoch serve: they are the same, or these cannot fit into days."""
+    """The steps in a zone; None if those from the epoch are the same, or days cannot hold them."""
     if step % _DAY and _DAY % step:
         return None
     standard = (zone.utcoffset(_REFERENCE) or timedelta()) - (zone.dst(_REFERENCE) or timedelta())

@@ -49,7 +49,6 @@ class BatchReader:
         self._classes = settings.classes
         self._multilabel = settings.task == "multilabel"
         self._binary = settings.task == "binary"
-        self._softmax = settings.task == "multiclass" and settings.score_type == "logit"
         self._lowest, self._highest = valid_range(settings)
         self._score_width = 0 if self._binary else len(self._classes)
         self._label_width = len(self._classes) if self._multilabel else 0
@@ -237,7 +236,7 @@ class BatchReader:
                 array = as_array("scores", given, self._score_width)
                 rows.describe("scores", array, *place).check_number()
             raise refuse_score(rows.describe("scores", floats, *place))
-        if self._softmax:
+        if self._settings.has_softmax:
             check_softmax(scores, partial(rows.describe, "scores", floats))
         if (names := rows.names) and scores.shape[1] > 1:
             if names.unnamed_pair and self._settings.score_type == "probability":

@@ -60,7 +60,7 @@ class Timeline(NamedTuple):
         return (local.start_of(number) if local else number * self.step) / SECOND
 
     def step_of(self, at: Any) -> int:
-        """Of one time; None is now."""
+        """The number of the step that holds one time; None is now."""
         if (one := self._plain_step(at)) is not None:
             return one
         times, has_zone = _as_times(at)
@@ -123,7 +123,7 @@ class Timeline(NamedTuple):
         return _all_steps(for_kernel(seconds), self.step)
 
     def _plain_step(self, at: Any) -> int | None:
-        """Of now, or of a plain number."""
+        """The step of a plain number, or with None of now. Any other time gives None."""
         if at is None:
             return self.now()
         is_plain = isinstance(at, float | int) and abs(at) < _LARGEST_NUMBER
@@ -170,7 +170,7 @@ class Timeline(NamedTuple):
         return as_numbers("at", times)
 
     def _read_object(self, item: Any) -> tuple[Any, bool]:
-        """Its seconds, and whether they are still a wall clock's, of no known zone."""
+        """One time's seconds, and whether they are still a wall clock's, of no known zone."""
         if not isinstance(item, date | np.datetime64):
             return item, False
         if item != item:  # NaT

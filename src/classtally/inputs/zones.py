@@ -44,7 +44,7 @@ def has_zone(times: Any) -> bool:
 
 
 def type_names(column: Any) -> str:
-    """Its type as its library prints it, which shows zones and units however they are nested."""
+    """A column's type as its library prints it, which shows zones and units however nested."""
     return " ".join(str(getattr(column, name, "")) for name in ("dtype", "type", "schema"))
 
 

@@ -21,7 +21,7 @@ _OUTLINE_SHAPE, _SUMS = (2 * OUTLINE_POINTS + 3, 2), 12
 
 
 class Areas(NamedTuple):
-    """Of several curves, which are the last axis."""
+    """ROC-AUC and AP of several curves, which are the last axis."""
 
     roc: Array  # figures
     ap: Array  # figures
@@ -64,7 +64,7 @@ def areas(curves: Sequence[Curve], max_fpr: float = 1.0) -> Areas:
 
 
 def areas_of_groups(histograms: Histograms, columns: Sequence[int], max_fpr: float) -> Areas:
-    """Of these histograms of every group, with no Python call for an exact one, and no outlines."""
+    """The areas of these histograms in every group, with no outlines. Exact ones take one call."""
     groups, exact = histograms.binning.group_count, histograms.exact[0]
     wanted = (np.arange(groups)[:, None] * histograms.width + np.array(columns)).ravel()
     sums, work = np.empty((wanted.size, _SUMS)), 4 * exact.scores.size

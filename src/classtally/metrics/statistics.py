@@ -29,7 +29,7 @@ from classtally.wording import some_names
 
 
 class Statistics:
-    """Of a state's only group, of one of its groups, or of a range of them.
+    """What formulas read of a state's only group, of one of its groups, or of a range of them.
 
     For a range, every array has an axis of groups before that of the classes, and `shape` is its
     length. Formulas work along the last axis, and so measure all those groups at once.
@@ -51,7 +51,7 @@ class Statistics:
         return self.state.is_binned(self._groups.start if self._groups else 0)
 
     def afresh(self) -> Statistics:
-        """Of the same rows. What this one keeps may hold it, and the two still form no cycle."""
+        """A copy with an empty cache, which this one's cache can hold without forming a cycle."""
         other = copy(self)
         other._kept = {}
         return other
@@ -128,7 +128,7 @@ class Statistics:
 
     @property
     def weight(self) -> Array:
-        """That of all rows."""
+        """The total weight of the rows."""
         return self._confusion.rows[ALL]  # type: ignore[no-any-return]
 
     @property
@@ -157,7 +157,7 @@ class Statistics:
         return pool([self.curve(position, group) for position in positions])
 
     def curve_named(self, cls: Any) -> Curve:
-        """Of one class; with none, of Binary's positive class, or else of all classes pooled."""
+        """One class's histogram; with None, Binary's positive class's, or else all pooled."""
         if cls is not None:
             return self.curve(self.position(cls))
         return self.curve(1) if self.is_binary else self.pooled_curve(range(self.settings.columns))

@@ -21,7 +21,7 @@ _CELLS_AT_ONCE = 30_000
 
 
 def figures_by_recipe(recipe: Recipe, state: State, every: Statistics | None = None) -> Array:
-    """Those of each group, as (4, groups). `every` is as in `measured`."""
+    """Each group's figures, as (4, groups). `every` is as in `measured`."""
     metric, query, options = recipe
 
     def measure(data: Statistics) -> Array:
@@ -69,7 +69,7 @@ def cells_of_group(metric: Metric, settings: Settings) -> int:
 
 
 def figures_of(data: Statistics, query: Query, found: Measurement) -> Array:
-    """Those of a result's own value, as (4, groups) if `data` has a range of groups."""
+    """The figures of a result's own value, as (4, groups) if `data` has a range of groups."""
     if found.per_class is None or found.overall is not None:
         return np.asarray(found.overall)
     if query.average == "binary":

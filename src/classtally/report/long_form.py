@@ -85,7 +85,7 @@ class HasFrame(ABC):
 
     @abstractmethod
     def _frame_columns(self, request: Request) -> Columns:
-        """Those of `to_frame`."""
+        """The columns of `to_frame`."""
 
 
 class _Entry(NamedTuple):
@@ -122,7 +122,7 @@ def of_slices(state: State, request: Request) -> Columns:
 def of_comparisons(
     overall: Any, slices: Mapping[Key, Any] | None, columns: Sequence[str], request: Request
 ) -> Columns:
-    """Of a Comparison, or of those of its `slices`, whose keys have these `columns`."""
+    """The frame of a Comparison; or of its `slices`, whose keys have these `columns`."""
     data, each = statistics(overall.new), [overall] if slices is None else [*slices.values()]
     entries = _entries(data, shared_keys(overall.new, overall.old), request)
     new, old = np.empty((2, len(_FIGURES), len(each), _count(entries)))
@@ -149,7 +149,7 @@ def of_comparisons(
 
 
 def of_history(states: Mapping[float, State], empty: State, request: Request) -> Columns:
-    """`states` has each pane's by its start. `empty` gives the columns if there are none."""
+    """The frame of `states`, by their start. `empty` gives the columns if there are none."""
     pieces = []
     for start, state in (states or {0.0: empty}).items():
         frame = of_slices(state, request) if state.keys else of_report(BaseReport(state), request)
@@ -204,7 +204,7 @@ def _labels(data: Statistics, entries: Sequence[_Entry], groups: int) -> Columns
 
 
 def _measure(data: Statistics, entry: _Entry) -> Array:
-    """Its figures and support as (5, results), with an axis of groups last if `data` has one."""
+    """An entry's figures and support as (5, results), and then any axis of groups."""
     query = query_of(entry.metric, data, entry.average, entry.classes)
     found = entry.metric.formula(data, query)
     if entry.classes or query.average == "binary":
@@ -214,7 +214,7 @@ def _measure(data: Statistics, entry: _Entry) -> Array:
 
 
 def _figures_of_report(report: BaseReport, entries: Sequence[_Entry]) -> Array:
-    """As (5, results)."""
+    """Figures and support, as (5, results)."""
     data, parts = statistics(report), [np.empty((len(_FIGURES), 0))]
     for entry in entries:
         if entry.metric.reads_report:
@@ -226,7 +226,7 @@ def _figures_of_report(report: BaseReport, entries: Sequence[_Entry]) -> Array:
 
 
 def _figures_of_groups(state: State, entries: Sequence[_Entry]) -> Array:
-    """As (5, groups, results)."""
+    """Figures and support, as (5, groups, results)."""
     groups = state.counts.size
     if not groups or not entries:
         return np.empty((len(_FIGURES), groups, _count(entries)))

@@ -89,7 +89,7 @@ class SlicedReport(Mapping[Key, Report], long_form.HasFrame):
     @untraced
     def overall(self) -> Report:
         """The report of all rows."""
-        return Report(self._state.regrouped(np.zeros_like(self._state.counts), None))
+        return Report(self._state.pooled())
 
     @property
     def count(self) -> int:
@@ -266,7 +266,7 @@ class SlicedReport(Mapping[Key, Report], long_form.HasFrame):
 
     @quietly()
     def _figures(self, metric: Measure) -> Array:
-        """Those of each group."""
+        """Each slice's figures, as (4, groups)."""
         if not _is_function(metric) and (recipe := recipe_of(self._example(metric))):
             return figures_by_recipe(recipe, self._state, self._every)
         results = (_result(Report(self._state, group), metric) for group in range(len(self)))
@@ -351,7 +351,7 @@ def overall_of(report: Report | SlicedReport) -> Report:
 
 
 def scopes_of(report: Report | SlicedReport, column: str | None = None) -> Scopes:
-    """For the page, with the slices by all their columns or by one."""
+    """A report's rows for the page, with the slices by all their columns or by one."""
     if isinstance(report, Report):
         return Scopes(report)
     sliced, columns = report.by(column) if column else report, report.columns

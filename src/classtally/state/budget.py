@@ -26,7 +26,7 @@ class Binning(NamedTuple):
 
 
 def binning_of(settings: Settings, counts: Array, rows: int, pane_count: int = 0) -> Binning:
-    """For groups with these counts, which add up to `rows`.
+    """How to bin groups with these counts, which add up to `rows`.
 
     With "auto", all are exact while they fit the budget. Then they share the bins: the largest
     groups are binned first. A window's older panes have `pane_count` equal shares of a larger

@@ -31,7 +31,7 @@ _EPSILON = float(np.finfo(np.float64).eps)
 
 
 class CalibrationTotals(NamedTuple):
-    """Each array starts with the groups, if there are any, and the streams."""
+    """The calibration sums. Each array's first axes are any groups, and the streams."""
 
     grid: Array  # (..., GRID, 3)
     weight: Array
@@ -77,7 +77,7 @@ class Calibration(Sums):
         return cls(size, Entries(*map(np.concatenate, zip(*found, strict=True))))
 
     def read(self, shape: tuple[int, ...]) -> CalibrationTotals:
-        """`shape` is that of the groups."""
+        """The sums as dense arrays. `shape` is that of the groups."""
         values = self.dense(math.prod(shape)).reshape(*shape, -1, _STREAM)
         grid = values[..., :_LOG_LOSS].reshape(*shape, -1, GRID, 3)
         weight = grid[..., 0].sum(-1)

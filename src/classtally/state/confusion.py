@@ -180,7 +180,7 @@ def check_keeps_matrix(settings: Settings) -> None:
 
 
 def outcomes(settings: Settings, batch: Batch) -> Array:
-    """Of multilabel entries: 0 to 3 for tn, fp, fn and tp, and negative if it is ignored."""
+    """Each multilabel entry as 0 to 3 for tn, fp, fn and tp; negative if it is ignored."""
     return batch.labels * np.int8(2) + _predictions(settings, batch)
 
 

@@ -31,7 +31,7 @@ class ExactScores(NamedTuple):
         return sum(array.nbytes for array in self[:4])
 
     def segment(self, index: int) -> tuple[Array, Array]:
-        """Its scores and their weights."""
+        """One segment's scores, and their weights."""
         start, stop = self.offsets[index], self.offsets[index + 1]
         return self.scores[start:stop], self.weights[start:stop]
 

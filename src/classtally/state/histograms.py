@@ -37,7 +37,7 @@ GroupBins = tuple[Bins, ...]  # one for each histogram of a group
 
 @dataclass(eq=False)
 class Histograms(Part):
-    """One for each class against the rest."""
+    """A histogram for each class against the rest."""
 
     name, argument, example = "classes", "bins", '"auto"'
     _split = staticmethod(split)
@@ -132,7 +132,7 @@ class Histograms(Part):
         return self.merged((), binning).settled()
 
     def pooled(self, columns: Sequence[int]) -> Self:
-        """Of a settled part with no bins: these histograms of each group as one."""
+        """These histograms of each group as one. The part must be settled, and have no bins."""
         is_chosen = np.isin(np.arange(self.width), columns)
         groups = np.where(is_chosen, np.arange(self._groups)[:, None], -1).ravel()
         exact = sort([ExactScores(*self.exact[0][:3], groups)], self._groups, 1)
@@ -231,7 +231,7 @@ class Histograms(Part):
         return _WAITING_PER_BIN * self.binning.limit * self.width * groups
 
     def _binned(self) -> Self:
-        """With the scores of binned groups in their bins, and one piece of bins for each."""
+        """The part with binned groups' scores in their bins, and one piece of bins for each."""
         groups, exact = sorted({*self.bins, *self.binning.groups}), self.exact
         width, (_, limit, _, overall_limit) = self.width, self.binning
         new: Sequence[ExactScores] = exact
@@ -279,7 +279,7 @@ class Histograms(Part):
 
 
 class PairHistograms(Histograms):
-    """One for each class against each other class, for one-vs-one ROC-AUC."""
+    """A histogram for each class against each other class, for one-vs-one ROC-AUC."""
 
     name, argument, example = "pairs", "pairwise", "True"
     _split = staticmethod(split_pairs)

@@ -43,7 +43,7 @@ class Keys(NamedTuple):
         return keys, np.arange(groups.size) if moves is None else moves
 
     def taken(self, groups: Array) -> Keys:
-        """Those of some groups, which ascend."""
+        """The keys of some groups, which ascend."""
         if groups.size == len(self.values):
             return self
         return Keys(self.columns, taken(self.values, groups))

@@ -31,7 +31,7 @@ class LeftOutSums:
         self.size = self._cells.size  # the values that each replicate takes
 
     def part(self, some: range) -> Any:
-        """With a group for each of these replicates."""
+        """The part with a group for each of these replicates, which has all rows but its own."""
         own = slice(*self._owners.searchsorted((some.start, some.stop)))
         rest = np.tile(self._totals, (len(some), 1))
         with np.errstate(invalid="ignore"):  # A log loss may be infinite.
@@ -63,7 +63,7 @@ class LeftOutHistograms:
         self.size = self._points.size
 
     def part(self, some: range) -> Any:
-        """With a group for each of these replicates."""
+        """The part with a group for each of these replicates, which has all rows but its own."""
         like, count = self._replicates, len(some)
         weights = np.concatenate([s.weights[some.start : some.stop] for s in self._sides], 1)
         offsets = offsets_of(np.tile([side.points.size for side in self._sides], count))

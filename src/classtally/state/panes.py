@@ -47,7 +47,7 @@ class Panes(NamedTuple):
         keys: Keys | None,
         check: Callable[[Keys], None] | None,
     ) -> Panes:
-        """With a batch whose `panes` are positions in `numbers`; the rest is as in `State`."""
+        """The panes with a batch added, whose `panes` are positions in `numbers`; see `State`."""
         parts = {0: batch}
         if batch.panes is not None:
             batch, used, ends = sorted_by(replace(batch, panes=None), batch.panes, len(numbers))
@@ -59,7 +59,7 @@ class Panes(NamedTuple):
         return Panes(self.empty, states, self.losses)
 
     def merged(self, others: Sequence[Panes]) -> Panes:
-        """With the others' rows. Their losses are the caller's to add."""
+        """The panes with the others' rows. Their losses are the caller's to add."""
         firsts = [next(iter(each.states.values())) for each in (self, *others) if each.states]
         check_alike(state.outputs for state in firsts)
         columns = [Keys(state.keys.columns, []) for state in firsts if state.keys]

@@ -59,7 +59,7 @@ class Part(ABC):
 
     @abstractmethod
     def regrouped(self, positions: Array) -> Self:
-        """With each group moved to its position, ready for `merged`. Several may share one."""
+        """The part with each group at its new position, for `merged`. Several may share one."""
 
     @abstractmethod
     def merged(self, others: Sequence[Self], binning: Binning) -> Self:

@@ -20,7 +20,7 @@ from classtally.inputs.grouping import sorted_by
 from classtally.kernels import Array, kernel
 from classtally.settings import Settings
 from classtally.state.budget import SCORES_PER_BIN, Binning
-from classtally.state.confusion import ALL, Confusion, totals_of
+from classtally.state.confusion import ALL, FN, TP, Confusion, totals_of
 from classtally.state.histograms import Histograms
 from classtally.state.part import DRIFT, Part, Totals, in_groups
 
@@ -50,7 +50,7 @@ class Piece(NamedTuple):
 
     @property
     def digest(self) -> int:
-        """Of all the ids and labels, in any order."""
+        """A hash of all the ids and labels, whatever their order."""
         return int(self.digests.sum())
 
 
@@ -76,7 +76,7 @@ class Replicates(Part):
         return cls(settings)
 
     def keeping(self, kinds: Collection[type[Part]]) -> Self:
-        """With just these parts. `State` knows which there are."""
+        """The replicates with just these parts. `State` knows which there are."""
         kinds = tuple(kind for kind in kinds if kind is not Replicates)
         pieces = (p._replace(parts={k: p.parts[k] for k in kinds}) for p in self.pieces)
         return replace(self, kinds=kinds, pieces=(*pieces,))
@@ -109,7 +109,7 @@ class Replicates(Part):
         counts: Array,
         parts: dict[type[Part], Any],
     ) -> Self:
-        """Of rows that share an id and have these parts. `labels` came `counts` times each."""
+        """One replicate, of rows that share an id. `labels` came `counts` times each."""
         codes, marks = _hash_rows(np.full(len(labels), word, np.int64), labels)
         digest = (marks * counts.astype(np.uint64)).sum(keepdims=True)
         piece = Piece(codes[:1].astype(np.int64), counts.sum(keepdims=True), digest, 0, dict(parts))
@@ -218,9 +218,9 @@ class Replicates(Part):
         return np.bincount(self.piece.cells >> CODE_BITS)
 
     def weights(self) -> tuple[Array, Array]:
-        """Of each replicate's rows, and as (replicates, classes) of those of each class."""
+        """Each replicate's total weight; and each class's in it, as (replicates, classes)."""
         counts, rows = self.piece.parts[Confusion].read(self.settings, self.piece.cells.size)
-        return rows[ALL], counts[0] + counts[2]
+        return rows[ALL], counts[TP] + counts[FN]
 
     def _joined(self) -> Piece:
         pieces = self.pieces

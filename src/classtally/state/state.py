@@ -42,7 +42,7 @@ _Placed = tuple["State", Array | None]
 
 @dataclass(slots=True, eq=False)
 class State:
-    """Its rows never change. Settling swaps a part for an equal one, which all its holders keep."""
+    """The summary of some rows, which never change. Settling swaps a part for an equal one."""
 
     settings: Settings
     counts: Array  # the rows of each group
@@ -54,9 +54,7 @@ class State:
     precision: Precision | None = None  # the narrowest that holds every ranked score
     keys: Keys | None = None  # None if it has no slices, and so just one group
     pane_count: int = 0  # of its window, if it is an older pane that shares that window's bins
-    extra_axes: bool = (
-        False  # whether any rows came several to a sample, and so are not independent
-    )
+    extra_axes: bool = False  # whether a sample gave several rows, which are not independent
     borrowed: dict[type[Part], Any] | None = None  # in a report's: see `for_report`
 
     @classmethod
@@ -67,7 +65,7 @@ class State:
 
     @classmethod
     def of_batch(cls, settings: Settings, batch: Batch, ends: Array) -> State:
-        """Of rows that are in the order of their groups, which end at `ends`."""
+        """The state of rows that are in the order of their groups, which end at `ends`."""
         if batch.weights is not None and (batch.weights == 1).all():
             batch = replace(batch, weights=None)
         if settings.task == "multiclass" and batch.scores is not None and batch.top is None:
@@ -145,7 +143,7 @@ class State:
     def added(
         self, batch: Batch, keys: Keys | None = None, check: Callable[[Keys], None] | None = None
     ) -> State:
-        """With a batch, whose `slices` are positions in `keys`. `check` may refuse the new keys."""
+        """The state with a batch, whose `slices` are positions in `keys`. `check` may refuse."""
         rows, groups, ends = len(batch.labels), None, np.array([len(batch.labels)])
         if keys and self.keys and batch.slices is not None:
             bare = replace(batch, slices=None)
@@ -173,7 +171,7 @@ class State:
         return state
 
     def merged(self, others: Sequence[State], pane_count: int | None = None) -> State:
-        """With others of the same settings, whose groups join by key. It sorts and bins nothing."""
+        """The state with others' rows, whose groups join by key. It sorts and bins nothing."""
         first, *rest = [state for state in (self, *others) if state.count] or [self]
         if not rest and pane_count in (None, first.pane_count):
             return first
@@ -185,8 +183,12 @@ class State:
         return first._joined([*zip(rest, moves, strict=True)], keys, pane_count)
 
     def regrouped(self, positions: Array, keys: Keys | None) -> State:
-        """With each group moved to its position among other keys; with none, all in one group."""
+        """The state with each group at its position among `keys`; with None, all in one group."""
         return State.empty(self.settings, keys)._joined([(self, positions)], keys, self.pane_count)
+
+    def pooled(self) -> State:
+        """The same rows with no slices."""
+        return self.regrouped(np.zeros_like(self.counts), None) if self.keys else self
 
     def rebinned(
         self,
@@ -194,7 +196,7 @@ class State:
         binning: Binning | None = None,
         before: tuple[State, State] | None = None,
     ) -> State:
-        """With the bins of other settings, or fewer still.
+        """The state with the bins of other settings, or fewer still.
 
         `before` is an earlier state and its result for as many bins, to save work.
         """

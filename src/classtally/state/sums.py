@@ -40,7 +40,7 @@ class Sums(Part):
     @staticmethod
     @abstractmethod
     def cell_count(settings: Settings) -> int:
-        """Of one group."""
+        """The number of cells in one group."""
 
     @classmethod
     def empty(cls, settings: Settings) -> Self:
@@ -114,7 +114,7 @@ class Sums(Part):
         return values
 
     def sum_by_group(self, values: Array, groups: int) -> Array:
-        """Of one value for each of `totals`."""
+        """Each group's sum of `values`, which has one for each of `totals`."""
         return sums_at(self.totals.cells // self.size, values, groups)
 
     def same_as(self, other: Self) -> bool:

@@ -53,7 +53,7 @@ def _pane(empty: State, place: str, fields: Any, by_slice: dict[str, Any]) -> St
 
 
 def _state(empty: State, fields: Any, arrays: dict[str, Any]) -> State:
-    """Its arrays are turned into those of today's format, and then checked as those are."""
+    """One slice of one pane. Its arrays are turned into today's, and then checked as those are."""
     count, converted = field(fields, "count", int), dict[str, Any]()
     old, new = Section(arrays), Section(converted)
     require(0 <= count < 1 << 63 and (count or not arrays), "the row count is out of range")

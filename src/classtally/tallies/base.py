@@ -277,10 +277,8 @@ def decode(
         states = saved.load(empty, codec.field(fields, "rows", dict, type(None)), section, skip)
     losses = Losses()
     if grouping.retention:
-        dropped, gone = (
-            codec.field(fields, "dropped", int),
-            codec.field(fields, "gone", list, default=[]),
-        )
+        dropped = codec.field(fields, "dropped", int)
+        gone = codec.field(fields, "gone", list, default=[])
         codec.require(dropped >= 0, "the count of dropped rows is negative")
         are_whole = all(type(number) is int for number in gone) and len(gone) % 2 == 0
         codec.require(are_whole and gone == sorted(gone), "the panes gone are wrong")
@@ -332,6 +330,6 @@ def _check_coarser(state: State, settings: Settings) -> None:
 
 
 def what_is(given: Any) -> str:
-    """For the message when it is not a tally."""
+    """What to call something that is not a tally, in an error."""
     is_class = isinstance(given, type)
     return f"the class {given.__name__} itself (call it)" if is_class else type(given).__name__

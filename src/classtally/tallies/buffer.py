@@ -157,7 +157,7 @@ class BufferedState(Guard):
             )
 
     def current(self, raises: bool = True) -> Panes:
-        """Of all rows so far. `raises` is whether to report a bad batch from a device."""
+        """The panes of all rows so far. `raises` is whether to report a device's bad batch."""
         with self.lock:
             self._wait_for_device(raises)
             if self._in_flight is None or not (self.is_busy or self._in_flight.is_adding):
@@ -169,7 +169,7 @@ class BufferedState(Guard):
             return stand_in.arrived()
 
     def arrived(self) -> Panes:
-        """Of all rows but those that are still on their way from a device."""
+        """The panes of all rows but those that are still on their way from a device."""
         with self.lock:
             if self.is_busy:  # This is a signal handler, so the work cannot be kept.
                 return self._flushed(self._held).panes
@@ -191,7 +191,7 @@ class BufferedState(Guard):
         return self.rows_held()
 
     def rows_held(self) -> int:
-        """Those in the state and in the buffer."""
+        """The number of rows in the state and in the buffer."""
         with self.lock:
             held = self._held
             return (

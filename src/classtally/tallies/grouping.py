@@ -58,7 +58,7 @@ class Grouping(NamedTuple):
             require(state.counts.size <= (self.max_slices or 1), "it has too many keys")
 
     def arguments(self) -> dict[str, Any]:
-        """Those of Sliced and Window, as JSON values."""
+        """The arguments of Sliced and Window, as JSON values."""
         if self.retention is None:
             return {"max_slices": self.max_slices}
         step, zone = self.retention.timeline.step, self.retention.timeline.zone

@@ -53,7 +53,7 @@ class Origins(NamedTuple):
         return self._replace(has_unknown=known < sum(_counts(panes).values()))
 
     def published(self) -> Self:
-        """With a new stream of its own."""
+        """These origins, with a new stream of their own."""
         return self._replace(own=secrets.token_hex(8))
 
     def rewritten(self, other: Self) -> Self:

@@ -20,7 +20,7 @@ from classtally.tallies.grouping import Grouping
 def with_states(
     grouping: Grouping, panes: Panes, states: Sequence[State], by: Any, at: Any
 ) -> Panes:
-    """`by` and `at` have one value in all, or one for each state."""
+    """The panes with these states added. `by` and `at` have one value in all, or one a state."""
     rows = Rows(Layout((len(states),), None))
     rows.kept = np.flatnonzero([state.count for state in states])
     states, numbers = [state for state in states if state.count], [0] * rows.kept.size

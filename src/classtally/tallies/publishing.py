@@ -48,7 +48,7 @@ class Contents(NamedTuple):
     record: Record  # of the published rows among them
 
     def encode(self, more_fields: dict[str, Any]) -> bytes:
-        """As a saved tally."""
+        """These rows as the bytes of a saved tally."""
         states = {number: pane.rows for number, pane in self.panes.items()}
         panes = Panes(empty_state(self.shape), states, self.losses)
         return base.encode(self.shape, panes, {"origins": self.record} | more_fields)

@@ -31,7 +31,7 @@ class Route(NamedTuple):
 
     @classmethod
     def of(cls, grouping: Grouping, panes: Panes, earlier: Route | None = None) -> Route:
-        """`earlier` is the route that all rows since some earlier state have come by."""
+        """The route for these panes. `earlier` is the one that their latest rows came by."""
         numbers, newest = range(0), 0
         if grouping.retention and panes.states:
             newest = grouping.retention.newest(panes.states)

@@ -103,7 +103,7 @@ class Shrinker:
 @quietly()
 def _widest_bounds(state: State) -> float:
     """Among each class's ROC-AUC and AP over all rows, and each slice's default average."""
-    whole = Statistics(state.regrouped(np.zeros_like(state.counts), None) if state.keys else state)
+    whole = Statistics(state.pooled())
     figures = []
     for metric in ROC_AUC, AVERAGE_PRECISION:
         figures.append(result_of(metric, whole, "auto", None, {}).per_class.figures)  # type: ignore[attr-defined]

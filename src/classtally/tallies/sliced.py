@@ -114,11 +114,10 @@ def with_max_slices[Kind: Mergeable](tally: Kind, max_slices: int) -> Kind:
 
 
 def sliced_fields(settings: Settings, max_slices: int | None) -> dict[str, Any]:
-    """With no `max_slices`, those of a plain tally."""
+    """The saved fields of a Sliced; with no `max_slices`, those of a plain tally."""
     plain = settings_fields(settings)
-    return (
-        {"kind": Sliced.kind, "template": plain, "max_slices": max_slices} if max_slices else plain
-    )
+    sliced = {"kind": Sliced.kind, "template": plain, "max_slices": max_slices}
+    return sliced if max_slices else plain
 
 
 def sliced_call(settings: Settings, max_slices: int | None) -> str:

@@ -145,7 +145,7 @@ class Window(Mergeable):
         return History({start_of(n): panes.states[n] for n in sorted(panes.states)}, panes.empty)
 
     def with_max_slices(self, max_slices: int) -> Self:
-        """Of a window over Sliced: a copy with another limit.
+        """A copy with another limit on slices. The window must be over a Sliced.
 
         Args:
             max_slices: the most keys that each pane accepts; no fewer than any holds.
