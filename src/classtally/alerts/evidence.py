@@ -14,7 +14,7 @@ import numpy as np
 
 from classtally.alerts.history import Past
 from classtally.alerts.shares import HITS, TRIALS, Shares
-from classtally.kernels import Array, inner_kernel, kernel
+from classtally.kernels import Array, inner_kernel, kernel, summing_kernel
 from classtally.metrics.arithmetic import divide
 
 # The starts that a check tries overlap, and are worth about this many independent ones.
@@ -49,10 +49,11 @@ def odds_of(past: Past, shares: Shares) -> Array:
 def as_independent(past: Past, shares: Shares, is_weighted: bool, limit: float) -> None:
     """Scale the sums, in place, to independent trials that would vary as much."""
     sums, shape = past.sums, past.sums.shape[2:]
-    if is_weighted:  # so that slices with unlike weights can be pooled
-        _scale(past, divide(past.rows.sum(0), past.weights.sum(0), 0.0)[:, None])
     hits, trials = sums.reshape(2, len(past.times), -1)
     squares, expected, freedom = scatter(hits, trials, not is_weighted).reshape(3, *shape)
+    if is_weighted:  # so that slices with unlike weights can be pooled
+        per_weight = divide(past.rows.sum(0), past.weights.sum(0), 0.0)[:, None]
+        squares *= per_weight
     own = divide(squares, expected, 0.0) / (1 + 3 * np.sqrt(divide(2.0, freedom, np.inf)))
     slices = slice(min(shape[0] - 1, 1), None)
     pooled = divide(squares[slices].sum(0), expected[slices].sum(0), 0.0)
@@ -68,8 +69,8 @@ def as_independent(past: Past, shares: Shares, is_weighted: bool, limit: float) 
         _scale(past, 1 / np.maximum(dispersion, least))
         return
     # Uneven weights add more than variance: now and then one heavy row makes a fall by itself.
-    unevenness = _unevenness(past, slices, shares.of("precision"))
-    _scale(past, 1 / np.where(dispersion > 0, dispersion * margin * unevenness, np.inf))
+    unevenness = _unevenness(past, per_weight, slices, shares.of("precision"))
+    _scale(past, per_weight / np.where(dispersion > 0, dispersion * margin * unevenness, np.inf))
 
 
 def _scale(past: Past, factors: Array) -> None:
@@ -104,32 +105,48 @@ def falls(
 
     `earlier` are the (2, series) sums from before the first step.
     """
-    steps, series = trials.shape
     all_hits, all_trials = hits.sum(0) + earlier[HITS], trials.sum(0) + earlier[TRIALS]
-    late_hits, late_trials = np.zeros(series), np.zeros(series)
-    evidence, starts = np.zeros(series), np.zeros(series, np.int64)
-    for step in range(steps - 1, 0, -1):
-        late_hits += hits[step]
-        late_trials += trials[step]
-        for at in range(series):
-            total, late = all_trials[at], late_trials[at]
-            early, early_hits = total - late, all_hits[at] - late_hits[at]
-            gap = early_hits * late - late_hits[at] * early
-            # Pearson's chi-square needs no logarithm, and is never less than the evidence. With the
-            # gap's sign, it also rules out a rise.
-            spread = early * late * all_hits[at] * (total - all_hits[at])
-            if gap * abs(gap) * total <= limit * spread:
-                continue
+    evidence, starts = np.zeros(all_hits.size), np.zeros(all_hits.size, np.int64)
+    for at in _suspects(hits, trials, all_hits, all_trials, limit):
+        total, late_hits, late = all_trials[at], 0.0, 0.0
+        for step in range(len(trials) - 1, 0, -1):
+            late_hits, late = late_hits + hits[step, at], late + trials[step, at]
+            early, early_hits = total - late, all_hits[at] - late_hits
             if not trials[step, at] or early <= 1e-9 * total:
                 continue
-            before = _level_of(early_hits / early, odds[at])
-            if not before - _level_of(late_hits[at] / late, odds[at]) > min_fall:
+            if not _may_reach(late_hits, late, all_hits[at], total, limit):
                 continue
-            found = _log_likelihood(early_hits, early) + _log_likelihood(late_hits[at], late)
+            before = _level_of(early_hits / early, odds[at])
+            if not before - _level_of(late_hits / late, odds[at]) > min_fall:
+                continue
+            found = _log_likelihood(early_hits, early) + _log_likelihood(late_hits, late)
             found -= _log_likelihood(all_hits[at], total)
             if found >= max(evidence[at], limit):
                 evidence[at], starts[at] = found, step
     return evidence, starts
+
+
+@kernel
+def _suspects(
+    hits: Array, trials: Array, all_hits: Array, all_trials: Array, limit: float
+) -> Array:
+    """The few series in which some start `_may_reach` the limit."""
+    late_hits, late = np.zeros(all_hits.size), np.zeros(all_hits.size)
+    starts = np.zeros(all_hits.size, np.int64)
+    for step in range(len(trials) - 1, 0, -1):
+        for at in range(np.uint64(starts.size)):
+            late_hits[at] += hits[step, at]
+            late[at] += trials[step, at]
+        for at in range(np.uint64(starts.size)):
+            starts[at] += _may_reach(late_hits[at], late[at], all_hits[at], all_trials[at], limit)
+    return np.flatnonzero(starts)
+
+
+@inner_kernel
+def _may_reach(late_hits: float, late: float, hits: float, trials: float, limit: float) -> bool:
+    """Pearson's chi-square needs no logarithm, and is never less than the evidence."""
+    gap = (hits - late_hits) * late - late_hits * (trials - late)  # positive in a fall
+    return gap * abs(gap) * trials > limit * (trials - late) * late * hits * (trials - hits)
 
 
 def changes(hits: Array, trials: Array, limit: float) -> tuple[Array, Array]:
@@ -144,7 +161,7 @@ def difference(first: Array, second: Array, limit: float) -> Any:
     return changes(hits, trials, limit)[0] > 0
 
 
-def _unevenness(past: Past, scopes: slice, unfitted: slice) -> float:
+def _unevenness(past: Past, per_weight: Array, scopes: slice, unfitted: slice) -> float:
     """The mean square of the weights within a class, over their squared mean.
 
     If each class had one weight, a step's rows would follow exactly from its classes' weights. So
@@ -154,7 +171,7 @@ def _unevenness(past: Past, scopes: slice, unfitted: slice) -> float:
     cells = step[-_CELLS_FITTED:], scope[-_CELLS_FITTED:] + scopes.start
     rows, fitted = past.rows[cells], np.delete(np.arange(past.sums.shape[-1]), unfitted)
     fitted = fitted if 2 * fitted.size < rows.size else fitted[:1]
-    terms = past.sums[TRIALS, cells[0][:, None], cells[1][:, None], fitted]
+    terms = past.sums[TRIALS, cells[0][:, None], cells[1][:, None], fitted] * per_weight[cells[1]]
     terms, roots = terms / np.sqrt(rows)[:, None], np.sqrt(rows)
     left, rank = _left_over(np.ascontiguousarray(terms.T), roots)
     unexplained = divide(left, rows.size - rank, 1.0)
@@ -183,7 +200,7 @@ def _left_over(terms: Array, target: Array) -> tuple[float, int]:
     return _dot(target, target), rank
 
 
-@inner_kernel
+@summing_kernel
 def _dot(first: Array, second: Array) -> float:
     total = 0.0
     for at in range(first.size):

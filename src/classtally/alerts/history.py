@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from classtally.alerts.shares import ROWS, TRIALS, Shares
+from classtally.alerts.shares import ROWS, TRIALS, WEIGHTS, Shares
 from classtally.alerts.steps import Step
 from classtally.errors import UnavailableError
 from classtally.inputs.keys import Key
@@ -79,25 +79,32 @@ class History:
 
     def pasts(self) -> list[Past]:
         """One for each view."""
-        times, scopes = sorted(self._steps), len(self.places)
-        sums = np.zeros((self._view_count, 2, len(times), scopes, self._share_count))
-        rows, weights = np.zeros((2, len(times), scopes))
+        times, earlier = sorted(self._steps), self._sum(*self._days.values())
+        rows, weights = np.zeros((2, len(times), len(self.places)))
         is_whole = np.ones(rows.shape, bool)
         for at, time in enumerate(times):
             step = self._steps[time]
-            own = at, slice(step.rows.size)
-            sums[:, :, *own], rows[own], weights[own] = step[1:]
+            rows[at, : step.rows.size], weights[at, : step.rows.size] = step.rows, step.weights
             blanked = set[Scope]().union(*self._omitted.get(time, ())) & self.places.keys()
             is_whole[at, [self.places[scope] for scope in blanked]] = False
-        earlier = self._sum(*self._days.values())
-        pasts = [Past(np.array(times), sums[0], rows, weights, is_whole, earlier[0])]
-        if self._view_count > 1:
-            # Only the steps that came before any weights have an unweighted ROC-AUC.
-            sums[ROWS, ..., self._shares.rankings] = earlier[ROWS, ..., self._shares.rankings] = 0
-            # Accuracy's trials are the rows that have counts, which those from old files lack.
-            known = np.where(is_whole, sums[ROWS, TRIALS, ..., 0], rows)
-            pasts.append(Past(pasts[0].times, sums[ROWS], known, known, is_whole, earlier[ROWS]))
-        return pasts
+        sums = self._stacked(times, WEIGHTS)
+        weighed = Past(np.array(times), sums, rows, weights, is_whole, earlier[WEIGHTS])
+        if self._view_count == 1:
+            return [weighed]
+        sums, rankings = self._stacked(times, ROWS), self._shares.rankings
+        # Only the steps that came before any weights have an unweighted ROC-AUC.
+        sums[..., rankings] = earlier[ROWS, ..., rankings] = 0
+        # Accuracy's trials are the rows that have counts, which those from old files lack.
+        rows = np.where(is_whole, sums[TRIALS, ..., 0], rows)
+        return [weighed, Past(weighed.times, sums, rows, rows, is_whole, earlier[ROWS])]
+
+    def _stacked(self, times: list[float], view: int) -> Array:
+        stack = np.empty((2, len(times), len(self.places), self._share_count))
+        for at, time in enumerate(times):
+            sums = self._steps[time].sums
+            sums = sums[min(view, len(sums) - 1)]
+            stack[:, at, : sums.shape[1]], stack[:, at, sums.shape[1] :] = sums, 0
+        return stack
 
     def _add_to_day(self, time: float, sums: Array) -> None:
         if (day := max(self._days, default=-np.inf)) + _DAY_SECONDS > time:
