@@ -15,6 +15,7 @@ from support.alerts import (
     Simulation,
     Traffic,
     drifting,
+    even,
     false_alerts,
     is_named_in_time,
 )
@@ -100,6 +101,14 @@ def test_a_general_fall_is_one_alert_and_ends_as_one():
     assert len(alert.related) > 16
     assert [sim.advance() for _ in range(8)][1:] == [[]] * 7
     assert named(sim.watch.closed) == named([alert])
+
+
+def test_an_outage_lists_only_its_largest_related_falls():
+    sim = settled(Traffic(shares=even(12), slices=12, rows=5000))
+    (alert,) = sim.advance(3, right=lambda labels, by: np.where(by == 5, 0, 0.4))
+    assert (named([alert]), len(alert.related)) == ([("accuracy", None, None)], 100)
+    assert alert.related_count > 12 * 12
+    assert alert.related[0].slice == 5
 
 
 @pytest.mark.parametrize("is_window", [True, False])

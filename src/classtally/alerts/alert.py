@@ -22,7 +22,8 @@ class Alert(NamedTuple):
         in_slice: whether it is of one slice, whose key may itself be None.
         weighted: whether `before` and `now` are weighted. If not, each row counts once in them,
             whatever its weight.
-        related: the other falls that this one accounts for, largest first.
+        related: the other falls that this one accounts for: the largest 100, largest first.
+        related_count: how many of those there are in all.
         until: when it ended, in epoch seconds; None while it stands.
     """
 
@@ -35,4 +36,5 @@ class Alert(NamedTuple):
     in_slice: bool = False
     weighted: bool = False
     related: tuple[Alert, ...] = ()
+    related_count: int = 0
     until: float | None = None

@@ -19,6 +19,7 @@ Parts = tuple[int, Array] | tuple[slice, int]  # a scope's classes, or a share's
 # A fall can be the cause of those in later tiers. A slight one has proved less than `min_fall`.
 _COUNTS, _PRECISION, _SLIGHT, _RANKING = range(4)
 _NO_SHARES = np.empty(0, int)
+_ACCURACY: Series = (), 0  # of all rows
 
 
 class Causes:
@@ -55,6 +56,10 @@ class Causes:
 
     def grouped(self, falls: Mapping[Series, Incident]) -> dict[Series, list[Series]]:
         """Each cause, with the other falls that it accounts for."""
+        widest = falls.get(_ACCURACY)
+        if widest and not widest.is_local and self._tier(_ACCURACY, widest) == _COUNTS:
+            # It covers all the others, and an outage has tens of thousands to sort.
+            return {_ACCURACY: [series for series in falls if series != _ACCURACY]}
         causes: dict[Series, list[Series]] = {}
         # The cause of each fall that lies within or around one. Later tiers come after the others.
         around: dict[Series, Series] = {}

@@ -1,5 +1,6 @@
 """`Watch`: from a tally's steps to the alerts that stand."""
 
+import heapq
 import math
 import threading
 import time
@@ -24,7 +25,7 @@ from classtally.tallies import publishing
 from classtally.tallies.base import what_is
 from classtally.tallies.window import AnyTally, Window
 
-_MOST_CLOSED = 100
+_MOST_CLOSED = _MOST_RELATED = 100
 
 
 class Watch:
@@ -180,7 +181,8 @@ class _Model:
     def standing(self) -> list[Alert]:
         silent = sorted(self._silence.alerts.values(), key=lambda a: (a.in_slice, -a.before))
         if () in self._silence.alerts:
-            silent = [silent[0]._replace(related=(*silent[1:],))]
+            whole, *slices = silent
+            silent = [whole._replace(related=(*slices[:_MOST_RELATED],), related_count=len(slices))]
         return silent + self._falls
 
     def clear(self, alert: Alert | None) -> list[Alert]:
@@ -257,9 +259,10 @@ class _Model:
         scope: Scope = series[0]
         (metric, at), each = self._shares[series[1]], self._incidents[series]
         cls = None if at is None else self._shape.settings.classes[at]
-        related = tuple(self._alert(other, []) for other in sorted(others, key=self._rise))
+        largest = heapq.nsmallest(_MOST_RELATED, others, self._rise)
+        related = tuple(self._alert(other, []) for other in largest)
         facts = each.since, *each.levels, bool(scope), self._has_weights(each.view)
-        return Alert(metric, cls, scope[0] if scope else None, *facts, related)
+        return Alert(metric, cls, scope[0] if scope else None, *facts, related, len(others))
 
 
 def _kind(state: State) -> object:

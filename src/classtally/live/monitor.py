@@ -79,7 +79,11 @@ class Status(NamedTuple):
             return for_json(view.report.to_dict(per_class))
 
         def listed(alerts: Sequence[Alert]) -> list[dict[str, Any]]:
-            return [self.alert_facts(a) | {"related": listed(a.related)} for a in alerts]
+            return [
+                self.alert_facts(a)
+                | {"related": listed(a.related), "related_count": a.related_count}
+                for a in alerts
+            ]
 
         found = self.view.answer(("metrics", per_class), metrics) if self.view else {}
         alerts = {"alerts": listed(self.alerts), "closed_alerts": listed(self.closed)}

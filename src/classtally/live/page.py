@@ -57,5 +57,5 @@ def _alert(status: Status, alert: Alert) -> Json:
     return facts | {
         "text": f"No rows{where}" if alert.metric == NO_ROWS else text,
         "related": [_alert(status, each) for each in alert.related[:_MOST_RELATED]],
-        "relatedCount": len(alert.related),
+        "relatedCount": alert.related_count,
     }
