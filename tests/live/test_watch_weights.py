@@ -10,6 +10,7 @@ from support.alerts import (
     HEAVY,
     SAMPLED,
     STEP,
+    WEIGHTS,
     Simulation,
     Traffic,
     even,
@@ -62,6 +63,18 @@ def test_a_fall_of_the_few_heavy_rows_alerts_with_weighted_levels(is_window):
     assert named([alert]) == [("recall", 1, 3, True)]
     assert alert.since == pytest.approx(start, abs=0.01)
     assert (alert.before, alert.now) == pytest.approx((0.95, 0.31), abs=0.06)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_the_unit_of_the_weights_does_not_matter(unit, monkeypatch):
+    monkeypatch.setitem(WEIGHTS, "scaled", lambda *rows: unit * WEIGHTS["a few heavy"](*rows))
+
+    def levels(weights, heavy):
+        sim = settled(replace(FEW_HEAVY, weights=weights))
+        (alert,) = sim.advance(5, spoiled=lambda labels, by, weights: weights == heavy)
+        return alert.since, alert.before, alert.now
+
+    assert levels("scaled", unit * HEAVY) == pytest.approx(levels("a few heavy", HEAVY), rel=1e-12)
 
 
 def test_an_alert_passes_to_the_weights_if_they_fall_much_further():

@@ -220,7 +220,7 @@ def scatter(hits: Array, trials: Array, is_trimmed: bool) -> Array:
             count = trials[step, at]
             if count > 0:
                 share, earlier = hits[step, at] / count, last_trials[at]
-                square = (share - last_share[at]) ** 2 * (count * earlier / (count + earlier))
+                square = (share - last_share[at]) ** 2 * count * (earlier / (count + earlier))
                 squares[at] += square
                 second[at] = max(second[at], min(largest[at], square))
                 largest[at] = max(largest[at], square)
@@ -229,7 +229,8 @@ def scatter(hits: Array, trials: Array, is_trimmed: bool) -> Array:
     found, all_hits, all_trials = np.zeros((3, series)), hits.sum(0), trials.sum(0)
     for at in range(series):
         if all_trials[at] > 0:
-            spread = max(all_hits[at] * (all_trials[at] - all_hits[at]), 0) / all_trials[at] ** 2
+            share = all_hits[at] / all_trials[at]  # Sums of weights may be too large to square.
+            spread = max(share * (1 - share), 0)
             found[0, at] = squares[at] - is_trimmed * (largest[at] - second[at])
             found[1, at] = pairs[at] * spread
             # With few errors, few of the differences tell anything.
