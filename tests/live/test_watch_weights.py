@@ -147,3 +147,17 @@ def test_an_alert_is_not_left_standing_when_the_counts_stop():
     sim = settled(UNEVEN, type("RolledBack", (FromOldFiles,), {"first_old": 33}))
     assert named(sim.advance(3, right=one_cell(0.7))) == [("recall", 1, 3, False)]
     assert sim.advance(8) == []
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("unit", [1e-200, 1, 1e200])
+def test_a_fall_of_roc_auc_is_the_same_in_any_unit_of_weight(unit):
+    rng, tally, watch = np.random.default_rng(0), ct.Binary(), ct.Watch()
+    for step in range(36):
+        labels = rng.integers(2, size=2000)
+        scores = 0.2 * rng.random(2000) + 0.2 * labels * (step < 30)  # They never reach 0.5.
+        tally.update(labels, scores, weights=unit * rng.uniform(0.5, 1.5, 2000))
+        alerts = watch.check(tally, at=10 * step)
+    (alert,) = alerts
+    assert alert.metric == "roc_auc"
+    assert (alert.before, alert.now) == pytest.approx((1, 0.5), abs=0.03)

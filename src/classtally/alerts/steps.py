@@ -85,8 +85,9 @@ class Increments:
         negatives, positives = new = counts - before
         if new.min() < -1e-9 * counts.sum():  # Bins have merged across a cut.
             return np.nan, 0, 0
-        won = positives @ (negatives.cumsum() - negatives / 2)
-        area = divide(won, negatives.sum() * positives.sum())
+        # As shares, since products of extreme weights would be out of range.
+        of_negatives, of_positives = divide(new, new.sum(1, keepdims=True))
+        area = of_positives @ (of_negatives.cumsum() - of_negatives / 2)
         return float(np.clip(area, 0, 1)), negatives.sum(), positives.sum()
 
 
