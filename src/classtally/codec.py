@@ -15,7 +15,7 @@ import numpy as np
 import safetensors.numpy
 
 from classtally.errors import FormatError
-from classtally.kernels import Array
+from classtally.kernels import Array, for_kernel
 
 FORMAT_VERSION = 2
 
@@ -76,7 +76,7 @@ class Section:
         array = self._arrays.pop(full_name)
         fits = array.dtype in dtypes and array.ndim == 1 and size in (None, array.size)
         require(fits, f"array {full_name!r} has the wrong type or shape")
-        return array if array.flags.carray else array.copy()
+        return for_kernel(array)
 
 
 def require(holds: object, problem: str) -> None:

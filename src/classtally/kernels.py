@@ -62,6 +62,20 @@ def inner_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     return kernel(function, _nrt=False, forceinline=True)
 
 
+def for_kernel(array: Array) -> Array:
+    """The array contiguous and writable. Any other kind would compile each kernel again."""
+    return array if array.flags.carray else array.copy()
+
+
+@summing_kernel
+def dot(first: Array, second: Array, size: int) -> float:
+    """The sum of the first `size` products. numba's own `np.dot` needs SciPy."""
+    total = 0.0
+    for i in range(size):
+        total += first[i] * second[i]
+    return total
+
+
 def thread_count(work: int) -> int:
     """How many threads to give a job of `work` elements."""
     if work < 2 * _WORK_PER_THREAD:

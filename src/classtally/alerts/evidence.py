@@ -14,7 +14,7 @@ import numpy as np
 
 from classtally.alerts.history import Past
 from classtally.alerts.shares import HITS, TRIALS, Shares
-from classtally.kernels import Array, inner_kernel, kernel, summing_kernel
+from classtally.kernels import Array, dot, inner_kernel, kernel
 from classtally.metrics.arithmetic import divide
 
 # The starts that a check tries overlap, and are worth about this many independent ones.
@@ -186,26 +186,18 @@ def _left_over(terms: Array, target: Array) -> tuple[float, int]:
     """
     rank, sizes = 0, np.zeros(len(terms))
     for at in range(len(terms)):
-        sizes[at] = _dot(terms[at], terms[at])
+        sizes[at] = dot(terms[at], terms[at], target.size)
     for at in range(len(terms)):
         term = terms[at]
-        size = _dot(term, term)
+        size = dot(term, term, target.size)
         if size > 1e-20 * sizes[at]:
             rank += 1
             for later in range(at + 1, len(terms) + 1):
                 other = terms[later] if later < len(terms) else target
-                part = _dot(term, other) / size
+                part = dot(term, other, target.size) / size
                 for cell in range(term.size):
                     other[cell] -= part * term[cell]
-    return _dot(target, target), rank
-
-
-@summing_kernel
-def _dot(first: Array, second: Array) -> float:
-    total = 0.0
-    for at in range(first.size):
-        total += first[at] * second[at]
-    return total
+    return dot(target, target, target.size), rank
 
 
 @kernel

@@ -167,11 +167,6 @@ def as_scores(given: Any, width: int = 0, checked: bool = True) -> tuple[Array, 
     return array.astype(np.float32, copy=False), precision
 
 
-def for_kernel(array: Array) -> Array:
-    """The array contiguous and writable. Any other kind would compile each kernel again."""
-    return array if array.flags.carray else array.copy()
-
-
 def as_table(given: Any) -> Any:
     """A pandas, Polars or Arrow table as it is, a struct column as a table, or else None."""
     kind = type(given)

@@ -6,9 +6,8 @@ buckets by hash, each bucket is numbered in a small table, and the numbers go ba
 
 import numpy as np
 
-from classtally.inputs.arrays import for_kernel
 from classtally.inputs.hash_index import mixed, slot_of
-from classtally.kernels import Array, kernel, parallel_map
+from classtally.kernels import Array, for_kernel, kernel, parallel_map
 
 _BUCKETS = 256
 _BLOCK_ROWS = 1 << 18

@@ -12,9 +12,8 @@ import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
 from numpy.lib.stride_tricks import as_strided
 
-from classtally.inputs.arrays import for_kernel
 from classtally.inputs.prefetch import CACHED_BYTES, ROWS_AHEAD, ahead, prefetch
-from classtally.kernels import Array, inner_kernel, kernel, parallel_map, thread_shares
+from classtally.kernels import Array, for_kernel, inner_kernel, kernel, parallel_map, thread_shares
 
 _GOLDEN = 0x9E3779B97F4A7C15
 _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}

@@ -12,12 +12,12 @@ import numpy as np
 
 from classtally.errors import InputError
 from classtally.inputs import key_columns
-from classtally.inputs.arrays import as_array, describe, for_kernel
+from classtally.inputs.arrays import as_array, describe
 from classtally.inputs.key_columns import ArrowText, Coded, Column, Zoned
 from classtally.inputs.keys import plain_key
 from classtally.inputs.protocols import imported
 from classtally.inputs.rows import Rows
-from classtally.kernels import Array, kernel
+from classtally.kernels import Array, for_kernel, kernel
 
 NO_ID = np.iinfo(np.int64).min  # the word of whatever is no id, and also of NumPy's NaT
 _FNV_START, _FNV_PRIME = 0xCBF29CE484222325, 0x100000001B3

@@ -11,7 +11,6 @@ from classtally.inputs.arrays import (
     as_numbers,
     as_scores,
     describe,
-    for_kernel,
     have_no_names,
     to_floats,
 )
@@ -32,7 +31,7 @@ from classtally.inputs.scores import (
 from classtally.inputs.shapes import Layout, check_not_one_hot, find_layout
 from classtally.inputs.top import Found, top_if_valid
 from classtally.inputs.vocabulary import Vocabulary
-from classtally.kernels import Array
+from classtally.kernels import Array, for_kernel
 from classtally.settings import Settings
 
 # Sums of weights, and of losses times weights, then stay finite.

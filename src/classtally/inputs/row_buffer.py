@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from classtally.inputs.arrays import as_array, as_scores, for_kernel
+from classtally.inputs.arrays import as_array, as_scores
 from classtally.inputs.batch import Batch
 from classtally.inputs.scores import find_without_softmax, valid_range
 from classtally.inputs.vocabulary import KERNEL_DTYPES, find_offsets
-from classtally.kernels import Array, kernel
+from classtally.kernels import Array, for_kernel, kernel
 from classtally.settings import Settings
 
 _ndarray = np.ndarray

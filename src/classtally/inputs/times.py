@@ -12,11 +12,11 @@ import numpy as np
 
 from classtally.errors import InputError
 from classtally.inputs import zones
-from classtally.inputs.arrays import Entry, as_array, as_numbers, describe, for_kernel
+from classtally.inputs.arrays import Entry, as_array, as_numbers, describe
 from classtally.inputs.distinct import Factors, factorize_array
 from classtally.inputs.local_steps import LocalSteps, local_steps
 from classtally.inputs.rows import Rows
-from classtally.kernels import Array, kernel
+from classtally.kernels import Array, for_kernel, kernel
 from classtally.settings import real_number
 
 SECOND = 1_000_000

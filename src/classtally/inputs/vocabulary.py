@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from classtally.errors import InputError
-from classtally.inputs.arrays import as_array, for_kernel
+from classtally.inputs.arrays import as_array
 from classtally.inputs.batch import IGNORED, UNKNOWN
 from classtally.inputs.distinct import factorize_array, factorize_column
-from classtally.kernels import Array, kernel, parallel_map, thread_shares
+from classtally.kernels import Array, for_kernel, kernel, parallel_map, thread_shares
 from classtally.settings import Name
 
 _MAX_TABLE_SPAN = 1 << 16

@@ -127,7 +127,7 @@ def rank_results(
 
 def has_one_id_each(state: State) -> bool:
     """Whether most slices, with most of the rows, have no second id to show how ids vary."""
-    if Replicates not in state.parts or state.counts.size < 2:
+    if state.counts.size < 2:
         return False
     is_lone = has_one_id(state)
     return bool(is_lone.mean() > 0.5 and 2 * state.counts[is_lone].sum() > state.count)

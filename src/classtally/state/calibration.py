@@ -11,7 +11,7 @@ import numpy as np
 
 from classtally.codec import require
 from classtally.inputs.batch import Batch
-from classtally.kernels import Array, kernel, summing_kernel
+from classtally.kernels import Array, dot, kernel, summing_kernel
 from classtally.settings import Settings
 from classtally.state.elementary import exp, exponentiate, log, log1p
 from classtally.state.part import DRIFT, Totals
@@ -152,16 +152,8 @@ def _add_block(stream: Array, block: Array, size: int) -> None:
         stream[cell] += weight
         hit_sums[cell] += weight * hit
         confidence_sums[cell] += weight * confidence
-    stream[_LOG_LOSS] += _weighted_sum(weights, losses, size)
-    stream[_BRIER] += _weighted_sum(weights, errors, size)
-
-
-@summing_kernel
-def _weighted_sum(weights: Array, values: Array, size: int) -> float:
-    total = 0.0
-    for i in range(size):
-        total += weights[i] * values[i]
-    return total
+    stream[_LOG_LOSS] += dot(weights, losses, size)
+    stream[_BRIER] += dot(weights, errors, size)
 
 
 @kernel

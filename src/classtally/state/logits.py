@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from classtally.errors import InputError
-from classtally.inputs.arrays import as_scores, for_kernel
-from classtally.kernels import Array, kernel
+from classtally.inputs.arrays import as_scores
+from classtally.kernels import Array, for_kernel, kernel
 from classtally.state.elementary import exp, exponentiate, log
 from classtally.tracing import untraced
 

@@ -272,7 +272,7 @@ class BufferedState(Guard):
         numbers: list[int] = []
         if grouping.retention:
             batch.panes, numbers = grouping.retention.timeline.read_steps(at, rows)
-        held = _Held(held.panes, route, *held[2:])
+        held = held._replace(route=route)
         waiting = None if self.takes_one_batch else self._with_waiting(held, batch, numbers, given)
         if waiting is None:
             self._add_at_once(held, batch, numbers)
@@ -323,7 +323,7 @@ class BufferedState(Guard):
     def _add_at_once(self, held: _Held, batch: Batch, numbers: list[int]) -> None:
         grouping, retention, route = self.grouping, self.grouping.retention, held.route or Route()
         if self._is_plain:  # What waits can wait on.
-            self._held = _Held(held.panes.added(batch, (), None, None), *held[1:])
+            self._held = held._replace(panes=held.panes.added(batch, (), None, None))
             return
         # If the batch is refused, its keys go with the old route.
         panes = self._flushed(held).panes
