@@ -7,7 +7,8 @@ from support.simulation import BROKEN, skewed_slices
 
 import classtally as ct
 from classtally.metrics.built_in.rates import RECALL
-from classtally.report.evidence import rank_classes
+from classtally.report.base import statistics
+from classtally.report.evidence import rank_classes, rank_slices
 
 MISSED = ct.Metric.from_counts("missed", lambda c: c.fn / (c.fn + c.tp), higher_is_better=False)
 
@@ -51,6 +52,10 @@ def test_functions_of_a_report(reports):
 
 def test_displays_lead_with_it(reports):
     assert reports.table(5).split("By slice")[1].splitlines()[4].split()[0] == str(BROKEN)
+    state = statistics(reports[BROKEN]).state
+    order = [state.keys.values[at] for at in rank_slices(state, RECALL).order(-state.counts)]
+    assert order[0] == BROKEN and sorted(order) == [*reports]
+    assert np.isnan(reports[order[-1]].recall())
 
 
 def test_classes_are_ranked_likewise():

@@ -27,10 +27,15 @@ def test_every_truncation_and_every_flipped_bit(name):
         ct.from_bytes(data + b"\0")
 
 
-@pytest.mark.parametrize("seeds", [range(8), pytest.param(range(8, 100), marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", SAVED)
-def test_changes_behind_a_valid_checksum_are_refused_or_harmless(name, seeds):
-    assert sum(is_refused(name, seed) for seed in seeds) > len(seeds) / 3
+def test_a_few_changes_behind_a_valid_checksum(name):
+    assert sum(is_refused(name, seed) for seed in range(8)) > 8 / 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", SAVED)
+def test_changes_behind_a_valid_checksum_are_refused_or_harmless(name):
+    assert sum(is_refused(name, seed) for seed in range(8, 308)) > 300 // 2
 
 
 @pytest.mark.parametrize(

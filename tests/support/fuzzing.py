@@ -25,6 +25,7 @@ import classtally as ct
 from classtally import codec
 from classtally.report.sliced import overall_of
 from support.saved import FIXTURES, examples
+from support.streams import figures
 
 ODD_FIELDS = [
     None, True, False, -1, 0, 1, 2, 3, 16, 17, 3000, 2**22, 2**62, 10**30, 10**400,
@@ -199,13 +200,19 @@ def use(tally):
         return
     for each in tally, twice:
         reports = [each.compute(), *(each.history().values() if each.kind == "window" else ())]
+        for report in reports if each is tally else ():
+            _check_ranges(figures(report))
         _read(reports[-1], is_thorough=each is tally)
 
 
+def _check_ranges(values):
+    for key, value in values.items():
+        if any(word in key for word in ("roc_auc", "precision", "recall", "accuracy")):
+            assert np.isnan(value) or 0 <= value <= 1 + 1e-6 or "skipped" in key, (key, value)
+
+
 def _read(report, is_thorough):
-    for key, value in report.to_dict(intervals=False).items():
-        if key.startswith(("roc_auc", "precision", "recall", "accuracy")) and "skipped" not in key:
-            assert np.isnan(value) or 0 <= value <= 1 + 1e-6, (key, value)
+    _check_ranges(report.to_dict(intervals=False))
     whole = overall_of(report)
     calls = [report.table, whole.roc_curve, whole.ks, whole.reliability, whole.confusion_matrix]
     calls += [lambda: str(ct.compare(whole, whole).accuracy()), lambda: whole.best_threshold("f1")]
